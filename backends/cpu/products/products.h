@@ -1,0 +1,22 @@
+// Float32 convolutions and matrix products on the CPU.
+#ifndef BELFRY_BACKENDS_CPU_PRODUCTS_PRODUCTS_H_
+#define BELFRY_BACKENDS_CPU_PRODUCTS_PRODUCTS_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "belfry/ops/geometry.h"
+#include "belfry/runtime/kernel.h"
+
+namespace belfry::internal::cpu {
+
+// Each picks the algorithm from the sizes and the instruction set alone, so that it is the same
+// in every run. No size may be zero. The kernel must be run with a pool of `threads` threads.
+absl::StatusOr<std::unique_ptr<Kernel>> MakeConvKernel(ConvPass pass, const ConvGeometry& conv,
+                                                       int threads);
+absl::StatusOr<std::unique_ptr<Kernel>> MakeMatMulKernel(const MatMulGeometry& product,
+                                                         int threads);
+
+}  // namespace belfry::internal::cpu
+
+#endif  // BELFRY_BACKENDS_CPU_PRODUCTS_PRODUCTS_H_

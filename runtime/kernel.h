@@ -1,0 +1,64 @@
+// The interface between the executor and the code that computes one step of a plan.
+#ifndef BELFRY_RUNTIME_KERNEL_H_
+#define BELFRY_RUNTIME_KERNEL_H_
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+
+namespace belfry::internal {
+
+class Kernel;
+class Stream;
+class ThreadPool;
+
+// All pointers are to the device's memory. Scratch and packed inputs are aligned to 64 bytes;
+// other operands usually are, but only their element's alignment is promised.
+struct KernelArgs {
+  std::span<const void* const> inputs;
+  std::span<void* const> outputs;  // Uninitialized: a kernel writes every element.
+  void* scratch = nullptr;         // Uninitialized, and not kept between runs.
+  ThreadPool* pool = nullptr;      // On a device that computes on the host's cores.
+  Stream* stream = nullptr;        // On a device that queues its work.
+
+  template <typename T = float>
+  const T* input(int index) const {
+    return static_cast<const T*>(inputs[index]);
+  }
+  template <typename T = float>
+  T* output(int index = 0) const {
+    return static_cast<T*>(outputs[index]);
+  }
+};
+
+// A request to receive an input in another layout. The planner runs `packer` (one input, one
+// output) once for all kernels that ask for the same value, at the same shape, in one format.
+struct Packing {
+  int input = 0;
+  std::string format;  // Equal formats must mean equal bytes.
+  int64_t bytes = 0;
+  std::unique_ptr<Kernel> packer;
+};
+
+// Made once per plan, for fixed shapes. Run() allocates nothing and gives the same bits every time.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  // Computes the outputs or, on an asynchronous device, queues that on `args.stream`.
+  virtual absl::Status Run(const KernelArgs& args) = 0;
+
+  virtual int64_t scratch_bytes() const { return 0; }
+  // Whether the output may be given the memory of the input, which has the same size.
+  virtual bool MayOverwrite(int /*input*/, int /*output*/) const { return false; }
+  // Called once, before the first run.
+  virtual std::vector<Packing> TakePackings() { return {}; }
+};
+
+}  // namespace belfry::internal
+
+#endif  // BELFRY_RUNTIME_KERNEL_H_

@@ -1,0 +1,86 @@
+// Threads that compute: pinned to cores, and waiting for each other without allocating.
+#ifndef BELFRY_RUNTIME_THREADS_H_
+#define BELFRY_RUNTIME_THREADS_H_
+
+#include <sched.h>
+
+#include <atomic>
+#include <cstdint>
+#include <thread>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+
+namespace belfry::internal {
+
+// The cores in the calling thread's affinity mask.
+std::vector<int> AvailableCores();
+
+// Where a thread computes and how it waits.
+struct Seat {
+  int core = -1;       // Negative: not pinned.
+  bool alone = false;  // No other of our threads has this core, so a short wait may spin.
+};
+
+// Puts the calling thread on a seat, with denormal numbers flushed to zero: they would slow the
+// arithmetic a hundredfold. Restores both when it goes.
+class [[nodiscard]] SeatGuard {
+ public:
+  explicit SeatGuard(Seat seat);
+  ~SeatGuard();
+  SeatGuard(const SeatGuard&) = delete;
+  SeatGuard& operator=(const SeatGuard&) = delete;
+
+ private:
+  cpu_set_t old_cores_{};
+  bool pinned_ = false;
+  unsigned old_float_mode_ = 0;
+};
+
+// A count that only grows, and that other threads can wait for.
+class alignas(64) Progress {
+ public:
+  // Wraps around; a waiter must stay within 2^31 of the count.
+  using Count = uint32_t;
+
+  Count count() const { return count_.load(std::memory_order_acquire); }
+  void Advance(Count steps = 1);
+  void WaitFor(Count target, bool spin);
+
+ private:
+  std::atomic<Count> count_ = 0;
+  std::atomic<int> sleepers_ = 0;
+};
+
+// A team of one thread per seat, of which the caller is the first and seats itself. Eigen's pools
+// allocate for every task, which a warm step must not. For one caller at a time.
+class ThreadPool {
+ public:
+  explicit ThreadPool(std::vector<Seat> seats);
+  explicit ThreadPool(int threads = 1) : ThreadPool(std::vector<Seat>(threads)) {}
+  ~ThreadPool();
+
+  int size() const { return static_cast<int>(seats_.size()); }
+  Seat seat(int thread) const { return seats_[thread]; }
+
+  // Calls body(thread) on every thread at once, and returns when all have.
+  void OnEachThread(absl::FunctionRef<void(int thread)> body);
+
+  // Calls body(task, thread) for each task in [0, tasks). Tasks go to whichever thread is free, so
+  // `thread` may choose scratch memory but must not affect results. Calls do not nest.
+  void ParallelFor(int64_t tasks, absl::FunctionRef<void(int64_t task, int thread)> body);
+
+ private:
+  void Work(int thread);
+  void Stop();
+
+  std::vector<Seat> seats_;
+  const absl::FunctionRef<void(int)>* body_ = nullptr;  // Null tells the workers to stop.
+  Progress started_;
+  Progress finished_;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace belfry::internal
+
+#endif  // BELFRY_RUNTIME_THREADS_H_

@@ -1,0 +1,76 @@
+"""The macros that every BUILD file of the project uses."""
+
+_WARNINGS = ["-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers"]
+
+# Top-level folders, lowest first. Each may depend only on those before it.
+_FOLDERS = [
+    "proto",
+    "base",
+    "graph",
+    "ops",
+    "layers",
+    "runtime",
+    "backends",
+    "formats",
+    "data",
+    "trainers",
+    "cli",
+    "api",
+    "examples",
+    "bench",
+    "tests",
+]
+
+def _visible_to_later_folders():
+    folder = native.package_name().split("/")[0]
+    return ["//%s:__subpackages__" % name for name in _FOLDERS[_FOLDERS.index(folder):]]
+
+def belfry_library(name, copts = [], **kwargs):
+    """A library whose headers are included as "belfry/<folder>/<file>"."""
+    kwargs.setdefault("include_prefix", "belfry/" + native.package_name())
+    native.cc_library(
+        name = name,
+        copts = _WARNINGS + copts,
+        linkstatic = True,
+        visibility = _visible_to_later_folders(),
+        **kwargs
+    )
+
+def belfry_binary(name, copts = [], **kwargs):
+    native.cc_binary(
+        name = name,
+        copts = _WARNINGS + copts,
+        visibility = _visible_to_later_folders(),
+        **kwargs
+    )
+
+def belfry_test(name, deps = [], srcs = None, size = "medium", **kwargs):
+    """A GoogleTest program made from `name`.cc. Unoptimized, which compiles three times as fast."""
+    native.cc_test(
+        name = name,
+        size = size,
+        srcs = srcs or [name + ".cc"],
+        copts = _WARNINGS + ["-O0", "-U_FORTIFY_SOURCE"],
+        deps = deps + ["//tests/support:status_matchers"],
+        **kwargs
+    )
+
+def belfry_proto_library(name, src):
+    """The C++ classes of one schema, included as "belfry/proto/<stem>.pb.h"."""
+    stem = src.removesuffix(".proto")
+    native.genrule(
+        name = name + "_source",
+        srcs = [src],
+        outs = [stem + ".pb.h", stem + ".pb.cc"],
+        cmd = "$(location @conda//:protoc) -I$$(dirname $<) --cpp_out=$(RULEDIR) $<",
+        tools = ["@conda//:protoc"],
+    )
+    native.cc_library(
+        name = name,
+        srcs = [stem + ".pb.cc"],
+        hdrs = [stem + ".pb.h"],
+        include_prefix = "belfry/proto",
+        linkstatic = True,
+        visibility = _visible_to_later_folders(),
+        deps = ["@conda//:protobuf"],
+    )
