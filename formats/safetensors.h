@@ -1,0 +1,38 @@
+// Named tensors in one file, in the safetensors format.
+#ifndef BELFRY_FORMATS_SAFETENSORS_H_
+#define BELFRY_FORMATS_SAFETENSORS_H_
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "belfry/base/tensor.h"
+
+namespace belfry {
+
+struct TensorFile {
+  std::map<std::string, Tensor> tensors;
+  std::map<std::string, std::string> metadata;
+};
+
+// F16 and BF16 become f32, narrow integers i32, U32 and U64 i64, and BOOL u8. Refuses holes,
+// overlaps, trailing bytes, repeated names and a header of more than 100 MB.
+absl::StatusOr<TensorFile> ReadSafetensors(const std::filesystem::path& path);
+
+// Leaves the old file or the new one. Equal contents give equal bytes. All text must be UTF-8.
+absl::Status WriteSafetensors(const std::filesystem::path& path, const TensorFile& file);
+
+namespace internal {
+
+// Like WriteSafetensors, with the metadata entry "checksum" in front: a CRC32C of every other byte
+// of the file, header and padding included.
+absl::Status WriteChecksummedSafetensors(const std::filesystem::path& path, const TensorFile& file);
+
+// Refuses a file whose checksum is absent or wrong. The result's metadata is without that entry.
+absl::StatusOr<TensorFile> ReadChecksummedSafetensors(const std::filesystem::path& path);
+
+}  // namespace internal
+}  // namespace belfry
+
+#endif  // BELFRY_FORMATS_SAFETENSORS_H_
