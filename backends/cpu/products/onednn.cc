@@ -1,0 +1,249 @@
+#include "belfry/backends/cpu/products/onednn.h"
+
+#include <algorithm>
+#include <exception>
+#include <oneapi/dnnl/dnnl.hpp>
+#include <oneapi/dnnl/dnnl_threadpool.hpp>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "belfry/runtime/threads.h"
+
+namespace belfry::internal::cpu {
+namespace {
+
+using Layout = dnnl::memory::desc;
+using Dims = dnnl::memory::dims;
+using Tag = dnnl::memory::format_tag;
+constexpr auto kFloat = dnnl::memory::data_type::f32;
+
+const dnnl::engine& Engine() {
+  static const auto* const engine = new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  return *engine;
+}
+
+dnnl::primitive_attr Attributes() {
+  dnnl::primitive_attr attributes;
+  // The library's own scratchpad is shared between threads that run equal primitives.
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  attributes.set_deterministic(true);
+  attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
+  return attributes;
+}
+
+// Lends a ThreadPool to oneDNN.
+class PoolAdapter final : public dnnl::threadpool_interop::threadpool_iface {
+ public:
+  explicit PoolAdapter(int threads) : threads_(threads) {}
+  void set_pool(ThreadPool* pool) { pool_ = pool; }
+
+  int get_num_threads() const override { return threads_; }
+  bool get_in_parallel() const override { return in_parallel_; }
+  uint64_t get_flags() const override { return 0; }
+  void wait() override {}
+  void parallel_for(int tasks, const std::function<void(int, int)>& body) override {
+    if (in_parallel_) {
+      for (int task = 0; task < tasks; ++task) body(task, tasks);
+      return;
+    }
+    pool_->ParallelFor(tasks, [&](int64_t task, int) {
+      in_parallel_ = true;
+      body(static_cast<int>(task), tasks);
+      in_parallel_ = false;
+    });
+  }
+
+ private:
+  static inline thread_local bool in_parallel_ = false;
+  int threads_;
+  ThreadPool* pool_ = nullptr;
+};
+
+struct Operand {
+  int role;  // DNNL_ARG_*
+  Layout layout;
+};
+
+// Runs one primitive on the kernel's inputs, in order, and on its output.
+class PrimitiveKernel final : public Kernel {
+ public:
+  PrimitiveKernel(const dnnl::primitive_desc_base& descriptor, const std::vector<Operand>& operands,
+                  int threads)
+      : adapter_(threads),
+        stream_(dnnl::threadpool_interop::make_stream(Engine(), &adapter_)),
+        primitive_(descriptor.get()),
+        scratch_bytes_(static_cast<int64_t>(descriptor.scratchpad_desc().get_size())) {
+    for (const Operand& operand : operands) Bind(operand);
+    if (scratch_bytes_ > 0) Bind({DNNL_ARG_SCRATCHPAD, descriptor.scratchpad_desc()});
+  }
+
+  void AddPacking(Packing packing) { packings_.push_back(std::move(packing)); }
+  std::vector<Packing> TakePackings() override { return std::exchange(packings_, {}); }
+  int64_t scratch_bytes() const override { return scratch_bytes_; }
+
+  absl::Status Run(const KernelArgs& args) override {
+    adapter_.set_pool(args.pool);
+    try {
+      auto memory = memories_.begin();
+      for (const void* input : args.inputs) (memory++)->set_data_handle(const_cast<void*>(input));
+      (memory++)->set_data_handle(args.outputs[0]);
+      if (scratch_bytes_ > 0) memory->set_data_handle(args.scratch);
+      dnnl_threadpool_interop_set_max_concurrency(adapter_.get_num_threads());
+      dnnl::error::wrap_c_api(
+          dnnl_primitive_execute(primitive_.get(), stream_.get(),
+                                 static_cast<int>(arguments_.size()), arguments_.data()),
+          "could not run a primitive");
+    } catch (const std::exception& error) {
+      return absl::InternalError(absl::StrCat("oneDNN: ", error.what()));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  void Bind(const Operand& operand) {
+    memories_.emplace_back(operand.layout, Engine(), static_cast<void*>(DNNL_MEMORY_NONE));
+    arguments_.push_back({operand.role, memories_.back().get()});
+  }
+
+  PoolAdapter adapter_;
+  dnnl::stream stream_;
+  dnnl::primitive primitive_;
+  int64_t scratch_bytes_;
+  std::vector<dnnl::memory> memories_;
+  std::vector<dnnl_exec_arg_t> arguments_;
+  std::vector<Packing> packings_;
+};
+
+// Runs `first` into scratch memory, and `second` from there into the output.
+class ChainedKernel final : public Kernel {
+ public:
+  ChainedKernel(std::unique_ptr<Kernel> first, int64_t bytes, std::unique_ptr<Kernel> second)
+      : first_(std::move(first)), second_(std::move(second)), bytes_((bytes + 63) / 64 * 64) {}
+
+  int64_t scratch_bytes() const override {
+    return bytes_ + std::max(first_->scratch_bytes(), second_->scratch_bytes());
+  }
+
+  absl::Status Run(const KernelArgs& args) override {
+    void* const rest = static_cast<char*>(args.scratch) + bytes_;
+    const void* const between = args.scratch;
+    absl::Status status = first_->Run({args.inputs, {&args.scratch, 1}, rest, args.pool});
+    return status.ok() ? second_->Run({{&between, 1}, args.outputs, rest, args.pool}) : status;
+  }
+
+ private:
+  std::unique_ptr<Kernel> first_;
+  std::unique_ptr<Kernel> second_;
+  int64_t bytes_;
+};
+
+std::unique_ptr<PrimitiveKernel> MakePrimitive(const dnnl::primitive_desc_base& descriptor,
+                                               const std::vector<Operand>& operands, int threads) {
+  return std::make_unique<PrimitiveKernel>(descriptor, operands, threads);
+}
+
+std::unique_ptr<Kernel> MakeReorder(const Layout& from, const Layout& to, int threads) {
+  return MakePrimitive(dnnl::reorder::primitive_desc(Engine(), from, Engine(), to, Attributes()),
+                       {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}}, threads);
+}
+
+std::string FormatName(const Layout& layout) {
+  std::string name = "onednn";
+  for (const Dims& dims : {layout.get_dims(), layout.get_padded_dims(), layout.get_strides(),
+                           layout.get_inner_blks(), layout.get_inner_idxs()}) {
+    absl::StrAppend(&name, "/", absl::StrJoin(dims, ","));
+  }
+  return name;
+}
+
+// The padding after the input. None is needed where the last output stops short of the end.
+int64_t EndPad(const ConvAxis& axis) {
+  const int64_t span = (axis.output - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
+  return std::max<int64_t>(span - axis.pad - axis.input, 0);
+}
+
+std::unique_ptr<Kernel> MakeConv(ConvPass pass, const ConvGeometry& conv, int threads) {
+  const auto& [batch, in, out, groups, h, w] = conv;
+  const Layout x({batch, in, h.input, w.input}, kFloat, Tag::nhwc);
+  const Layout y({batch, out, h.output, w.output}, kFloat, Tag::nhwc);
+  const Layout filter =
+      groups == 1
+          ? Layout({out, in, h.kernel, w.kernel}, kFloat, Tag::hwio)
+          : Layout({groups, out / groups, in / groups, h.kernel, w.kernel}, kFloat, Tag::hwigo);
+  const Layout any(filter.get_dims(), kFloat, Tag::any);
+  const Dims strides = {h.stride, w.stride};
+  const Dims gaps = {h.dilation - 1, w.dilation - 1};
+  const Dims before = {h.pad, w.pad};
+  const Dims after = {EndPad(h), EndPad(w)};
+  constexpr auto kDirect = dnnl::algorithm::convolution_direct;
+  const dnnl::convolution_forward::primitive_desc forward(
+      Engine(), dnnl::prop_kind::forward_training, kDirect, x, any, y, strides, gaps, before, after,
+      Attributes());
+
+  if (pass == ConvPass::kFilterGrad) {
+    const dnnl::convolution_backward_weights::primitive_desc backward(
+        Engine(), kDirect, x, any, y, strides, gaps, before, after, forward, Attributes());
+    const Layout packed = backward.diff_weights_desc();
+    std::unique_ptr<Kernel> kernel = MakePrimitive(
+        backward, {{DNNL_ARG_SRC, x}, {DNNL_ARG_DIFF_DST, y}, {DNNL_ARG_DIFF_WEIGHTS, packed}},
+        threads);
+    if (packed == filter) return kernel;
+    return std::make_unique<ChainedKernel>(std::move(kernel), packed.get_size(),
+                                           MakeReorder(packed, filter, threads));
+  }
+
+  std::unique_ptr<PrimitiveKernel> kernel;
+  Layout packed;
+  if (pass == ConvPass::kForward) {
+    packed = forward.weights_desc();
+    kernel = MakePrimitive(
+        forward, {{DNNL_ARG_SRC, x}, {DNNL_ARG_WEIGHTS, packed}, {DNNL_ARG_DST, y}}, threads);
+  } else {
+    const dnnl::convolution_backward_data::primitive_desc backward(
+        Engine(), kDirect, x, any, y, strides, gaps, before, after, forward, Attributes());
+    packed = backward.weights_desc();
+    kernel = MakePrimitive(
+        backward, {{DNNL_ARG_DIFF_DST, y}, {DNNL_ARG_WEIGHTS, packed}, {DNNL_ARG_DIFF_SRC, x}},
+        threads);
+  }
+  if (packed != filter) {
+    kernel->AddPacking({1, FormatName(packed), static_cast<int64_t>(packed.get_size()),
+                        MakeReorder(filter, packed, threads)});
+  }
+  return kernel;
+}
+
+std::unique_ptr<Kernel> MakeMatMul(const MatMulGeometry& product, int threads) {
+  const auto& [batch, m, n, k, transpose_a, transpose_b] = product;
+  const Layout a({batch, m, k}, kFloat, transpose_a ? Tag::acb : Tag::abc);
+  const Layout b({batch, k, n}, kFloat, transpose_b ? Tag::acb : Tag::abc);
+  const Layout c({batch, m, n}, kFloat, Tag::abc);
+  return MakePrimitive(dnnl::matmul::primitive_desc(Engine(), a, b, c, Attributes()),
+                       {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, c}}, threads);
+}
+
+absl::StatusOr<std::unique_ptr<Kernel>> Guarded(int threads,
+                                                absl::FunctionRef<std::unique_ptr<Kernel>()> make) {
+  try {
+    dnnl_threadpool_interop_set_max_concurrency(threads);
+    return make();
+  } catch (const std::exception& error) {
+    return absl::UnimplementedError(absl::StrCat("oneDNN: ", error.what()));
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Kernel>> MakeOneDnnConv(ConvPass pass, const ConvGeometry& conv,
+                                                       int threads) {
+  return Guarded(threads, [&] { return MakeConv(pass, conv, threads); });
+}
+
+absl::StatusOr<std::unique_ptr<Kernel>> MakeOneDnnMatMul(const MatMulGeometry& product,
+                                                         int threads) {
+  return Guarded(threads, [&] { return MakeMatMul(product, threads); });
+}
+
+}  // namespace belfry::internal::cpu
