@@ -1,3 +1,11 @@
+#include <hwy/targets.h>
+
+#include <random>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "belfry/backends/cpu/products/algorithms.h"
 #include "belfry/backends/cpu/products/products.h"
 #include "belfry/tests/backends/products/harness.h"
 #include "belfry/tests/support/status_matchers.h"
@@ -5,34 +13,198 @@
 namespace belfry::internal::cpu {
 namespace {
 
-TEST(Products, ConvolutionsMatchPlainLoops) {
-  const ConvGeometry cases[] = {
-      {2, 5, 7, 1, {9, 9, 3, 1, 1, 1}, {6, 6, 3, 1, 1, 1}},
-      {2, 32, 48, 1, {14, 7, 4, 2, 1, 1}, {7, 4, 4, 2, 1, 1}},
-      {2, 6, 9, 3, {9, 5, 3, 1, 2, 0}, {8, 4, 2, 2, 1, 0}},
-      {1, 8, 8, 8, {9, 9, 3, 1, 1, 2}, {8, 8, 3, 1, 1, 0}},
-      {3, 17, 16, 1, {12, 4, 1, 3, 1, 0}, {11, 3, 2, 4, 1, 0}},
-      {1, 16, 16, 1, {3, 8, 2, 1, 1, 3}, {1, 1, 5, 1, 1, 2}},
-  };
-  for (const ConvGeometry& conv : cases) {
-    for (ConvPass pass : {ConvPass::kForward, ConvPass::kInputGrad, ConvPass::kFilterGrad}) {
-      const Problem problem = MakeProblem(pass, conv);
-      for (int threads : {1, 3}) {
-        const auto kernel = Must(MakeConvKernel(pass, conv, threads));
-        EXPECT_LT(RelativeError(RunGuarded(*kernel, problem, threads, 33).values, problem), 5e-6)
-            << &conv - cases << " " << static_cast<int>(pass);
+using enum ConvAlgorithm;
+using Make = absl::FunctionRef<absl::StatusOr<std::unique_ptr<Kernel>>(int threads)>;
+
+constexpr ConvPass kPasses[] = {ConvPass::kForward, ConvPass::kInputGrad, ConvPass::kFilterGrad};
+
+// The bounds of docs/cpu-kernels.md.
+constexpr double kDirectBound = 5e-6;
+double Bound(ConvAlgorithm algorithm) {
+  constexpr double kWinogradBounds[] = {5e-6, 1e-5, 2e-5, 5e-5, 1e-4};
+  return algorithm < kWinograd4 ? kDirectBound : kWinogradBounds[static_cast<int>(algorithm) - 4];
+}
+
+ConvAxis Axis(int64_t input, int64_t kernel, int64_t stride, int64_t before, int64_t after,
+              int64_t dilation = 1) {
+  const int64_t output = (input + before + after - (kernel - 1) * dilation - 1) / stride + 1;
+  return {input, output, kernel, stride, dilation, before};
+}
+
+ConvGeometry Square(int64_t batch, int64_t in, int64_t out, int64_t side, int64_t kernel,
+                    int64_t stride) {
+  const ConvAxis axis = Axis(side, kernel, stride, (kernel - 1) / 2, (kernel - 1) / 2);
+  return {batch, in, out, 1, axis, axis};
+}
+
+std::string Describe(ConvPass pass, const ConvGeometry& conv) {
+  std::string text = absl::StrCat("pass ", pass, " of {", conv.batch, ", ", conv.in_channels, ", ",
+                                  conv.out_channels, ", ", conv.groups);
+  for (const ConvAxis& a : {conv.h, conv.w}) {
+    absl::StrAppend(&text, ", {", a.input, ", ", a.output, ", ", a.kernel, ", ", a.stride, ", ",
+                    a.dilation, ", ", a.pad, "}");
+  }
+  return text + "}";
+}
+
+// Our own kernels also allocate nothing, and give the same bits at any alignment and thread count.
+void CheckOwnKernel(const Problem& problem, double bound, Make make) {
+  for (int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    SCOPED_TRACE(hwy::TargetName(target));
+    hwy::SetSupportedTargetsForTest(target);
+    const Outcome alone = RunGuarded(*Must(make(1)), problem, 1);
+    const Outcome shared = RunGuarded(*Must(make(3)), problem, 3, 1);
+    hwy::SetSupportedTargetsForTest(0);
+    EXPECT_LT(RelativeError(alone.values, problem), bound);
+    EXPECT_TRUE(alone.values == shared.values);
+    EXPECT_EQ(alone.allocations + shared.allocations, 0);
+  }
+}
+
+void CheckOneDnn(const Problem& problem, Make make) {
+  for (int threads : {1, 3}) {
+    const Outcome outcome = RunGuarded(*Must(make(threads)), problem, threads, threads / 2);
+    EXPECT_LT(RelativeError(outcome.values, problem), kDirectBound);
+  }
+}
+
+void CheckConv(const ConvGeometry& conv, const std::vector<ConvAlgorithm>& algorithms) {
+  for (ConvPass pass : kPasses) {
+    const Problem problem = MakeProblem(pass, conv);
+    for (ConvAlgorithm algorithm : algorithms) {
+      SCOPED_TRACE(absl::StrCat("algorithm ", algorithm, ", ", Describe(pass, conv)));
+      const auto make = [&](int threads) { return MakeConvKernel(algorithm, pass, conv, threads); };
+      if (algorithm == kOneDnn) {
+        CheckOneDnn(problem, make);
+      } else {
+        CheckOwnKernel(problem, Bound(algorithm), make);
       }
     }
   }
 }
 
-TEST(Products, MatMulsMatchPlainLoops) {
-  for (int form = 0; form < 4; ++form) {
-    const MatMulGeometry product = {3, 13, 37, 21, form / 2 == 1, form % 2 == 1};
-    const Problem problem = MakeProblem(product);
-    for (int threads : {1, 3}) {
-      const auto kernel = Must(MakeMatMulKernel(product, threads));
-      EXPECT_LT(RelativeError(RunGuarded(*kernel, problem, threads, 33).values, problem), 5e-6);
+class Draws {
+ public:
+  int64_t Between(int64_t low, int64_t high) { return low + engine_() % (high - low + 1); }
+
+  // The padding may exceed the kernel, and the last inputs may go unread.
+  ConvAxis AnyAxis(int64_t kernel, int64_t stride, int64_t dilation) {
+    const int64_t before = Between(0, 3), after = Between(0, 3);
+    const int64_t least = std::max<int64_t>((kernel - 1) * dilation + 1 - before - after, 1);
+    return Axis(least + Between(0, 14), kernel, stride, before, after, dilation);
+  }
+
+  ConvAxis AnyAxis(int64_t max_stride) {
+    const int64_t kernel = Between(1, 5), stride = Between(1, max_stride);
+    return AnyAxis(kernel, stride, Between(1, 2));
+  }
+
+ private:
+  std::mt19937 engine_;
+};
+
+TEST(OneDnn, ComputesAnyConvolution) {
+  CheckConv(Square(2, 32, 48, 14, 4, 2), {kOneDnn});
+  CheckConv({1, 8, 8, 8, Axis(9, 3, 1, 2, 0), Axis(8, 3, 1, 0, 2)}, {kOneDnn});
+  CheckConv({3, 17, 16, 1, Axis(12, 1, 3, 0, 0), Axis(11, 2, 4, 0, 0)}, {kOneDnn});
+  Draws draws;
+  for (int i = 0; i < 12; ++i) {
+    const int64_t groups = draws.Between(1, 3);
+    CheckConv({draws.Between(1, 2), groups * draws.Between(1, 18), groups * draws.Between(1, 18),
+               groups, draws.AnyAxis(3), draws.AnyAxis(3)},
+              {kOneDnn});
+  }
+}
+
+TEST(OneDnn, ReportsAnImpossibleGeometry) {
+  const ConvGeometry conv = {1, 3, 4, 2, Axis(5, 3, 1, 1, 1), Axis(5, 3, 1, 1, 1)};
+  EXPECT_ERROR(MakeConvKernel(ConvPass::kForward, conv, 1), "oneDNN");
+}
+
+TEST(Patches, ComputeAnyUngroupedConvolution) {
+  Draws draws;
+  for (int i = 0; i < 40; ++i) {
+    const int64_t max_stride = i % 2 == 0 ? 1 : 4;
+    const ConvGeometry conv = {draws.Between(1, 3),       draws.Between(1, 7),
+                               draws.Between(1, 21),      1,
+                               draws.AnyAxis(max_stride), draws.AnyAxis(max_stride)};
+    CheckConv(conv, {kInputPatches});
+    if (max_stride == 1) CheckConv(conv, {kOutputPatches});
+  }
+}
+
+TEST(Patches, ComputeThinLayersInSeveralBands) {
+  CheckConv(Square(13, 1, 64, 28, 4, 2), {kInputPatches});
+  CheckConv({1, 3, 19, 1, Axis(151, 4, 2, 1, 1), Axis(131, 4, 2, 1, 1)}, {kInputPatches});
+  CheckConv({2, 5, 3, 1, Axis(37, 3, 1, 1, 1), Axis(131, 3, 1, 1, 1)}, {kOutputPatches});
+  CheckConv({1, 2, 2, 1, Axis(30, 2, 1, 9, 7), Axis(300, 1, 1, 0, 0)},
+            {kInputPatches, kOutputPatches});
+}
+
+const std::vector<ConvAlgorithm> kWinograds = {kWinograd4, kWinograd5, kWinograd6, kWinograd7,
+                                               kWinograd8};
+
+TEST(Winograd, ComputesAnyPaddingAndStride) {
+  Draws draws;
+  for (int i = 0; i < 30; ++i) {
+    const int64_t taps = 2 + i % 2, down = 1 + i % 3, across = draws.Between(1, 2);
+    const int64_t height = taps * down - draws.Between(0, down - 1);
+    const int64_t width = draws.Between(1, taps * across);
+    CheckConv({draws.Between(1, 3), 16 * draws.Between(1, 2), 16 * draws.Between(1, 2), 1,
+               draws.AnyAxis(height, down, 1), draws.AnyAxis(width, across, 1)},
+              {kWinograds[i % 5]});
+  }
+}
+
+TEST(Winograd, ComputesSeveralPanels) {
+  CheckConv(Square(2, 80, 144, 14, 4, 2), kWinograds);
+  CheckConv(Square(1, 144, 80, 9, 3, 1), kWinograds);
+}
+
+TEST(Winograd, ComputesSeveralBlocks) {
+  CheckConv(Square(1, 16, 16, 77, 4, 2), {kWinograd4});
+  CheckConv(Square(151, 16, 16, 6, 4, 2), {kWinograd5});
+  CheckConv(Square(3, 16, 16, 41, 3, 1), {kWinograd6});
+}
+
+TEST(Algorithms, RefuseWhatTheyCannotCompute) {
+  const auto make = [](ConvAlgorithm algorithm, const ConvGeometry& conv) {
+    return MakeConvKernel(algorithm, ConvPass::kForward, conv, 1);
+  };
+  EXPECT_ERROR(make(kWinograd6, Square(1, 16, 17, 8, 3, 1)), "does not apply");
+  EXPECT_ERROR(make(kWinograd6, Square(1, 16, 16, 8, 5, 1)), "does not apply");
+  EXPECT_ERROR(make(kOutputPatches, Square(1, 16, 3, 8, 3, 2)), "does not apply");
+}
+
+TEST(Algorithms, UsualLayersNeedNoAllocation) {
+  for (int64_t batch : {4, 64}) {
+    for (const ConvGeometry& conv :
+         {Square(batch, 1, 64, 28, 4, 2), Square(batch, 64, 128, 14, 4, 2),
+          Square(batch, 3, 64, 64, 4, 2), Square(batch, 256, 512, 12, 4, 2),
+          Square(batch, 64, 64, 24, 3, 1), Square(batch, 64, 3, 96, 3, 1),
+          Square(batch, 4, 6, 8, 5, 2)}) {
+      EXPECT_NE(ChooseConvAlgorithm(conv), kOneDnn) << Describe(ConvPass::kForward, conv);
+    }
+  }
+}
+
+TEST(MatMul, ComputesEveryForm) {
+  std::vector<MatMulGeometry> products = {
+      {1, 1, 1, 1},  {2, 37, 1, 301}, {2, 1, 37, 301},  {2, 33, 130, 1},   {1, 5, 1, 3},
+      {1, 1, 70, 5}, {1, 9, 1, 7001}, {1, 203, 531, 9}, {1, 32, 256, 200}, {1, 400, 10, 99}};
+  Draws draws;
+  for (int i = 0; i < 20; ++i) {
+    products.push_back(
+        {draws.Between(1, 3), draws.Between(1, 30), draws.Between(1, 90), draws.Between(1, 120)});
+  }
+  for (MatMulGeometry& p : products) {
+    for (int form = 0; form < 4; ++form) {
+      SCOPED_TRACE(absl::StrCat(p.batch, " x ", p.m, " x ", p.n, " x ", p.k, ", form ", form));
+      p.transpose_a = form / 2 == 1;
+      p.transpose_b = form % 2 == 1;
+      const Problem problem = MakeProblem(p);
+      CheckOwnKernel(problem, kDirectBound,
+                     [&](int threads) { return MakeMatMulKernel(p, threads); });
     }
   }
 }

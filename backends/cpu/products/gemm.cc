@@ -1,0 +1,164 @@
+#include "belfry/backends/cpu/products/gemm.h"
+
+#include <algorithm>
+#include <utility>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/products/gemm.cc"
+#include <hwy/foreach_target.h>  // Must precede highway.h.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace belfry::internal::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Tag = hn::ScalableTag<float>;
+using Vector = hn::Vec<Tag>;
+constexpr int64_t kLanes = hn::MaxLanes(Tag());
+
+// A tile of sums stays in registers, of which there are 32 with AVX-512 and 16 otherwise.
+constexpr int kMaxVectors = kLanes >= 16 ? 4 : 2;
+constexpr int kMaxRows = 8;
+constexpr int MaxRows(int64_t vectors) { return vectors >= kMaxVectors ? 6 : kMaxRows; }
+constexpr int64_t kStepsPerPrefetch = 8;
+
+using Prefetches = decltype(GemmBlock::next);
+
+HWY_INLINE void FetchRow(Prefetch& prefetch) {
+  if (prefetch.rows <= 0) return;
+#pragma GCC unroll 4
+  for (int line = 0; line < kPanel; line += 16) __builtin_prefetch(prefetch.row + line, 0, 2);
+  prefetch.row += prefetch.stride;
+  --prefetch.rows;
+}
+
+// The tile of c that starts at (row, column). A partial tile holds the last columns, which do not
+// fill a vector.
+template <int kRows, int kVectors, bool kPartial>
+void Tile(const GemmBlock& block, int64_t row, int64_t column, Prefetches& next) {
+  const Tag d;
+  const int64_t a_row = block.transpose_a ? 1 : block.a_stride;
+  const int64_t a_step = block.transpose_a ? block.a_stride : 1;
+  const int64_t b_step = block.b_stride;
+  const size_t rest = block.n - column;
+  const float* a = block.a + row * a_row;
+  const float* b = block.b + column;
+
+  Vector sums[kRows][kVectors];
+#pragma GCC unroll 32
+  for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(d);
+
+  int64_t left = block.k;
+  do {
+#pragma GCC unroll 4
+    for (Prefetch& prefetch : next) FetchRow(prefetch);
+    const int64_t stop = std::max<int64_t>(left - kStepsPerPrefetch, 0);
+    do {
+      Vector columns[kVectors];
+#pragma GCC unroll 4
+      for (int j = 0; j < kVectors; ++j) {
+        columns[j] = kPartial ? hn::LoadN(d, b, rest) : hn::LoadU(d, b + j * kLanes);
+      }
+#pragma GCC unroll 8
+      for (int i = 0; i < kRows; ++i) {
+        const Vector factor = hn::Set(d, a[i * a_row]);
+#pragma GCC unroll 4
+        for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::MulAdd(factor, columns[j], sums[i][j]);
+      }
+      a += a_step;
+      b += b_step;
+    } while (--left > stop);
+  } while (left > 0);
+
+  const int64_t c_row = block.c_stride;
+  const bool add = block.add;
+  float* c = block.c + row * c_row + column;
+#pragma GCC unroll 8
+  for (int i = 0; i < kRows; ++i, c += c_row) {
+    if constexpr (kPartial) {
+      hn::StoreN(add ? hn::Add(sums[i][0], hn::LoadN(d, c, rest)) : sums[i][0], d, c, rest);
+    } else if (add) {
+#pragma GCC unroll 4
+      for (int j = 0; j < kVectors; ++j) {
+        hn::StoreU(hn::Add(sums[i][j], hn::LoadU(d, c + j * kLanes)), d, c + j * kLanes);
+      }
+    } else {
+#pragma GCC unroll 4
+      for (int j = 0; j < kVectors; ++j) hn::StoreU(sums[i][j], d, c + j * kLanes);
+    }
+  }
+}
+
+using TileFunction = void (*)(const GemmBlock&, int64_t, int64_t, Prefetches&);
+
+template <int kVectors, int... kRows>
+constexpr std::array<TileFunction, kMaxRows> TilesOfWidth(std::integer_sequence<int, kRows...>) {
+  return {&Tile<kRows + 1, std::max(kVectors, 1), kVectors == 0>...};
+}
+
+template <int... kVectors>
+constexpr auto AllTiles(std::integer_sequence<int, kVectors...>) {
+  return std::array{
+      TilesOfWidth<kVectors>(std::make_integer_sequence<int, MaxRows(kVectors)>())...};
+}
+
+// By the number of whole vectors, then by the number of rows less one.
+constexpr auto kTiles = AllTiles(std::make_integer_sequence<int, kMaxVectors + 1>());
+
+void GemmImpl(const GemmBlock& block) {
+  Prefetches next = block.next;
+  const int64_t max_rows = MaxRows(block.n / kLanes);
+  for (int64_t row = 0; row < block.m;) {
+    // The last rows are shared out evenly: a very low tile cannot keep the multipliers busy.
+    const int64_t left = block.m - row;
+    const int64_t rows = left >= 2 * max_rows ? max_rows : left > max_rows ? left / 2 : left;
+    for (int64_t column = 0; column < block.n;) {
+      const int64_t vectors = std::min<int64_t>((block.n - column) / kLanes, kMaxVectors);
+      kTiles[vectors][rows - 1](block, row, column, next);
+      column += std::max<int64_t>(vectors, 1) * kLanes;
+    }
+    row += rows;
+  }
+}
+
+void DotsImpl(const float* matrix, const float* vector, int64_t rows, int64_t length,
+              float* result) {
+  const Tag d;
+  for (int64_t row = 0; row < rows; ++row, matrix += length) {
+    Vector sums[4] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+    int64_t i = 0;
+    while (i + 4 * kLanes <= length) {
+#pragma GCC unroll 4
+      for (Vector& sum : sums) {
+        sum = hn::MulAdd(hn::LoadU(d, matrix + i), hn::LoadU(d, vector + i), sum);
+        i += kLanes;
+      }
+    }
+    Vector sum = hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3]));
+    for (; i < length; i += kLanes) {
+      const size_t count = std::min(length - i, kLanes);
+      sum = hn::MulAdd(hn::LoadN(d, matrix + i, count), hn::LoadN(d, vector + i, count), sum);
+    }
+    result[row] = hn::ReduceSum(d, sum);
+  }
+}
+
+}  // namespace
+}  // namespace belfry::internal::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace belfry::internal::cpu {
+
+HWY_EXPORT(GemmImpl);
+HWY_EXPORT(DotsImpl);
+
+void Gemm(const GemmBlock& block) { HWY_DYNAMIC_DISPATCH(GemmImpl)(block); }
+
+void Dots(const float* matrix, const float* vector, int64_t rows, int64_t length, float* result) {
+  HWY_DYNAMIC_DISPATCH(DotsImpl)(matrix, vector, rows, length, result);
+}
+
+}  // namespace belfry::internal::cpu
+#endif

@@ -1,0 +1,16 @@
+// Matrix products of any size, on operands as they are stored.
+#ifndef BELFRY_BACKENDS_CPU_PRODUCTS_MATMUL_H_
+#define BELFRY_BACKENDS_CPU_PRODUCTS_MATMUL_H_
+
+#include <memory>
+
+#include "belfry/ops/geometry.h"
+#include "belfry/runtime/kernel.h"
+
+namespace belfry::internal::cpu {
+
+std::unique_ptr<Kernel> MakeBlockedMatMul(const MatMulGeometry& product, int threads);
+
+}  // namespace belfry::internal::cpu
+
+#endif  // BELFRY_BACKENDS_CPU_PRODUCTS_MATMUL_H_

@@ -1,0 +1,329 @@
+// Every pass works on a block of tiles at a time. It keeps the points of all of the block's panels
+// of y, and of one panel of x. For each pair of panels it makes one small matrix product per point.
+// The filter is transformed as it is needed, a row of points at a time: that costs less than
+// reading its up to 16 times larger transform from memory would.
+#include "belfry/backends/cpu/products/winograd.h"
+
+#include <algorithm>
+
+#include "belfry/backends/cpu/products/blocking.h"
+#include "belfry/backends/cpu/products/gemm.h"
+#include "belfry/backends/cpu/products/moves.h"
+#include "belfry/backends/cpu/products/winograd_tiling.h"
+#include "belfry/backends/cpu/products/winograd_transforms.h"
+
+namespace belfry::internal::cpu {
+namespace {
+
+// The most tiles in a block: enough to repay transforming the filter, within 4 MiB for y's points.
+int64_t MaxBlockTiles(const WinogradTiling& t) {
+  const int64_t fit = (1 << 20) / (t.points * t.points * t.y_panels * kPanel);
+  return std::clamp<int64_t>(fit, 24, 72);
+}
+
+class WinogradKernel final : public Kernel {
+ public:
+  // If `mirrored`, the geometry is the Mirror() of the one that the filter is stored for.
+  WinogradKernel(ConvPass pass, const WinogradTiling& tiling, bool mirrored, int threads)
+      : pass_(pass),
+        t_(tiling),
+        mirrored_(mirrored),
+        transforms_(GetWinogradTransforms(t_.points, t_.taps)),
+        tile_stride_((t_.points * t_.points + 1) * kPanel) {
+    CutWork(threads);
+    panel_stride_ = block_tiles_ * tile_stride_;
+    x_points_ = own_.Add(panel_stride_);
+    y_points_ = own_.Add(DivideUp(t_.y_panels, y_shares_) * panel_stride_);
+    taps_ = own_.Add(t_.taps * t_.taps * kSquareStride);
+    filter_points_ = own_.Add(t_.points * kSquareStride);
+    scratch_bytes_ = (threads * own_.size() + sum_.scratch_size()) * sizeof(float);
+  }
+
+  int64_t scratch_bytes() const override { return scratch_bytes_; }
+
+  absl::Status Run(const KernelArgs& args) override {
+    const auto own = [&](int thread) {
+      return static_cast<float*>(args.scratch) + thread * own_.size();
+    };
+    const float* first = args.input(0);
+    const float* second = args.input(1);
+    const int64_t parts = x_shares_ * y_shares_;
+    if (pass_ == ConvPass::kFilterGrad) {
+      sum_.Run(*args.pool, own(args.pool->size()), args.output(),
+               [&](int64_t group, int64_t part, int thread, float* array, bool add) {
+                 FilterGrad(first, second, MakeTask(group, part, own(thread)), array, add);
+               });
+      return absl::OkStatus();
+    }
+    if (pass_ == ConvPass::kInputGrad && !t_.CoversInput()) {
+      const ConvGeometry& conv = t_.conv;
+      std::fill_n(args.output(), conv.batch * conv.h.input * conv.w.input * conv.in_channels, 0.0f);
+    }
+    args.pool->ParallelFor(Groups() * parts, [&](int64_t index, int thread) {
+      const Task task = MakeTask(index / parts, index % parts, own(thread));
+      if (pass_ == ConvPass::kForward) return Forward(first, second, task, args.output());
+      for (Task block = task; block.tiles.begin < task.tiles.end;
+           block.tiles.begin += block_tiles_) {
+        block.tiles.end = std::min(block.tiles.begin + block_tiles_, task.tiles.end);
+        InputGrad(first, second, block, args.output());
+      }
+    });
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Task {
+    Range tiles;
+    Range x_panels;
+    Range y_panels;
+    float* x_points;  // [tile, point, channel]
+    float* y_points;  // The same for each panel.
+    float* taps;
+    float* filter_points;
+  };
+
+  int64_t Groups() const { return DivideUp(t_.tiles, group_tiles_); }
+
+  // A task takes a group of tiles and a share of the panels that the pass writes. Only the filter's
+  // gradient sums over tiles, so only its groups must not depend on the threads.
+  void CutWork(int threads) {
+    constexpr int64_t kMinTiles = 16;
+    int64_t limit = MaxBlockTiles(t_);
+    if (pass_ == ConvPass::kFilterGrad) {
+      group_tiles_ = block_tiles_ = EvenPiece(t_.tiles, limit);
+      x_shares_ = std::min<int64_t>(t_.x_panels, threads);
+      y_shares_ = std::min(t_.y_panels, DivideUp(threads, x_shares_));
+      const ConvGeometry& conv = t_.conv;
+      sum_ = {conv.h.kernel * conv.w.kernel * conv.in_channels * conv.out_channels, Groups(),
+              x_shares_ * y_shares_, std::min(Groups(), DivideUp(threads, x_shares_ * y_shares_))};
+      return;
+    }
+    const bool forward = pass_ == ConvPass::kForward;
+    const int64_t panels = forward ? t_.y_panels : t_.x_panels;
+    // The input gradient's tiles overlap, so a task takes whole images.
+    const int64_t unit = forward ? 1 : t_.down * t_.across;
+    const int64_t wanted = RoundUp(DivideUp(t_.tiles, limit), DivideUp(threads, panels));
+    limit = std::clamp(DivideUp(t_.tiles, wanted), kMinTiles, limit);
+    group_tiles_ = EvenPiece(t_.tiles / unit, limit / unit) * unit;
+    block_tiles_ = EvenPiece(group_tiles_, limit);
+    // Shares repeat the transform of the other side, so take the fewest that keep threads busy.
+    int64_t& shares = forward ? y_shares_ : x_shares_;
+    while (shares < panels && RoundUp(Groups() * shares, threads) * 5 > Groups() * shares * 6) {
+      do ++shares;
+      while (panels % shares != 0);
+    }
+  }
+
+  Task MakeTask(int64_t group, int64_t part, float* own) const {
+    return {Piece(group, group_tiles_, t_.tiles),
+            Share(part / y_shares_, x_shares_, t_.x_panels),
+            Share(part % y_shares_, y_shares_, t_.y_panels),
+            own + x_points_,
+            own + y_points_,
+            own + taps_,
+            own + filter_points_};
+  }
+
+  float* YPoints(const Task& task, int64_t panel) const {
+    return task.y_points + (panel - task.y_panels.begin) * panel_stride_;
+  }
+
+  // Calls body(window, the tile's points) for each tile of a panel of x or y.
+  template <auto kWindow, typename Body>
+  void ForEachTile(Range tiles, const Panel& panel, float* points, Body body) const {
+    Window next = (t_.*kWindow)(tiles.begin, panel);
+    for (int64_t tile = tiles.begin; tile < tiles.end; ++tile, points += tile_stride_) {
+      Window window = std::exchange(next, (t_.*kWindow)(tile + 1, panel));
+      window.ahead = next.offset - window.offset;
+      body(window, points);
+    }
+  }
+
+  void XToPoints(const float* x, const Task& task, const Panel& panel) const {
+    ForEachTile<&WinogradTiling::XWindow>(
+        task.tiles, panel, task.x_points, [&](const Window& window, float* points) {
+          transforms_.x.to_points(x, window, panel.channels, points);
+        });
+  }
+
+  void YToPoints(const float* y, const Task& task) const {
+    for (int64_t j = task.y_panels.begin; j < task.y_panels.end; ++j) {
+      const Panel panel = t_.YPanel(j);
+      ForEachTile<&WinogradTiling::YWindow>(
+          task.tiles, panel, YPoints(task, j), [&](const Window& window, float* points) {
+            transforms_.y.to_points(y, window, panel.channels, points);
+          });
+    }
+  }
+
+  // Where the stored filter has a tap of a phase between two panels; -1 if it is padding.
+  int64_t TapOffset(int tap, const Panel& x, const Panel& y) const {
+    const auto& [batch, in, out, groups, h, w] = t_.conv;
+    const int64_t row = tap / t_.taps * h.stride + x.phase_h;
+    const int64_t column = tap % t_.taps * w.stride + x.phase_w;
+    if (row >= h.kernel || column >= w.kernel) return -1;
+    const int64_t index = row * w.kernel + column;
+    return mirrored_ ? ((h.kernel * w.kernel - 1 - index) * out + y.channel) * in + x.channel
+                     : (index * in + x.channel) * out + y.channel;
+  }
+
+  int64_t StoredStride() const { return mirrored_ ? t_.conv.in_channels : t_.conv.out_channels; }
+
+  // Copies the taps between two panels, with the channels that the pass writes along their rows.
+  void LoadTaps(const float* filter, const Panel& x, const Panel& y, float* taps) const {
+    const bool transpose = mirrored_ || pass_ == ConvPass::kInputGrad;
+    const int64_t rows = (mirrored_ ? y : x).channels, columns = (mirrored_ ? x : y).channels;
+    for (int tap = 0; tap < t_.taps * t_.taps; ++tap, taps += kSquareStride) {
+      if (const int64_t offset = TapOffset(tap, x, y); offset < 0) {
+        std::fill_n(taps, kPanel * kPanel, 0.0f);
+      } else {
+        (transpose ? Transpose : CopyRows)({filter + offset, StoredStride()}, rows, columns,
+                                           {taps, kPanel});
+      }
+    }
+  }
+
+  // The part of the filter for the pair of panels after (i, j) to fetch during one point's product.
+  Prefetch NextTaps(const float* filter, const Task& task, int64_t i, int64_t j, int point) const {
+    if (++j == task.y_panels.end) {
+      j = task.y_panels.begin;
+      if (++i == task.x_panels.end) return {};
+    }
+    const int taps = t_.taps * t_.taps, pieces = t_.points * t_.points / taps;
+    if (point >= taps * pieces) return {};
+    const int64_t offset = TapOffset(point / pieces, t_.XPanel(i), t_.YPanel(j));
+    if (offset < 0) return {};
+    const Range rows = Share(point % pieces, pieces, kPanel);
+    return {filter + offset + rows.begin * StoredStride(), StoredStride(), rows.size()};
+  }
+
+  // The products at every point between panel i of x and panel j of y.
+  void Multiply(const float* filter, const Task& task, int64_t i, int64_t j) const {
+    const int64_t tiles = task.tiles.size();
+    const int64_t in = t_.XPanel(i).channels, out = t_.YPanel(j).channels;
+    const bool forward = pass_ == ConvPass::kForward, to_filter = pass_ == ConvPass::kFilterGrad;
+    const int64_t depth = forward ? in : out, width = forward ? out : in;
+    const int last = t_.points * t_.points - 1;
+    for (int row = 0, point = 0; row < t_.points; ++row) {
+      if (!to_filter)
+        transforms_.filter.to_points(task.taps, row, depth, width, task.filter_points);
+      for (int column = 0; column < t_.points; ++column, ++point) {
+        float* x = task.x_points + point * kPanel;
+        float* y = YPoints(task, j) + point * kPanel;
+        float* square = task.filter_points + column * kSquareStride;
+        GemmBlock block =
+            to_filter
+                ? GemmBlock{in, out, tiles, x, tile_stride_, true, y, tile_stride_, square, kPanel}
+                : GemmBlock{
+                      tiles,  width,  depth,           forward ? x : y, tile_stride_,         false,
+                      square, kPanel, forward ? y : x, tile_stride_,    (forward ? i : j) > 0};
+        if (point < last) {
+          block.next[0] = {x + kPanel, tile_stride_, tiles};
+          block.next[1] = {y + kPanel, tile_stride_, tiles};
+        }
+        block.next[2] = NextTaps(filter, task, i, j, point);
+        Gemm(block);
+      }
+      if (to_filter) transforms_.filter.from_points(task.filter_points, row, in, out, task.taps);
+    }
+  }
+
+  void Forward(const float* x, const float* filter, const Task& task, float* y) const {
+    for (int64_t i = 0; i < t_.x_panels; ++i) {
+      XToPoints(x, task, t_.XPanel(i));
+      for (int64_t j = task.y_panels.begin; j < task.y_panels.end; ++j) {
+        const Panel panel = t_.YPanel(j);
+        LoadTaps(filter, t_.XPanel(i), panel, task.taps);
+        Multiply(filter, task, i, j);
+        if (i + 1 < t_.x_panels) continue;
+        ForEachTile<&WinogradTiling::YWindow>(
+            task.tiles, panel, YPoints(task, j), [&](const Window& window, float* points) {
+              transforms_.y.from_points(points, window, panel.channels, y);
+            });
+      }
+    }
+  }
+
+  void InputGrad(const float* y, const float* filter, const Task& task, float* x) const {
+    YToPoints(y, task);
+    for (int64_t i = task.x_panels.begin; i < task.x_panels.end; ++i) {
+      const Panel panel = t_.XPanel(i);
+      for (int64_t j = 0; j < t_.y_panels; ++j) {
+        LoadTaps(filter, panel, t_.YPanel(j), task.taps);
+        Multiply(filter, task, i, j);
+      }
+      ForEachTile<&WinogradTiling::XWindow>(
+          task.tiles, panel, task.x_points, [&](const Window& window, float* points) {
+            transforms_.x.from_points(points, window, panel.channels, x);
+          });
+    }
+  }
+
+  void FilterGrad(const float* x, const float* y, const Task& task, float* filter, bool add) const {
+    YToPoints(y, task);
+    for (int64_t i = task.x_panels.begin; i < task.x_panels.end; ++i) {
+      const Panel in = t_.XPanel(i);
+      XToPoints(x, task, in);
+      for (int64_t j = task.y_panels.begin; j < task.y_panels.end; ++j) {
+        const Panel out = t_.YPanel(j);
+        Multiply(filter, task, i, j);
+        for (int tap = 0; tap < t_.taps * t_.taps; ++tap) {
+          const int64_t offset = TapOffset(tap, in, out);
+          if (offset < 0) continue;
+          (add ? AddRows : CopyRows)({task.taps + tap * kSquareStride, kPanel}, in.channels,
+                                     out.channels, {filter + offset, StoredStride()});
+        }
+      }
+    }
+  }
+
+  ConvPass pass_;
+  WinogradTiling t_;
+  bool mirrored_;
+  WinogradTransforms transforms_;
+  int64_t tile_stride_;  // One panel more than the points need, to spread tiles over the cache.
+  int64_t panel_stride_;
+  int64_t group_tiles_ = 1;
+  int64_t block_tiles_ = 1;
+  int64_t x_shares_ = 1;
+  int64_t y_shares_ = 1;
+  OrderedSum sum_;
+
+  ScratchLayout own_;  // Each thread's.
+  int64_t x_points_;
+  int64_t y_points_;
+  int64_t taps_;
+  int64_t filter_points_;
+  int64_t scratch_bytes_;
+};
+
+}  // namespace
+
+bool WinogradApplies(const ConvGeometry& conv) {
+  return conv.groups == 1 && conv.h.dilation == 1 && conv.w.dilation == 1 &&
+         conv.in_channels % kLineFloats == 0 && conv.out_channels % kLineFloats == 0 &&
+         (PhaseTaps(conv) == 2 || PhaseTaps(conv) == 3);
+}
+
+double WinogradCost(const ConvGeometry& conv, int points) {
+  // What it costs to transform one value, in multiplications.
+  constexpr double kFilterCost = 6, kImageCost = 12;
+  const WinogradTiling t(conv, points);
+  const double in = conv.in_channels * conv.h.stride * conv.w.stride, out = conv.out_channels;
+  const double blocks = DivideUp(t.tiles, MaxBlockTiles(t)), tiles = t.tiles;
+  return points * points *
+         (in * out * (tiles + kFilterCost * blocks) + kImageCost * tiles * (in + out));
+}
+
+std::unique_ptr<Kernel> MakeWinogradConv(ConvPass pass, const ConvGeometry& conv, int points,
+                                         int threads) {
+  if (!WinogradApplies(conv)) return nullptr;
+  // The forward pass's tiles do not overlap, so that more threads can share an image.
+  if (pass == ConvPass::kInputGrad && conv.h.stride == 1 && conv.w.stride == 1) {
+    return std::make_unique<WinogradKernel>(ConvPass::kForward,
+                                            WinogradTiling(Mirror(conv), points), true, threads);
+  }
+  return std::make_unique<WinogradKernel>(pass, WinogradTiling(conv, points), false, threads);
+}
+
+}  // namespace belfry::internal::cpu

@@ -1,0 +1,25 @@
+// Convolutions with fewer multiplications, by Winograd's minimal filtering.
+#ifndef BELFRY_BACKENDS_CPU_PRODUCTS_WINOGRAD_H_
+#define BELFRY_BACKENDS_CPU_PRODUCTS_WINOGRAD_H_
+
+#include <memory>
+
+#include "belfry/ops/geometry.h"
+#include "belfry/runtime/kernel.h"
+
+namespace belfry::internal::cpu {
+
+// Whether there are no groups and no dilation, both channel counts are multiples of 16, and the
+// kernel's longer side spans two or three strides.
+bool WinogradApplies(const ConvGeometry& conv);
+
+// The expected time, as that of so many multiplications at the processor's peak.
+double WinogradCost(const ConvGeometry& conv, int points);
+
+// Uses `points` x `points` interpolation points, from 4 to 8. Null where it does not apply.
+std::unique_ptr<Kernel> MakeWinogradConv(ConvPass pass, const ConvGeometry& conv, int points,
+                                         int threads);
+
+}  // namespace belfry::internal::cpu
+
+#endif  // BELFRY_BACKENDS_CPU_PRODUCTS_WINOGRAD_H_
