@@ -11,6 +11,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "belfry/base/status.h"
 
 namespace belfry::internal {
 
@@ -47,6 +48,13 @@ class FileSource : public ByteSource {
 };
 
 absl::Status CutShortError();
+
+// `result`, with the path in front of its error.
+template <typename T>
+absl::StatusOr<T> InFile(const std::filesystem::path& path, absl::StatusOr<T> result) {
+  if (!result.ok()) return WithContext(result.status(), path.string());
+  return result;
+}
 
 }  // namespace belfry::internal
 

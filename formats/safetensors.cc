@@ -127,11 +127,6 @@ absl::StatusOr<TensorFile> Read(const fs::path& path, Checksum checksum) {
   return file;
 }
 
-absl::StatusOr<TensorFile> ReadNamingPath(const fs::path& path, Checksum checksum) {
-  absl::StatusOr<TensorFile> file = Read(path, checksum);
-  return file.ok() ? std::move(file) : WithContext(file.status(), path.string());
-}
-
 using NamedTensor = std::pair<const std::string, Tensor>;
 
 absl::StatusOr<std::string> FormatHeader(const std::vector<const NamedTensor*>& tensors,
@@ -194,13 +189,13 @@ absl::Status WriteChecksummedSafetensors(const fs::path& path, const TensorFile&
 }
 
 absl::StatusOr<TensorFile> ReadChecksummedSafetensors(const fs::path& path) {
-  return ReadNamingPath(path, Checksum::kYes);
+  return InFile(path, Read(path, Checksum::kYes));
 }
 
 }  // namespace internal
 
 absl::StatusOr<TensorFile> ReadSafetensors(const std::filesystem::path& path) {
-  return internal::ReadNamingPath(path, internal::Checksum::kNo);
+  return internal::InFile(path, internal::Read(path, internal::Checksum::kNo));
 }
 
 absl::Status WriteSafetensors(const std::filesystem::path& path, const TensorFile& file) {

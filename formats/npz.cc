@@ -1,0 +1,161 @@
+#include "belfry/formats/npz.h"
+
+#include <zip.h>
+
+#include <algorithm>
+#include <deque>
+#include <limits>
+
+#include "absl/strings/strip.h"
+#include "belfry/base/text.h"
+#include "belfry/formats/elements.h"
+#include "belfry/formats/npy.h"
+
+namespace belfry {
+namespace internal {
+namespace {
+
+namespace fs = std::filesystem;
+
+using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
+
+absl::StatusOr<Archive> OpenArchive(const fs::path& path, int flags) {
+  int code = 0;
+  Archive archive(zip_open(path.c_str(), flags, &code), zip_discard);
+  if (archive != nullptr) return archive;
+  if (code == ZIP_ER_NOZIP) return Invalid("it is cut short, or not an npz file");
+  zip_error_t error;
+  zip_error_init_with_code(&error, code);
+  absl::Status status = Invalid(zip_error_strerror(&error));
+  zip_error_fini(&error);
+  return status;
+}
+
+absl::StatusOr<Archive> OpenToRead(const fs::path& path) {
+  BELFRY_RETURN_IF_ERROR(InFile(path, FileSource::Open(path)).status());
+  return InFile(path, OpenArchive(path, ZIP_RDONLY));
+}
+
+class MemberSource final : public ByteSource {
+ public:
+  MemberSource(zip_file_t* file, uint64_t size)
+      : file_(file, zip_fclose),
+        remaining_(std::min<uint64_t>(size, std::numeric_limits<int64_t>::max())) {}
+
+  absl::Status Read(std::span<std::byte> out) override {
+    while (!out.empty()) {
+      const zip_int64_t count = zip_fread(file_.get(), out.data(), out.size());
+      if (count <= 0) return count == 0 ? CutShortError() : Damaged();
+      out = out.subspan(count);
+      remaining_ -= count;
+    }
+    // libzip compares the checksum only when a read passes the end.
+    char byte = 0;
+    if (remaining_ == 0 && zip_fread(file_.get(), &byte, 1) != 0) return Damaged();
+    return absl::OkStatus();
+  }
+  int64_t remaining() const override { return remaining_; }
+
+ private:
+  absl::Status Damaged() {
+    return absl::DataLossError(absl::StrCat("it is damaged: ", zip_file_strerror(file_.get())));
+  }
+
+  std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file_;
+  int64_t remaining_;
+};
+
+std::vector<std::string> ArrayNames(zip_t* archive) {
+  std::vector<std::string> names;
+  for (zip_int64_t i = 0; i < zip_get_num_entries(archive, 0); ++i) {
+    const char* stored = zip_get_name(archive, i, 0);
+    std::string_view name = stored == nullptr ? "" : stored;
+    if (!name.starts_with("__MACOSX/") && absl::ConsumeSuffix(&name, ".npy")) {
+      names.emplace_back(name);
+    }
+  }
+  return names;
+}
+
+absl::StatusOr<Tensor> ReadMember(zip_t* archive, const fs::path& path, const std::string& name) {
+  const std::string where = absl::StrCat(path.string(), ": array ", Quoted(name));
+  zip_stat_t info;
+  zip_file_t* file = zip_stat(archive, (name + ".npy").c_str(), 0, &info) == 0
+                         ? zip_fopen_index(archive, info.index, 0)
+                         : nullptr;
+  if (file == nullptr) return Invalid(where, ": ", zip_strerror(archive));
+  MemberSource source(file, info.size);
+  absl::StatusOr<Tensor> array = ReadNpyFrom(source);
+  return array.ok() ? std::move(array) : WithContext(array.status(), where);
+}
+
+// `header` and `array` must live until the archive is closed.
+bool AddMember(zip_t* archive, const std::string& name, std::string_view header,
+               const Tensor& array) {
+  const auto fragment = [](std::string_view bytes) {
+    return zip_buffer_fragment_t{reinterpret_cast<zip_uint8_t*>(const_cast<char*>(bytes.data())),
+                                 bytes.size()};
+  };
+  const zip_buffer_fragment_t fragments[] = {fragment(header), fragment(BytesOf(array))};
+  zip_source_t* source = zip_source_buffer_fragment(archive, fragments, 2, 0);
+  if (source == nullptr) return false;
+  const zip_int64_t index =
+      zip_file_add(archive, (name + ".npy").c_str(), source, ZIP_FL_ENC_UTF_8);
+  if (index < 0) {
+    zip_source_free(source);
+    return false;
+  }
+  constexpr zip_uint16_t kFirstDayOf1980 = 1 << 5 | 1;  // Equal arrays give equal bytes.
+  return zip_set_file_compression(archive, index, ZIP_CM_STORE, 0) == 0 &&
+         zip_file_set_dostime(archive, index, 0, kFirstDayOf1980, 0) == 0;
+}
+
+absl::Status WriteArchive(const fs::path& path, const std::map<std::string, Tensor>& arrays) {
+  std::deque<std::string> headers;
+  BELFRY_ASSIGN_OR_RETURN(Archive archive, OpenArchive(path, ZIP_CREATE | ZIP_TRUNCATE));
+  zip_set_archive_flag(archive.get(), ZIP_AFL_CREATE_OR_KEEP_FILE_FOR_EMPTY_ARCHIVE, 1);
+  for (const auto& [name, array] : arrays) {
+    if (!AddMember(archive.get(), name, headers.emplace_back(NpyHeader(array.type())), array)) {
+      return Invalid("array ", Quoted(name), ": ", zip_strerror(archive.get()));
+    }
+  }
+  if (zip_close(archive.get()) != 0) return absl::UnknownError(zip_strerror(archive.get()));
+  std::ignore = archive.release();  // Closing freed it.
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::string>> ListNpz(const fs::path& path) {
+  BELFRY_ASSIGN_OR_RETURN(const Archive archive, OpenToRead(path));
+  return ArrayNames(archive.get());
+}
+
+absl::StatusOr<Tensor> ReadNpzArray(const fs::path& path, const std::string& name) {
+  BELFRY_ASSIGN_OR_RETURN(const Archive archive, OpenToRead(path));
+  return ReadMember(archive.get(), path, name);
+}
+
+}  // namespace internal
+
+absl::StatusOr<std::map<std::string, Tensor>> ReadNpz(const std::filesystem::path& path) {
+  BELFRY_ASSIGN_OR_RETURN(const internal::Archive archive, internal::OpenToRead(path));
+  std::map<std::string, Tensor> arrays;
+  for (const std::string& name : internal::ArrayNames(archive.get())) {
+    if (arrays.contains(name)) {
+      return Invalid(path.string(), ": two arrays are named ", internal::Quoted(name));
+    }
+    BELFRY_ASSIGN_OR_RETURN(arrays[name], internal::ReadMember(archive.get(), path, name));
+  }
+  if (arrays.empty() && zip_get_num_entries(archive.get(), 0) > 0) {
+    return Invalid(path.string(), ": it is a zip file, but holds no NumPy arrays");
+  }
+  return arrays;
+}
+
+absl::Status WriteNpz(const std::filesystem::path& path,
+                      const std::map<std::string, Tensor>& arrays) {
+  return WithContext(internal::WriteArchive(path, arrays), "cannot write ", path.string());
+}
+
+}  // namespace belfry

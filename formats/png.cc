@@ -1,0 +1,116 @@
+#include <png.h>
+
+#include <algorithm>
+#include <csetjmp>
+#include <cstdio>
+
+#include "belfry/base/status.h"
+#include "belfry/formats/image_codecs.h"
+
+namespace belfry {
+namespace internal {
+namespace {
+
+// libpng reports errors by a long jump, which runs no destructors. So all that has one is a member
+// here, and the steps given to Try() hold plain values only.
+class PngDecoder {
+ public:
+  explicit PngDecoder(std::string_view bytes)
+      : bytes_(bytes),
+        png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, OnError, OnWarning)),
+        info_(png_create_info_struct(png_)) {}
+  ~PngDecoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
+  PngDecoder(const PngDecoder&) = delete;
+  PngDecoder& operator=(const PngDecoder&) = delete;
+
+  absl::StatusOr<StoredImage> Decode() {
+    if (info_ == nullptr) return absl::ResourceExhaustedError("out of memory");
+    int passes = 1;
+    BELFRY_RETURN_IF_ERROR(Try([&] {
+      png_set_read_fn(png_, this, OnRead);
+      png_read_info(png_, info_);
+      png_set_expand(png_);
+      png_set_scale_16(png_);
+      passes = png_set_interlace_handling(png_);
+      png_read_update_info(png_, info_);
+    }));
+    const int64_t height = png_get_image_height(png_, info_);
+    const int64_t width = png_get_image_width(png_, info_);
+    const int64_t channels = png_get_channels(png_, info_);
+    BELFRY_RETURN_IF_ERROR(CheckPixelCount(height, width));
+    StoredImage image;
+    BELFRY_ASSIGN_OR_RETURN(image.pixels, Tensor::Allocate({kU8, {height, width, channels}}));
+    uint8_t* out = image.pixels.values<uint8_t>().data();
+    BELFRY_RETURN_IF_ERROR(Try([&] {
+      for (int64_t row = 0; row < passes * height; ++row) {
+        png_read_row(png_, out + row % height * width * channels, nullptr);
+      }
+      png_read_end(png_, info_);
+    }));
+    png_uint_32 exif_size = 0;
+    png_bytep exif = nullptr;
+    if (png_get_eXIf_1(png_, info_, &exif_size, &exif) != 0) {
+      image.orientation = ExifOrientation({reinterpret_cast<const char*>(exif), exif_size});
+    }
+    return image;
+  }
+
+ private:
+  template <typename Step>
+  absl::Status Try(const Step& step) {
+    if (setjmp(png_jmpbuf(png_)) != 0) {
+      return absl::DataLossError(absl::StrCat("the PNG is damaged: ", error_));
+    }
+    step();
+    return absl::OkStatus();
+  }
+
+  static void OnError(png_structp png, png_const_charp message) {
+    auto* self = static_cast<PngDecoder*>(png_get_error_ptr(png));
+    std::snprintf(self->error_, sizeof(self->error_), "%s", message);
+    png_longjmp(png, 1);
+  }
+
+  // Warnings are about colour profiles and the like, never about pixels.
+  static void OnWarning(png_structp, png_const_charp) {}
+
+  static void OnRead(png_structp png, png_bytep out, size_t size) {
+    std::string_view& bytes = static_cast<PngDecoder*>(png_get_io_ptr(png))->bytes_;
+    if (size > bytes.size()) png_error(png, "it is cut short");
+    std::copy_n(bytes.data(), size, out);
+    bytes.remove_prefix(size);
+  }
+
+  std::string_view bytes_;
+  char error_[200] = {};
+  png_structp png_;
+  png_infop info_;
+};
+
+}  // namespace
+
+absl::StatusOr<StoredImage> DecodePng(std::string_view bytes) { return PngDecoder(bytes).Decode(); }
+
+}  // namespace internal
+
+absl::StatusOr<std::string> EncodePng(const Tensor& image) {
+  const Shape& shape = image.shape();
+  if (image.dtype() != kU8 || shape.rank() != 3) {
+    return Invalid("a picture is u8[height, width, channels], not ", image.type());
+  }
+  BELFRY_RETURN_IF_ERROR(internal::CheckPixelCount(shape[0], shape[1]));
+  BELFRY_RETURN_IF_ERROR(internal::CheckChannels(shape[2]));
+  png_image png{.version = PNG_IMAGE_VERSION};
+  png.height = shape[0];
+  png.width = shape[1];
+  png.format = shape[2] == 1 ? PNG_FORMAT_GRAY : shape[2] == 3 ? PNG_FORMAT_RGB : PNG_FORMAT_RGBA;
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(png);
+  std::string bytes(size, '\0');
+  if (!png_image_write_to_memory(&png, bytes.data(), &size, 0, image.bytes().data(), 0, nullptr)) {
+    return Invalid("cannot encode ", image.type(), " as a PNG: ", png.message);
+  }
+  bytes.resize(size);
+  return bytes;
+}
+
+}  // namespace belfry
