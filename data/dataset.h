@@ -1,0 +1,62 @@
+// Opens pictures in any of the forms that people keep them in.
+#ifndef BELFRY_DATA_DATASET_H_
+#define BELFRY_DATA_DATASET_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "belfry/data/dataflow.h"
+#include "belfry/data/resize.h"
+
+namespace belfry {
+
+// What each picture is converted to.
+struct ImageFormat {
+  int64_t height = 0;  // With both 0, pictures keep their sizes.
+  int64_t width = 0;
+  int channels = 3;  // 1, 3 or 4.
+  ResizeFit fit = ResizeFit::kCrop;
+  ResizeFilter filter = ResizeFilter::kBilinear;
+};
+
+enum class DataSplit { kTrain, kTest };
+
+enum class LabelUse { kIfPresent, kRequire, kIgnore };
+
+struct DatasetOptions {
+  ImageFormat format;
+  DataSplit split = DataSplit::kTrain;
+  LabelUse labels = LabelUse::kIfPresent;
+  // For data without a test part of its own: the share of it that is set aside as one. Which
+  // samples those are depends on their count alone, not on a seed.
+  double holdout = 0;
+};
+
+struct Dataset {
+  // {u8[height, width, channels]}, and with labels an i32 scalar as well; in a fixed order. A
+  // picture that is missing or broken is skipped when it is read.
+  DataFlow samples;
+  int num_classes = 0;                   // One more than the highest label; 0 without labels.
+  std::vector<std::string> class_names;  // Empty if the labels are numbers.
+  std::string description;               // For a log, as in "60000 pictures in 10 classes (IDX)".
+};
+
+// Takes a folder of IDX files, CIFAR files or pictures, or one file: IDX, CIFAR, npy, npz, or a
+// list of pictures. docs/data.md has the rules. Data with no usable picture is an error, and so is
+// the test split of data that has none, with the code FailedPrecondition.
+absl::StatusOr<Dataset> OpenDataset(const std::filesystem::path& path,
+                                    const DatasetOptions& options = {});
+
+// Samples of two pictures, whose paths within the two folders agree up to the extension. One that
+// has no partner is skipped.
+absl::StatusOr<DataFlow> OpenImagePairs(const std::filesystem::path& first_folder,
+                                        const std::filesystem::path& second_folder,
+                                        const ImageFormat& first_format = {},
+                                        const ImageFormat& second_format = {});
+
+}  // namespace belfry
+
+#endif  // BELFRY_DATA_DATASET_H_

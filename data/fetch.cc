@@ -1,0 +1,208 @@
+#include "belfry/data/fetch.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+
+#include "absl/cleanup/cleanup.h"
+#include "belfry/base/file.h"
+#include "belfry/base/log.h"
+#include "belfry/data/subprocess.h"
+#include "belfry/formats/gzip.h"
+
+namespace belfry::internal {
+namespace {
+
+namespace fs = std::filesystem;
+
+using File = PublicDataset::File;
+
+// Appends the unpacked bytes to `content`, if that is given.
+absl::Status Verify(const File& file, const fs::path& path, std::string* content = nullptr) {
+  BELFRY_ASSIGN_OR_RETURN(GzipSource source, InFile(path, GzipSource::Open(path)));
+  std::string piece;
+  uLong crc = 0;
+  absl::Status status;
+  for (int64_t left = file.bytes; left > 0 && status.ok(); left -= std::ssize(piece)) {
+    piece.resize(std::min<int64_t>(left, 1 << 18));
+    status = source.Read(std::as_writable_bytes(std::span(piece)));
+    crc = crc32_z(crc, reinterpret_cast<const Bytef*>(piece.data()), piece.size());
+    if (content != nullptr) *content += piece;
+  }
+  if (status.ok()) status = source.ExpectEnd();
+  if (status.ok() && crc != file.crc32) status = absl::DataLossError("its checksum does not match");
+  return WithContext(status, path.string());
+}
+
+bool HoldsAll(const PublicDataset& dataset, const fs::path& folder, std::string_view suffix = "") {
+  return std::ranges::all_of(dataset.files, [&](const File& file) {
+    return Verify(file, folder / absl::StrCat(file.name, suffix)).ok();
+  });
+}
+
+// The ways to fill `folder`, for the process that holds its lock.
+class Installer {
+ public:
+  Installer(const PublicDataset& dataset, const fs::path& folder)
+      : dataset_(dataset), folder_(folder), work_(folder / ".download") {}
+  ~Installer() {
+    std::error_code ignored;
+    fs::remove_all(work_, ignored);
+  }
+  Installer(const Installer&) = delete;
+  Installer& operator=(const Installer&) = delete;
+
+  absl::Status FromCache() { return Unpack(folder_); }
+  absl::Status FromInstalledPackage() { return Unpack(dataset_.debian_folder); }
+
+  absl::Status FromApt() {
+    BELFRY_RETURN_IF_ERROR(
+        StartDownload(absl::StrCat("Debian's package ", dataset_.debian_package)));
+    const auto apt = [&](std::vector<std::string> arguments) {
+      arguments.insert(arguments.begin(),
+                       {"apt-get", "-o", "Acquire::Retries=1", "-o", "Acquire::http::Timeout=30"});
+      return Run(std::move(arguments));
+    };
+    absl::Status status = apt({"download", dataset_.debian_package});
+    if (absl::IsUnavailable(status)) {
+      // The system's lists may be absent or stale, and only root can update those.
+      std::error_code ignored;
+      fs::create_directories(work_ / "lists/partial", ignored);
+      const std::string lists = "-oDir::State::Lists=" + (work_ / "lists").string();
+      const std::string cache = "-oDir::Cache=" + work_.string();
+      // One source that fails makes the update fail, while the others may have the package.
+      status = apt({lists, cache, "update"});
+      if (!absl::IsCancelled(status))
+        status = apt({lists, cache, "download", dataset_.debian_package});
+    }
+    BELFRY_RETURN_IF_ERROR(status);
+    std::error_code error;
+    for (fs::directory_iterator it(work_, error), end; !error && it != end; it.increment(error)) {
+      if (it->path().extension() != ".deb") continue;
+      BELFRY_RETURN_IF_ERROR(Run({"dpkg-deb", "-x", it->path(), work_ / "root"}));
+      return Unpack(work_ / "root" / dataset_.debian_folder.relative_path());
+    }
+    return absl::UnavailableError("apt-get left no package");
+  }
+
+  absl::Status FromPublisher() {
+    BELFRY_RETURN_IF_ERROR(StartDownload(dataset_.publisher_url));
+    for (const File& file : dataset_.files) {
+      const std::string name = file.name + ".gz";
+      const std::string url = dataset_.publisher_url + name;
+      absl::Status status =
+          Run({"curl", "--fail", "--silent", "--show-error", "--location", "--connect-timeout",
+               "30", "--speed-time", "60", "--output", name, url});
+      if (absl::IsNotFound(status)) {
+        status = Run(
+            {"wget", "--no-verbose", "--timeout=30", "--tries=2", "--output-document", name, url});
+      }
+      if (absl::IsNotFound(status))
+        return absl::NotFoundError("neither curl nor wget is installed");
+      BELFRY_RETURN_IF_ERROR(status);
+    }
+    return Unpack(work_);
+  }
+
+ private:
+  absl::Status StartDownload(std::string_view origin) {
+    Log(absl::StrCat("Fetching ", dataset_.title, " from ", origin, " into ", folder_.string(),
+                     " (once)."));
+    std::error_code error;
+    fs::remove_all(work_, error);  // What an earlier attempt left.
+    fs::create_directory(work_, error);
+    return absl::ErrnoToStatus(error.value(), absl::StrCat("cannot create ", work_.string()));
+  }
+
+  absl::Status Run(std::vector<std::string> arguments) {
+    return RunProgram(std::move(arguments), work_, work_ / "log");
+  }
+
+  absl::Status Unpack(const fs::path& from) {
+    for (const File& file : dataset_.files) {
+      if (Verify(file, folder_ / file.name).ok()) continue;
+      std::error_code ignored;
+      fs::path path = from / (file.name + ".gz");
+      if (!fs::exists(path, ignored)) path = from / file.name;
+      if (!fs::exists(path, ignored)) {
+        return absl::NotFoundError(absl::StrCat(from.string(), " has no ", file.name, ".gz"));
+      }
+      std::string content;
+      content.reserve(file.bytes);
+      BELFRY_RETURN_IF_ERROR(Verify(file, path, &content));
+      BELFRY_RETURN_IF_ERROR(WriteFileDurably(folder_ / file.name, content));
+    }
+    return absl::OkStatus();
+  }
+
+  const PublicDataset& dataset_;
+  const fs::path folder_;
+  const fs::path work_;
+};
+
+// An error lists what was tried, a line each.
+absl::Status Install(const PublicDataset& dataset, const fs::path& folder) {
+  const std::string failure = absl::StrCat("\n  cannot write to ", folder.string());
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) return absl::ErrnoToStatus(error.value(), failure);
+  const int lock = open((folder / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  if (lock < 0) return absl::ErrnoToStatus(errno, failure);
+  const absl::Cleanup unlocker = [lock] { close(lock); };
+  // A file system that has no locks is used without one.
+  if (flock(lock, LOCK_EX) != 0 && errno == EINTR) return absl::CancelledError("interrupted");
+
+  Installer installer(dataset, folder);
+  std::string tried;
+  for (const auto way : {&Installer::FromCache, &Installer::FromInstalledPackage,
+                         &Installer::FromApt, &Installer::FromPublisher}) {
+    absl::Status status = (installer.*way)();
+    if (status.ok() || absl::IsCancelled(status)) return status;
+    absl::StrAppend(&tried, "\n  ", status.message());
+    if (absl::IsResourceExhausted(status)) break;  // A full disk.
+  }
+  return absl::UnavailableError(tried);
+}
+
+}  // namespace
+
+absl::StatusOr<fs::path> CacheFolder() {
+  const std::pair<const char*, const char*> choices[] = {
+      {"BELFRY_CACHE", ""}, {"XDG_CACHE_HOME", "belfry"}, {"HOME", ".cache/belfry"}};
+  for (const auto& [variable, below] : choices) {
+    const char* value = std::getenv(variable);
+    if (value == nullptr || *value == '\0') continue;
+    std::error_code ignored;
+    return fs::absolute(*below == '\0' ? fs::path(value) : fs::path(value) / below, ignored);
+  }
+  return absl::FailedPreconditionError("there is no cache folder: set BELFRY_CACHE or HOME");
+}
+
+absl::StatusOr<fs::path> Fetch(const PublicDataset& dataset, const fs::path& folder) {
+  if (HoldsAll(dataset, folder)) return folder;
+  absl::Status status = Install(dataset, folder);
+  if (status.ok()) return folder;
+  if (absl::IsCancelled(status)) return status;
+
+  // Where nothing can be written, gzipped files are read where they are, unless a damaged unpacked
+  // one would be read in their place.
+  const auto is_shadowed = [&](const File& file) {
+    std::error_code ignored;
+    return fs::exists(folder / file.name, ignored) && !Verify(file, folder / file.name).ok();
+  };
+  if (std::ranges::none_of(dataset.files, is_shadowed) && HoldsAll(dataset, folder, ".gz"))
+    return folder;
+  if (HoldsAll(dataset, dataset.debian_folder, ".gz")) return dataset.debian_folder;
+
+  std::string message = absl::StrCat("cannot get ", dataset.title, ". Put these files from ",
+                                     dataset.publisher_url, " into ", folder.string(), ":");
+  for (const File& file : dataset.files) absl::StrAppend(&message, "\n  ", file.name, ".gz");
+  return absl::UnavailableError(absl::StrCat(message, "\nWhat was tried:", status.message()));
+}
+
+}  // namespace belfry::internal

@@ -1,0 +1,39 @@
+// Getting a public data set into the user's cache folder.
+#ifndef BELFRY_DATA_FETCH_H_
+#define BELFRY_DATA_FETCH_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace belfry::internal {
+
+struct PublicDataset {
+  // Each comes under this name, or gzipped with ".gz" added.
+  struct File {
+    std::string name;
+    int64_t bytes;   // Unpacked: packers differ.
+    uint32_t crc32;  // Unpacked, as `gzip -lv` shows it.
+  };
+
+  std::string title;
+  std::vector<File> files;
+  std::string debian_package;
+  std::filesystem::path debian_folder;  // Absolute: where that package installs the files.
+  std::string publisher_url;            // Of the folder with the gzipped files, with a final slash.
+};
+
+// $BELFRY_CACHE, else $XDG_CACHE_HOME/belfry, else ~/.cache/belfry.
+absl::StatusOr<std::filesystem::path> CacheFolder();
+
+// Returns `folder` once it holds the files, unpacked and verified; or Debian's, if only that can be
+// had. Each file takes its name when it is whole, and processes take turns at fetching.
+absl::StatusOr<std::filesystem::path> Fetch(const PublicDataset& dataset,
+                                            const std::filesystem::path& folder);
+
+}  // namespace belfry::internal
+
+#endif  // BELFRY_DATA_FETCH_H_

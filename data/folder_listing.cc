@@ -1,0 +1,165 @@
+#include "belfry/data/folder_listing.h"
+
+#include <dirent.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <numeric>
+#include <ranges>
+#include <set>
+#include <span>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
+#include "belfry/formats/byte_source.h"
+#include "belfry/formats/image.h"
+
+namespace belfry::internal {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kImageExtensions[] = {".jpg",  ".jpeg", ".png",  ".jpe",
+                                                 ".jfif", ".webp", ".gif",  ".bmp",
+                                                 ".tif",  ".tiff", ".heic", ".avif"};
+// Captions and annotations, of which there may be one for each picture.
+constexpr std::string_view kSidecarExtensions[] = {".txt", ".json", ".xml", ".xmp", ".csv"};
+constexpr std::string_view kLitter[] = {"Thumbs.db", "desktop.ini",  "__MACOSX",
+                                        "@eaDir",    "$RECYCLE.BIN", "System Volume Information",
+                                        "lost+found"};
+
+bool EndsWithOneOf(std::string_view name, std::span<const std::string_view> endings) {
+  return std::ranges::any_of(
+      endings, [name](std::string_view ending) { return absl::EndsWithIgnoreCase(name, ending); });
+}
+
+bool IsLitter(std::string_view name) {
+  return name.starts_with('.') || std::ranges::find(kLitter, name) != std::end(kLitter);
+}
+
+bool IsImage(const fs::path& folder, const std::string& name) {
+  if (HasImageExtension(name)) return true;
+  if (EndsWithOneOf(name, kSidecarExtensions)) return false;
+  return StartsLikeImage(ReadMagic(folder / name).value_or(""));
+}
+
+// Eight bytes of a name, kept beside its index so that sorting does not chase pointers.
+struct SortItem {
+  uint64_t key;
+  size_t index;
+};
+
+void SortByKey(std::span<SortItem> items, std::span<SortItem> spare) {
+  if (items.size() < 256) {
+    std::ranges::sort(items, {}, &SortItem::key);
+    return;
+  }
+  uint64_t differing = 0;
+  for (const SortItem& item : items) differing |= item.key ^ items[0].key;
+  std::span<SortItem> from = items;
+  std::span<SortItem> to = spare.first(items.size());
+  for (int shift = 0; shift < 64; shift += 8) {
+    if ((differing >> shift & 0xff) == 0) continue;
+    std::array<size_t, 256> next{};
+    for (const SortItem& item : from) ++next[item.key >> shift & 0xff];
+    std::exclusive_scan(next.begin(), next.end(), next.begin(), size_t{0});
+    for (const SortItem& item : from) to[next[item.key >> shift & 0xff]++] = item;
+    std::swap(from, to);
+  }
+  if (from.data() != items.data()) std::ranges::copy(from, items.begin());
+}
+
+}  // namespace
+
+// A radix sort on the first eight bytes, then on the next eight among names that agree so far.
+void SortNames(std::vector<std::string>& names) {
+  std::vector<SortItem> items(names.size());
+  std::vector<SortItem> spare(names.size());
+  for (size_t i = 0; i < items.size(); ++i) items[i].index = i;
+  std::vector<std::pair<std::span<SortItem>, size_t>> pending = {{items, 0}};
+  while (!pending.empty()) {
+    const auto [group, depth] = pending.back();
+    pending.pop_back();
+    for (SortItem& item : group) {
+      const std::string& name = names[item.index];
+      for (size_t at = depth; at < depth + 8; ++at) {
+        item.key = item.key << 8 | (at < name.size() ? static_cast<uint8_t>(name[at]) : 0);
+      }
+    }
+    SortByKey(group, spare);
+    for (size_t first = 0, last = 0; first < group.size(); first = last) {
+      while (last < group.size() && group[last].key == group[first].key) ++last;
+      const bool names_go_on = (group[first].key & 0xff) != 0;
+      if (last - first > 1 && names_go_on) {
+        pending.emplace_back(group.subspan(first, last - first), depth + 8);
+      }
+    }
+  }
+  std::vector<std::string> sorted;
+  sorted.reserve(names.size());
+  for (const SortItem& item : items) sorted.push_back(std::move(names[item.index]));
+  names = std::move(sorted);
+}
+
+bool HasImageExtension(std::string_view name) { return EndsWithOneOf(name, kImageExtensions); }
+
+absl::StatusOr<std::string> ReadMagic(const fs::path& path) {
+  BELFRY_ASSIGN_OR_RETURN(FileSource source, InFile(path, FileSource::Open(path)));
+  return InFile(path, source.ReadString(std::min<int64_t>(source.remaining(), 8)));
+}
+
+absl::StatusOr<FolderEntries> ReadFolder(const fs::path& folder) {
+  const std::string failure = absl::StrCat("cannot list ", folder.string());
+  DIR* directory = opendir(folder.c_str());
+  if (directory == nullptr) return absl::ErrnoToStatus(errno, failure);
+  const absl::Cleanup closer = [directory] { closedir(directory); };
+  FolderEntries entries;
+  while (true) {
+    errno = 0;
+    const dirent* entry = readdir(directory);
+    if (entry == nullptr) break;
+    if (IsLitter(entry->d_name)) continue;
+    bool is_folder = entry->d_type == DT_DIR;
+    if (entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN) {
+      struct stat info{};
+      is_folder = fstatat(dirfd(directory), entry->d_name, &info, 0) == 0 && S_ISDIR(info.st_mode);
+    }
+    (is_folder ? entries.folders : entries.files).emplace_back(entry->d_name);
+  }
+  if (errno != 0) return absl::ErrnoToStatus(errno, failure);
+  SortNames(entries.files);
+  SortNames(entries.folders);
+  return entries;
+}
+
+absl::StatusOr<std::vector<std::string>> ListImages(const fs::path& root, FolderEntries top) {
+  std::set<std::pair<dev_t, ino_t>> seen;
+  const auto is_new = [&seen](const fs::path& folder) {
+    struct stat info{};
+    return stat(folder.c_str(), &info) != 0 || seen.emplace(info.st_dev, info.st_ino).second;
+  };
+  std::vector<std::string> images;
+  images.reserve(top.files.size());
+  std::vector<std::string> pending = {""};
+  while (!pending.empty()) {
+    const std::string prefix = std::move(pending.back());
+    pending.pop_back();
+    const fs::path folder = root / prefix;
+    if (!is_new(folder)) continue;
+    FolderEntries entries = std::exchange(top, {});
+    if (!prefix.empty()) {
+      BELFRY_ASSIGN_OR_RETURN(entries, ReadFolder(folder));
+    }
+    for (std::string& name : entries.files) {
+      if (IsImage(folder, name)) images.push_back(prefix.empty() ? std::move(name) : prefix + name);
+    }
+    for (const std::string& name : std::views::reverse(entries.folders)) {
+      pending.push_back(absl::StrCat(prefix, name, "/"));
+    }
+  }
+  return images;
+}
+
+}  // namespace belfry::internal

@@ -1,0 +1,19 @@
+// Text files as editors and spreadsheets save them.
+#ifndef BELFRY_DATA_TEXT_FILE_H_
+#define BELFRY_DATA_TEXT_FILE_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace belfry::internal {
+
+// As UTF-8 without a byte order mark, with "\n" for each kind of line end. The file may be UTF-8,
+// UTF-16 or UTF-32; what is none of these is taken for Windows-1252. Refuses binary files.
+absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path, int64_t max_bytes);
+
+}  // namespace belfry::internal
+
+#endif  // BELFRY_DATA_TEXT_FILE_H_
