@@ -2,49 +2,75 @@
 
 #include <zlib.h>
 
-#include <cerrno>
-
-#include "belfry/base/status.h"
+#include <algorithm>
 
 namespace belfry::internal {
 namespace {
 
+constexpr uint64_t kMagic = 0x8b1f;
+constexpr int kGzipWindowBits = MAX_WBITS + 16;
 constexpr int64_t kMaxDeflateRatio = 1032;
+constexpr int64_t kPieceBytes = 1 << 17;
 
 }  // namespace
 
-void GzipSource::Closer::operator()(gzFile_s* file) const { gzclose(file); }
+void GzipSource::Ender::operator()(z_stream_s* stream) const {
+  inflateEnd(stream);
+  delete stream;
+}
 
 absl::StatusOr<GzipSource> GzipSource::Open(const std::filesystem::path& path) {
-  BELFRY_ASSIGN_OR_RETURN(const FileSource plain, FileSource::Open(path));
   GzipSource source;
-  source.file_.reset(gzopen(path.c_str(), "rbe"));
-  if (source.file_ == nullptr) return absl::ErrnoToStatus(errno, "cannot read it");
-  gzbuffer(source.file_.get(), 1 << 17);
-  const bool compressed = gzdirect(source.file_.get()) == 0;
-  source.remaining_ = plain.remaining() * (compressed ? kMaxDeflateRatio : 1);
+  BELFRY_ASSIGN_OR_RETURN(FileSource probe, FileSource::Open(path));
+  BELFRY_ASSIGN_OR_RETURN(source.file_, FileSource::Open(path));
+  if (probe.ReadLittleEndian(2).value_or(0) != kMagic) return source;
+  source.stream_.reset(new z_stream{});
+  if (inflateInit2(source.stream_.get(), kGzipWindowBits) != Z_OK) {
+    return absl::ResourceExhaustedError("out of memory");
+  }
   return source;
 }
 
+int64_t GzipSource::remaining() const {
+  if (stream_ == nullptr) return file_.remaining();
+  return (file_.remaining() + kPieceBytes) * kMaxDeflateRatio;
+}
+
 absl::Status GzipSource::Read(std::span<std::byte> out) {
-  remaining_ -= std::ssize(out);
-  if (gzfread(out.data(), 1, out.size(), file_.get()) == out.size()) return absl::OkStatus();
-  const absl::Status error = LastError();
-  return error.ok() ? CutShortError() : error;
+  if (stream_ == nullptr) return file_.Read(out);
+  BELFRY_ASSIGN_OR_RETURN(const size_t count, Unpack(out));
+  return count == out.size() ? absl::OkStatus() : CutShortError();
 }
 
 absl::Status GzipSource::ExpectEnd() {
-  char byte = 0;
-  if (gzread(file_.get(), &byte, 1) == 1) return absl::DataLossError("bytes trail its data");
-  return LastError();
+  size_t left = file_.remaining();
+  if (stream_ != nullptr) {
+    std::byte byte{};
+    BELFRY_ASSIGN_OR_RETURN(left, Unpack({&byte, 1}));
+  }
+  return left == 0 ? absl::OkStatus() : absl::DataLossError("bytes trail its data");
 }
 
-absl::Status GzipSource::LastError() const {
-  int code = Z_OK;
-  gzerror(file_.get(), &code);
-  if (code == Z_OK) return absl::OkStatus();
-  if (code == Z_ERRNO) return absl::ErrnoToStatus(errno, "cannot read it");
-  return code == Z_BUF_ERROR ? CutShortError() : absl::DataLossError("its gzip data is damaged");
+absl::StatusOr<size_t> GzipSource::Unpack(std::span<std::byte> out) {
+  size_t done = 0;
+  while (done < out.size()) {
+    if (stream_->avail_in == 0) {
+      if (between_members_ && file_.remaining() == 0) break;
+      BELFRY_ASSIGN_OR_RETURN(packed_, file_.ReadString(std::min(file_.remaining(), kPieceBytes)));
+      stream_->next_in = reinterpret_cast<Bytef*>(packed_.data());
+      stream_->avail_in = packed_.size();
+    }
+    if (between_members_) inflateReset(stream_.get());
+    const uInt room = std::min<size_t>(out.size() - done, 1 << 30);
+    stream_->next_out = reinterpret_cast<Bytef*>(&out[done]);
+    stream_->avail_out = room;
+    const int code = inflate(stream_.get(), Z_NO_FLUSH);
+    if (code == Z_BUF_ERROR) return CutShortError();
+    between_members_ = code == Z_STREAM_END;
+    if (code != Z_OK && !between_members_) return absl::DataLossError("its gzip data is damaged");
+    done += room - stream_->avail_out;
+  }
+  return done;
 }
 
 }  // namespace belfry::internal

@@ -43,9 +43,6 @@ class JpegDecoder {
     BELFRY_RETURN_IF_ERROR(CheckPixelCount(info_.image_height, info_.image_width));
     if (info_.out_color_space == JCS_UNKNOWN) return Invalid("the JPEG has no known colour space");
     StoredImage image{.orientation = Orientation()};
-    if (options.channels == 1 && info_.jpeg_color_space == JCS_YCbCr) {
-      info_.out_color_space = JCS_GRAYSCALE;
-    }
     info_.scale_denom = SwapsAxes(image.orientation)
                             ? Shrinkage(options.min_width, options.min_height)
                             : Shrinkage(options.min_height, options.min_width);

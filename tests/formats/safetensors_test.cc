@@ -80,6 +80,17 @@ TEST(SafetensorsTest, RefusesTextThatNoReaderWouldTake) {
   EXPECT_FALSE(std::filesystem::exists(scratch / "f"));
 }
 
+TEST(SafetensorsTest, KeepsTheStoredFormOfTheChecksum) {
+  const std::string stored = "\x68\0\0\0\0\0\0\0"s +
+                             R"({"__metadata__":{"checksum":"crc32c:79671aab"},)" +
+                             R"("a":{"dtype":"U8","shape":[2],"data_offsets":[0,2]}}     hi)";
+  const Scratch scratch;
+  const TensorFile file = Must(internal::ReadChecksummedSafetensors(scratch.Write("old", stored)));
+  EXPECT_THAT(file.tensors.at("a").values<uint8_t>(), ElementsAre('h', 'i'));
+  ASSERT_OK(internal::WriteChecksummedSafetensors(scratch / "new", file));
+  EXPECT_EQ(scratch.Read("new"), stored);
+}
+
 TEST(SafetensorsTest, ChecksumCatchesEveryCutAndFlip) {
   const Scratch scratch;
   ASSERT_OK(internal::WriteChecksummedSafetensors(scratch / "f", Example()));

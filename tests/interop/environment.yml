@@ -3,9 +3,9 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - numpy=2
-  - pillow
-  - python=3.12
-  - safetensors
-  - setuptools<81
-  - tensorboard=2
+  - numpy=2.5.4
+  - pillow=12.3.0
+  - python=3.12.15
+  - safetensors=0.8.0
+  - setuptools=80.10.2 # TensorBoard imports its pkg_resources.
+  - tensorboard=2.20.0
