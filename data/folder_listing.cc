@@ -45,11 +45,19 @@ bool IsImage(const fs::path& folder, const std::string& name) {
   return StartsLikeImage(ReadMagic(folder / name).value_or(""));
 }
 
-// Eight bytes of a name, kept beside its index so that sorting does not chase pointers.
+// Eight bytes of a name, kept beside it so that sorting does not chase pointers.
 struct SortItem {
   uint64_t key;
-  size_t index;
+  const char* name;
 };
+
+uint64_t KeyAt(const char* text) {
+  uint64_t key = 0;
+  for (int shift = 56; shift >= 0 && *text != '\0'; shift -= 8) {
+    key |= uint64_t{static_cast<uint8_t>(*text++)} << shift;
+  }
+  return key;
+}
 
 void SortByKey(std::span<SortItem> items, std::span<SortItem> spare) {
   if (items.size() < 256) {
@@ -74,20 +82,18 @@ void SortByKey(std::span<SortItem> items, std::span<SortItem> spare) {
 }  // namespace
 
 // A radix sort on the first eight bytes, then on the next eight among names that agree so far.
-void SortNames(std::vector<std::string>& names) {
-  std::vector<SortItem> items(names.size());
-  std::vector<SortItem> spare(names.size());
-  for (size_t i = 0; i < items.size(); ++i) items[i].index = i;
+std::vector<std::string> SortedNames(std::string_view packed) {
+  std::vector<SortItem> items(std::ranges::count(packed, '\0'));
+  std::vector<SortItem> spare(items.size());
+  for (SortItem& item : items) {
+    item.name = packed.data();
+    packed.remove_prefix(packed.find('\0') + 1);
+  }
   std::vector<std::pair<std::span<SortItem>, size_t>> pending = {{items, 0}};
   while (!pending.empty()) {
     const auto [group, depth] = pending.back();
     pending.pop_back();
-    for (SortItem& item : group) {
-      const std::string& name = names[item.index];
-      for (size_t at = depth; at < depth + 8; ++at) {
-        item.key = item.key << 8 | (at < name.size() ? static_cast<uint8_t>(name[at]) : 0);
-      }
-    }
+    for (SortItem& item : group) item.key = KeyAt(item.name + depth);
     SortByKey(group, spare);
     for (size_t first = 0, last = 0; first < group.size(); first = last) {
       while (last < group.size() && group[last].key == group[first].key) ++last;
@@ -98,9 +104,12 @@ void SortNames(std::vector<std::string>& names) {
     }
   }
   std::vector<std::string> sorted;
-  sorted.reserve(names.size());
-  for (const SortItem& item : items) sorted.push_back(std::move(names[item.index]));
-  names = std::move(sorted);
+  sorted.reserve(items.size());
+  for (size_t i = 0; i < items.size(); ++i) {
+    __builtin_prefetch(items[std::min(i + 16, items.size() - 1)].name);
+    sorted.emplace_back(items[i].name);
+  }
+  return sorted;
 }
 
 bool HasImageExtension(std::string_view name) { return EndsWithOneOf(name, kImageExtensions); }
@@ -115,7 +124,8 @@ absl::StatusOr<FolderEntries> ReadFolder(const fs::path& folder) {
   DIR* directory = opendir(folder.c_str());
   if (directory == nullptr) return absl::ErrnoToStatus(errno, failure);
   const absl::Cleanup closer = [directory] { closedir(directory); };
-  FolderEntries entries;
+  std::string files;
+  std::string folders;
   while (true) {
     errno = 0;
     const dirent* entry = readdir(directory);
@@ -126,12 +136,10 @@ absl::StatusOr<FolderEntries> ReadFolder(const fs::path& folder) {
       struct stat info{};
       is_folder = fstatat(dirfd(directory), entry->d_name, &info, 0) == 0 && S_ISDIR(info.st_mode);
     }
-    (is_folder ? entries.folders : entries.files).emplace_back(entry->d_name);
+    (is_folder ? folders : files).append(entry->d_name).push_back('\0');
   }
   if (errno != 0) return absl::ErrnoToStatus(errno, failure);
-  SortNames(entries.files);
-  SortNames(entries.folders);
-  return entries;
+  return FolderEntries{SortedNames(files), SortedNames(folders)};
 }
 
 absl::StatusOr<std::vector<std::string>> ListImages(const fs::path& root, FolderEntries top) {
@@ -141,7 +149,6 @@ absl::StatusOr<std::vector<std::string>> ListImages(const fs::path& root, Folder
     return stat(folder.c_str(), &info) != 0 || seen.emplace(info.st_dev, info.st_ino).second;
   };
   std::vector<std::string> images;
-  images.reserve(top.files.size());
   std::vector<std::string> pending = {""};
   while (!pending.empty()) {
     const std::string prefix = std::move(pending.back());
@@ -152,8 +159,11 @@ absl::StatusOr<std::vector<std::string>> ListImages(const fs::path& root, Folder
     if (!prefix.empty()) {
       BELFRY_ASSIGN_OR_RETURN(entries, ReadFolder(folder));
     }
-    for (std::string& name : entries.files) {
-      if (IsImage(folder, name)) images.push_back(prefix.empty() ? std::move(name) : prefix + name);
+    std::erase_if(entries.files, [&](const std::string& name) { return !IsImage(folder, name); });
+    if (prefix.empty()) {
+      images = std::move(entries.files);
+    } else {
+      for (const std::string& name : entries.files) images.push_back(prefix + name);
     }
     for (const std::string& name : std::views::reverse(entries.folders)) {
       pending.push_back(absl::StrCat(prefix, name, "/"));

@@ -32,8 +32,8 @@ bool HasImageExtension(std::string_view name);
 // The first few bytes of a file.
 absl::StatusOr<std::string> ReadMagic(const std::filesystem::path& path);
 
-// Like std::sort, for names without a NUL, but in linear time.
-void SortNames(std::vector<std::string>& names);
+// `packed` holds names that each end with a NUL. Takes linear time, which std::sort would not.
+std::vector<std::string> SortedNames(std::string_view packed);
 
 }  // namespace belfry::internal
 

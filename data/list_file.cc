@@ -1,6 +1,7 @@
 #include "belfry/data/list_file.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <optional>
 
@@ -10,6 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/data/text_file.h"
@@ -22,6 +24,7 @@ namespace fs = std::filesystem;
 
 constexpr int64_t kMaxBytes = int64_t{1} << 30;
 constexpr size_t kMaxLinesBeforeData = 1000;
+constexpr size_t kMaxFirstLineBytes = 1 << 16;
 constexpr char kNoSeparator = '\n';
 constexpr char kSeparators[] = {'\t', ';', ',', '|', ' ', kNoSeparator};
 
@@ -137,6 +140,7 @@ std::vector<Line> SplitLines(std::string_view text, const fs::path& root) {
 // A file that exists is better evidence than an extension, which is all that a missing one has.
 std::optional<Layout> FindLayout(const std::vector<Line>& lines, const fs::path& root) {
   for (size_t i = 0; i < std::min(lines.size(), kMaxLinesBeforeData); ++i) {
+    if (lines[i].text.size() > kMaxFirstLineBytes) break;
     std::optional<Layout> best;
     size_t best_score = 0;
     for (const char separator : kSeparators) {
@@ -177,13 +181,45 @@ absl::StatusOr<std::optional<size_t>> FindLabelColumn(const Fields& header, cons
   return candidates[0];
 }
 
+bool LooksLikeNumber(std::string_view text) {
+  double value = 0;
+  return text.find_first_not_of("0123456789+-., \t") == std::string_view::npos ||
+         (text.find_first_not_of("0123456789+-.eE") == std::string_view::npos &&
+          absl::SimpleAtod(text, &value));
+}
+
+// Programs write 3 as "3.0", "3,0" or "3.00e+00" too. "3,000" and "3.000" could be thousands.
+std::optional<int32_t> ParseNumber(std::string_view text) {
+  const size_t point = text.find_first_of(".,");
+  double value = -1;
+  if ((point != std::string_view::npos && point + 4 == text.size()) ||
+      !absl::SimpleAtod(absl::StrReplaceAll(text, {{",", "."}}), &value) || value < 0 ||
+      value > kMaxLabel || value != std::floor(value)) {
+    return std::nullopt;
+  }
+  return static_cast<int32_t>(value);
+}
+
+// They stay apart, because some are meant to: letters may be classes in both cases.
+void WarnOfSimilarNames(const fs::path& path, const std::vector<std::string>& names) {
+  std::map<std::string, std::string_view> by_letters;
+  for (const std::string& name : names) {
+    std::string letters = absl::AsciiStrToLower(name);
+    std::erase_if(letters, [](char c) { return absl::ascii_ispunct(c) || absl::ascii_isspace(c); });
+    const auto [other, is_new] = by_letters.emplace(letters, name);
+    if (is_new || letters.size() < 2) continue;
+    Log(absl::StrCat("Warning: ", path.string(), " has the labels ", Quoted(other->second), " and ",
+                     Quoted(name), ", which count as two classes."));
+    return;
+  }
+}
+
 // Collects the labels of a file, which are all numbers or all names.
 class Labels {
  public:
   absl::Status Add(std::string_view text) {
     if (IsOneOf(text, kPlaceholders)) return Invalid("its label is missing");
-    // Spreadsheets write 3 as "3.0" or "3,0" too; "3,000" and "3.000" are not so clear.
-    const bool is_number = text.find_first_not_of("0123456789+-., \t") == std::string_view::npos;
+    const bool is_number = LooksLikeNumber(text);
     if (first_.empty()) {
       first_ = text;
       are_numbers_ = is_number;
@@ -196,15 +232,12 @@ class Labels {
       labels_.push_back(names_.try_emplace(std::string(text), names_.size()).first->second);
       return absl::OkStatus();
     }
-    const size_t point = std::min(text.find_first_of(".,"), text.size());
-    const std::string_view decimals = text.substr(std::min(point + 1, text.size()));
-    int32_t label = 0;
-    if (!absl::SimpleAtoi(text.substr(0, point), &label) || label < 0 || label > kMaxLabel ||
-        decimals.size() == 3 || decimals.find_first_not_of('0') != std::string_view::npos) {
+    const std::optional<int32_t> label = ParseNumber(text);
+    if (!label) {
       return Invalid("the label ", Quoted(text), " is not a plain whole number from 0 to ",
                      kMaxLabel);
     }
-    labels_.push_back(label);
+    labels_.push_back(*label);
     return absl::OkStatus();
   }
 
@@ -272,6 +305,7 @@ absl::StatusOr<ImageFiles> ReadListFile(const fs::path& path, bool with_labels) 
     if (!added.ok()) return WithContext(added, at(line));
   }
   std::move(labels).MoveInto(files);
+  WarnOfSimilarNames(path, files.class_names);
   return files;
 }
 

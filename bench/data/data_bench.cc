@@ -1,9 +1,11 @@
 // What input costs: the processor time of a batch, the start-up for a large folder, and memory over
 // a long run. Its files go to the temporary folder and are removed again.
 #include <benchmark/benchmark.h>
+#include <malloc.h>
 #include <turbojpeg.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cmath>
 #include <fstream>
 
@@ -100,7 +102,7 @@ BENCHMARK(BatchOf64FromJpegs)->Args({178, 218})->Args({500, 375})->Unit(benchmar
 
 void MemoryOfAQueue(benchmark::State& state) {
   InputSource input = Must(QueueInput(FashionSizedFlow(), 1));
-  for (int step = 0; step < 1000; ++step) Must(input.Next());
+  for (int step = 0; step < 10'000; ++step) Must(input.Next());
   state.counters["mib_before"] = ResidentMib();
   Pull(state, input);
   state.counters["mib_after"] = ResidentMib();
@@ -121,14 +123,21 @@ void StartUpForAFolder(benchmark::State& state) {
       fs::create_hard_link(original, folder.path / name);
     }
   }
-  for ([[maybe_unused]] auto start : state) {
-    benchmark::DoNotOptimize(Must(TrainingFlow(folder.path, {8, 8, 3}, 1).Get(0)));
+  sync();
+  for ([[maybe_unused]] auto iteration : state) {
+    malloc_trim(0);  // A program that starts has touched no memory yet.
+    const auto start = std::chrono::steady_clock::now();
+    const DataFlow flow = TrainingFlow(folder.path, {8, 8, 3}, 1);
+    benchmark::DoNotOptimize(Must(flow.Get(0)));
+    state.SetIterationTime(
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
 }
 BENCHMARK(StartUpForAFolder)
     ->Arg(100'000)
     ->Arg(1'000'000)
-    ->Iterations(5)
+    ->Iterations(10)
+    ->UseManualTime()
     ->Unit(benchmark::kMillisecond);
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include <set>
 
+#include "belfry/base/log.h"
 #include "belfry/data/dataset.h"
 #include "belfry/data/folder_listing.h"
 #include "belfry/formats/image.h"
@@ -48,10 +49,10 @@ TEST(FolderTest, SortsNamesAsStdSortDoes) {
     name = std::string("a long common start").substr(0, 8 * random.Below(3));
     for (int64_t i = random.Below(12); i > 0; --i) name += "ab\xe9"[random.Below(3)];
   }
-  std::vector<std::string> expected = names;
-  std::ranges::sort(expected);
-  internal::SortNames(names);
-  EXPECT_EQ(names, expected);
+  std::string packed;
+  for (const std::string& name : names) packed += name + '\0';
+  std::ranges::sort(names);
+  EXPECT_EQ(internal::SortedNames(packed), names);
 }
 
 TEST(FolderTest, FindsPicturesByContentAmongLitter) {
@@ -219,6 +220,7 @@ TEST_F(ListFileTest, ReadsLikeACleanOneHoweverItIsSaved) {
       "label\tsize\tpath\n1\t5\tmy cats/é.png\nlabel\tsize\tpath\n0\t6\tb,c.png\n",
       ",path,animal\n0,my cats/é.png,dog\n1,\"b,c.png\",\"a \"\"cat\"\", big\"\n",
       "\"my cats/é.png\" golden retriever\n" + (scratch_ / "b,c.png").string() + " cat\n",
+      "my cats/é.png 1.000000e+00\nb,c.png 0E0\n",
       utf16};
   for (const std::string& text : spellings) {
     EXPECT_THAT(Samples(List(text)), ElementsAre("10/1", "20/0")) << text;
@@ -231,6 +233,13 @@ TEST_F(ListFileTest, ReadsLikeACleanOneHoweverItIsSaved) {
 TEST_F(ListFileTest, AMissingPictureIsSkippedEvenOnTheFirstLine) {
   EXPECT_THAT(Samples(List("gone.jpg,0\n#1.png,1\n")),
               ElementsAre(HasSubstr("gone.jpg: cannot read"), "30/1"));
+}
+
+TEST_F(ListFileTest, WarnsOfLabelsThatLookLikeOne) {
+  std::string log;
+  const LogCapture capture([&](std::string_view message) { log += message; });
+  EXPECT_EQ(Must(OpenDataset(List("#1.png,cat\n#1.png,Cat.\n"))).num_classes, 2);
+  EXPECT_THAT(log, HasSubstr(R"("Cat." and "cat")"));
 }
 
 TEST_F(ListFileTest, NamesTheLineOfWhatIsUnclear) {
