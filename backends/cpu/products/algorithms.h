@@ -15,6 +15,7 @@ enum class ConvAlgorithm {
   kOneDnn,
   kInputPatches,
   kOutputPatches,
+  kPointwise,  // A 1x1 convolution as a matrix product.
   kWinograd4 = 4,
   kWinograd5,
   kWinograd6,

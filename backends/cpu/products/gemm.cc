@@ -23,14 +23,19 @@ constexpr int kMaxRows = 8;
 constexpr int MaxRows(int64_t vectors) { return vectors >= kMaxVectors ? 6 : kMaxRows; }
 constexpr int64_t kStepsPerPrefetch = 8;
 
-using Prefetches = decltype(GemmBlock::next);
-
-HWY_INLINE void FetchRow(Prefetch& prefetch) {
-  if (prefetch.rows <= 0) return;
+// Takes a row from each source. Returns false if none was left.
+HWY_INLINE bool FetchRows(Prefetches& next) {
+  bool any = false;
 #pragma GCC unroll 4
-  for (int line = 0; line < kPanel; line += 16) __builtin_prefetch(prefetch.row + line, 0, 2);
-  prefetch.row += prefetch.stride;
-  --prefetch.rows;
+  for (StridedRows& source : next) {
+    if (source.rows <= 0) continue;
+#pragma GCC unroll 4
+    for (int line = 0; line < kPanel; line += 16) __builtin_prefetch(source.row + line, 0, 2);
+    source.row += source.stride;
+    --source.rows;
+    any = true;
+  }
+  return any;
 }
 
 // The tile of c that starts at (row, column). A partial tile holds the last columns, which do not
@@ -49,11 +54,9 @@ void Tile(const GemmBlock& block, int64_t row, int64_t column, Prefetches& next)
 #pragma GCC unroll 32
   for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(d);
 
-  int64_t left = block.k;
+  const float* const end = b + block.k * b_step;
   do {
-#pragma GCC unroll 4
-    for (Prefetch& prefetch : next) FetchRow(prefetch);
-    const int64_t stop = std::max<int64_t>(left - kStepsPerPrefetch, 0);
+    const float* const stop = FetchRows(next) ? std::min(b + kStepsPerPrefetch * b_step, end) : end;
     do {
       Vector columns[kVectors];
 #pragma GCC unroll 4
@@ -68,8 +71,8 @@ void Tile(const GemmBlock& block, int64_t row, int64_t column, Prefetches& next)
       }
       a += a_step;
       b += b_step;
-    } while (--left > stop);
-  } while (left > 0);
+    } while (b < stop);
+  } while (b < end);
 
   const int64_t c_row = block.c_stride;
   const bool add = block.add;
@@ -125,22 +128,28 @@ void GemmImpl(const GemmBlock& block) {
 void DotsImpl(const float* matrix, const float* vector, int64_t rows, int64_t length,
               float* result) {
   const Tag d;
-  for (int64_t row = 0; row < rows; ++row, matrix += length) {
-    Vector sums[4] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
-    int64_t i = 0;
-    while (i + 4 * kLanes <= length) {
+  constexpr int kRows = 4;
+  for (int64_t first = 0; first < rows; first += kRows) {
+    const float* row[kRows];
+    Vector sums[kRows];
 #pragma GCC unroll 4
-      for (Vector& sum : sums) {
-        sum = hn::MulAdd(hn::LoadU(d, matrix + i), hn::LoadU(d, vector + i), sum);
-        i += kLanes;
-      }
+    for (int i = 0; i < kRows; ++i) {
+      row[i] = matrix + std::min(first + i, rows - 1) * length;
+      sums[i] = hn::Zero(d);
     }
-    Vector sum = hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3]));
-    for (; i < length; i += kLanes) {
-      const size_t count = std::min(length - i, kLanes);
-      sum = hn::MulAdd(hn::LoadN(d, matrix + i, count), hn::LoadN(d, vector + i, count), sum);
+    const auto add = [&](auto load) HWY_ATTR {
+      const Vector factors = load(vector);
+#pragma GCC unroll 4
+      for (int i = 0; i < kRows; ++i) sums[i] = hn::MulAdd(load(row[i]), factors, sums[i]);
+    };
+    int64_t k = 0;
+    for (; k + kLanes <= length; k += kLanes) {
+      add([&](const float* values) HWY_ATTR { return hn::LoadU(d, values + k); });
     }
-    result[row] = hn::ReduceSum(d, sum);
+    add([&](const float* values) HWY_ATTR { return hn::LoadN(d, values + k, length - k); });
+#pragma GCC unroll 4
+    for (int i = 0; i < kRows; ++i)
+      result[std::min(first + i, rows - 1)] = hn::ReduceSum(d, sums[i]);
   }
 }
 

@@ -10,12 +10,16 @@ namespace belfry::internal::cpu {
 // The most columns that one pass over `a` serves. Callers cut their operands into panels this wide.
 inline constexpr int64_t kPanel = 64;
 
-// Rows of kPanel floats to fetch into the cache while the arithmetic runs.
-struct Prefetch {
+// Rows of kPanel floats at a stride.
+struct StridedRows {
   const float* row = nullptr;
   int64_t stride = 0;
   int64_t rows = 0;
 };
+
+// Rows of kPanel floats to fetch into the cache while the arithmetic runs; any address will do.
+// A product takes one row from each source for every eight steps along k of each of its tiles.
+using Prefetches = std::array<StridedRows, 4>;
 
 // c[m, n] = a[m, k] b[k, n], with strides in floats. Each element is summed in the order of k, so
 // its bits do not depend on how m and n were cut.
@@ -31,7 +35,7 @@ struct GemmBlock {
   float* c = nullptr;
   int64_t c_stride = 0;
   bool add = false;  // Whether the finished sums are added to c.
-  std::array<Prefetch, 3> next = {};
+  Prefetches next = {};
 };
 
 void Gemm(const GemmBlock& block);

@@ -1,6 +1,8 @@
 #include "belfry/backends/cpu/products/matmul.h"
 
 #include <algorithm>
+#include <tuple>
+#include <utility>
 
 #include "belfry/backends/cpu/products/blocking.h"
 #include "belfry/backends/cpu/products/gemm.h"
@@ -9,10 +11,20 @@
 namespace belfry::internal::cpu {
 namespace {
 
-constexpr int64_t kMaxDepth = 96;  // A panel of b this deep fits the L1 cache.
-constexpr int64_t kMaxRows = 192;  // With kMaxColumns, a task's part of c fits the L2 cache.
+constexpr int64_t kMaxDepth = 128;  // A panel of b this deep fits the L1 cache.
+constexpr int64_t kMaxRows = 192;   // With kMaxColumns, a task's part of c fits the L2 cache.
 constexpr int64_t kMaxColumns = 512;
+constexpr int64_t kLeadRows = 8;           // How far prefetches of a run ahead.
 constexpr int64_t kMinTaskWork = 1 << 17;  // Multiplications that repay waking a thread.
+
+// Two sources of prefetches, for rows that are two panels wide or that must come twice as fast.
+std::pair<StridedRows, StridedRows> TwoWide(const StridedRows& all) {
+  return {all, {all.row + kPanel, all.stride, all.rows}};
+}
+std::pair<StridedRows, StridedRows> Halves(const StridedRows& all) {
+  return {{all.row, 2 * all.stride, (all.rows + 1) / 2},
+          {all.row + all.stride, 2 * all.stride, all.rows / 2}};
+}
 
 // The same product with the operands exchanged, which gives c transposed.
 MatMulGeometry Exchanged(const MatMulGeometry& p) {
@@ -23,7 +35,7 @@ MatMulGeometry Exchanged(const MatMulGeometry& p) {
 class DotsKernel final : public Kernel {
  public:
   DotsKernel(const MatMulGeometry& product, int matrix)
-      : p_(product), matrix_(matrix), task_rows_(DivideUp(kMinTaskWork / 4, p_.k)) {}
+      : p_(product), matrix_(matrix), task_rows_(4 * DivideUp(kMinTaskWork / 16, p_.k)) {}
 
   absl::Status Run(const KernelArgs& args) override {
     const int64_t pieces = DivideUp(p_.m, task_rows_);
@@ -81,12 +93,11 @@ class BlockedKernel final : public Kernel {
       float* scratch = static_cast<float*>(args.scratch) + thread * layout_.size();
       if (transpose_c_) {
         const Rows<float> sums = {scratch + sums_, RoundUp(columns.size(), kLineFloats)};
-        Multiply(a, b, rows, columns, sums, scratch + panel_);
+        Multiply(a, b, rows, columns, sums, scratch);
         Transpose({sums.data, sums.stride}, rows.size(), columns.size(),
                   {c + columns.begin * p_.m + rows.begin, p_.m});
       } else {
-        Multiply(a, b, rows, columns, {c + rows.begin * p_.n + columns.begin, p_.n},
-                 scratch + panel_);
+        Multiply(a, b, rows, columns, {c + rows.begin * p_.n + columns.begin, p_.n}, scratch);
       }
     });
     return absl::OkStatus();
@@ -96,14 +107,15 @@ class BlockedKernel final : public Kernel {
   int64_t Tasks() const { return p_.batch * DivideUp(p_.m, rows_) * DivideUp(p_.n, columns_); }
 
   // The panel of b at (step, column), as it is stored.
-  Prefetch Panel(const float* b, int64_t step, int64_t column) const {
+  StridedRows Panel(const float* b, int64_t step, int64_t column) const {
     if (step >= p_.k) return {};
     if (p_.transpose_b) return {b + column * p_.k + step, p_.k, std::min(kPanel, p_.n - column)};
     return {b + step * p_.n + column, p_.n, std::min(depth_, p_.k - step)};
   }
 
   void Multiply(const float* a, const float* b, Range rows, Range columns, Rows<float> c,
-                float* panel) const {
+                float* scratch) const {
+    float* const panel = scratch + panel_;
     GemmBlock block = {.m = rows.size(),
                        .a_stride = p_.transpose_a ? p_.m : p_.k,
                        .transpose_a = p_.transpose_a,
@@ -115,9 +127,18 @@ class BlockedKernel final : public Kernel {
       for (int64_t column = columns.begin; column < columns.end; column += kPanel) {
         block.n = std::min(kPanel, columns.end - column);
         block.c = c.data + column - columns.begin;
-        block.next[0] = column + kPanel < columns.end ? Panel(b, step, column + kPanel)
-                                                      : Panel(b, step + depth_, columns.begin);
-        const Prefetch stored = Panel(b, step, column);
+        const bool last = column + kPanel >= columns.end;
+        const StridedRows next_b =
+            last ? Panel(b, step + depth_, columns.begin) : Panel(b, step, column + kPanel);
+        std::tie(block.next[0], block.next[1]) = p_.transpose_b ? TwoWide(next_b) : Halves(next_b);
+        if (column == columns.begin && !p_.transpose_a && (block.add || last)) {
+          std::tie(block.next[2], block.next[3]) =
+              TwoWide({block.a + kLeadRows * p_.k, p_.k, block.m - kLeadRows});
+        } else {
+          std::tie(block.next[2], block.next[3]) =
+              Halves({block.c + kPanel, c.stride, last || block.add ? 0 : block.m});
+        }
+        const StridedRows stored = Panel(b, step, column);
         block.b = panel;
         block.b_stride = RoundUp(block.n, kLineFloats);
         if (p_.transpose_b) {

@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "belfry/backends/cpu/products/blocking.h"
 #include "belfry/runtime/threads.h"
 
 namespace belfry::internal::cpu {
@@ -160,8 +161,7 @@ std::string FormatName(const Layout& layout) {
 
 // The padding after the input. None is needed where the last output stops short of the end.
 int64_t EndPad(const ConvAxis& axis) {
-  const int64_t span = (axis.output - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
-  return std::max<int64_t>(span - axis.pad - axis.input, 0);
+  return std::max<int64_t>(Span(axis, axis.output) - axis.pad - axis.input, 0);
 }
 
 std::unique_ptr<Kernel> MakeConv(ConvPass pass, const ConvGeometry& conv, int threads) {

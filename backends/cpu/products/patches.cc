@@ -12,11 +12,8 @@ namespace {
 
 constexpr int64_t kBandPixels = 2048;   // Of y, in one task.
 constexpr int64_t kPatchFloats = 4096;  // The patches that exist at once stay in the L1 cache.
-constexpr int64_t kMaxDepth = 64;
-
-int64_t Span(const ConvAxis& axis, int64_t outputs) {
-  return (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
-}
+constexpr int64_t kMaxDepth = 96;
+constexpr int64_t kLeadPixels = 32;  // How far prefetches of y run ahead.
 
 // A task takes a band of rows of one image. It keeps the band's part of x, with the padding, in a
 // strip, so that patches are copied from there or added to there without any test of bounds.
@@ -167,9 +164,13 @@ class PatchKernel final : public Kernel {
     }
   }
 
-  // The floats of y from `pixel` on, for as many pixels again.
-  Prefetch Following(const float* y, int64_t pixel, int64_t pixels) const {
-    return {y + pixel * conv_.out_channels, kPanel, DivideUp(pixels * conv_.out_channels, kPanel)};
+  // The floats of some pixels of y, shared among all of a product's prefetches.
+  Prefetches Following(const float* y, int64_t first, int64_t pixels) const {
+    const float* row = y + first * conv_.out_channels;
+    const int64_t rows = DivideUp(pixels * conv_.out_channels, 3 * kPanel), stride = 3 * kPanel;
+    Prefetches next;
+    for (int i = 0; i < 3; ++i) next[i] = {row + i * kPanel, stride, rows};
+    return next;
   }
 
   void Forward(const float* x, const float* filter, int64_t band, float* own, float* y) const {
@@ -183,7 +184,8 @@ class PatchKernel final : public Kernel {
             .b = filter,
             .b_stride = out,
             .c = y + pixels.begin * out,
-            .c_stride = out});
+            .c_stride = out,
+            .next = Following(y, pixels.begin + kLeadPixels, pixels.size())});
     });
   }
 
@@ -195,7 +197,6 @@ class PatchKernel final : public Kernel {
         const int64_t depth = EvenPiece(pixels.size(), kMaxDepth);
         for (int64_t first = pixels.begin; first < pixels.end; first += depth) {
           const int64_t count = std::min(depth, pixels.end - first);
-          const int64_t third = DivideUp(count, 3);
           Gemm({.m = patch_size_,
                 .n = out,
                 .k = count,
@@ -207,9 +208,7 @@ class PatchKernel final : public Kernel {
                 .c = own + term_,
                 .c_stride = out,
                 .add = std::exchange(add, true),
-                .next = {Following(y, first + count, third),
-                         Following(y, first + count + third, third),
-                         Following(y, first + count + 2 * third, third)}});
+                .next = Following(y, first + count, count)});
         }
       });
     }
@@ -242,7 +241,8 @@ class PatchKernel final : public Kernel {
             .b_stride = patch_stride_,
             .c = own + patches_,
             .c_stride = patch_stride_,
-            .next = {Following(y, first + 16, pixels)}});
+            .next = {StridedRows{y + (first + kLeadPixels) * out, kPanel,
+                                 DivideUp(pixels * out, kPanel)}}});
       ForEachRun(rows, [&](int64_t in_strip, int64_t in_patch, RunGrid grid) {
         AddRuns(PatchRuns<const float>(own + patches_ + in_patch), grid,
                 StripRuns(own + strip_ + in_strip));

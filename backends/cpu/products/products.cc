@@ -1,6 +1,9 @@
 #include "belfry/backends/cpu/products/products.h"
 
+#include <algorithm>
+
 #include "belfry/backends/cpu/products/algorithms.h"
+#include "belfry/backends/cpu/products/blocking.h"
 #include "belfry/backends/cpu/products/matmul.h"
 #include "belfry/backends/cpu/products/onednn.h"
 #include "belfry/backends/cpu/products/patches.h"
@@ -9,27 +12,69 @@
 
 namespace belfry::internal::cpu {
 
+namespace {
+
+constexpr double kSmallWork = 1 << 23;  // Multiplications too few for their speed to matter.
+constexpr double kLargeWork = 1 << 28;
+constexpr int64_t kMaxPatchFilter = 1 << 16;
+constexpr int64_t kThinChannels = 8;
+
+bool IsPointwise(const ConvGeometry& conv) {
+  const auto plain = [](const ConvAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.pad == 0 && axis.input == axis.output;
+  };
+  return conv.groups == 1 && plain(conv.h) && plain(conv.w);
+}
+
+MatMulGeometry PointwiseProduct(ConvPass pass, const ConvGeometry& conv) {
+  const int64_t pixels = conv.batch * conv.h.input * conv.w.input;
+  const int64_t in = conv.in_channels, out = conv.out_channels;
+  if (pass == ConvPass::kForward) return {1, pixels, out, in, false, false};
+  if (pass == ConvPass::kInputGrad) return {1, pixels, in, out, false, true};
+  return {1, in, out, pixels, true, false};
+}
+
+// oneDNN is faster once it pays to pack both operands.
+bool IsLarge(const MatMulGeometry& p) {
+  return std::min({p.m, p.n, p.k}) >= 256 && static_cast<double>(p.m * p.n) * p.k >= kLargeWork;
+}
+
+// Whether the padding is negative or another output would fit, both of which oneDNN refuses.
+bool IsCropped(const ConvAxis& axis) {
+  return axis.pad < 0 || Span(axis, axis.output + 1) - axis.pad <= axis.input;
+}
+
+// The Winograd algorithm that is expected to be fastest, or oneDNN if none beats it.
+ConvAlgorithm ChooseWinograd(const ConvGeometry& conv, double multiplications) {
+  ConvAlgorithm best = ConvAlgorithm::kOneDnn;
+  double best_cost = multiplications / 0.8;  // oneDNN's usual share of the peak.
+  for (int points = kMinPoints; points <= kMaxPoints; ++points) {
+    // More points round worse, so they must gain something.
+    if (const double cost = WinogradCost(conv, points); cost < 0.95 * best_cost) {
+      best = static_cast<ConvAlgorithm>(points);
+      best_cost = cost;
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
 ConvAlgorithm ChooseConvAlgorithm(const ConvGeometry& conv) {
   const auto& [batch, in, out, groups, h, w] = conv;
-  if (groups != 1) return ConvAlgorithm::kOneDnn;
-  const int64_t filter_size = h.kernel * w.kernel * in * out;
-  if (WinogradApplies(conv)) {
-    // A direct convolution reaches about 80% of the peak.
-    double best = 1.25 * static_cast<double>(batch * h.output * w.output) * filter_size;
-    int best_points = 0;
-    for (int points = kMinPoints; points <= kMaxPoints; ++points) {
-      // More points round worse, so they must gain something.
-      const double cost = WinogradCost(conv, points);
-      if (cost < 0.95 * best) {
-        best = cost;
-        best_points = points;
-      }
-    }
-    if (best_points > 0) return static_cast<ConvAlgorithm>(best_points);
+  if (IsPointwise(conv) && !IsLarge(PointwiseProduct(ConvPass::kForward, conv))) {
+    return ConvAlgorithm::kPointwise;
   }
-  if (filter_size > 1 << 14) return ConvAlgorithm::kOneDnn;
-  return out < in && h.stride == 1 && w.stride == 1 ? ConvAlgorithm::kOutputPatches
-                                                    : ConvAlgorithm::kInputPatches;
+  if (groups == 1 && (IsCropped(h) || IsCropped(w))) return ConvAlgorithm::kInputPatches;
+  const int64_t filter_size = h.kernel * w.kernel * in * out;
+  const double multiplications = static_cast<double>(batch * h.output * w.output) * filter_size;
+  if (groups == 1 && filter_size <= kMaxPatchFilter) {
+    const bool mirror = out < in && h.stride == 1 && w.stride == 1;
+    if ((mirror ? out : in) <= kThinChannels || multiplications <= kSmallWork) {
+      return mirror ? ConvAlgorithm::kOutputPatches : ConvAlgorithm::kInputPatches;
+    }
+  }
+  return WinogradApplies(conv) ? ChooseWinograd(conv, multiplications) : ConvAlgorithm::kOneDnn;
 }
 
 absl::StatusOr<std::unique_ptr<Kernel>> MakeConvKernel(ConvAlgorithm algorithm, ConvPass pass,
@@ -43,6 +88,9 @@ absl::StatusOr<std::unique_ptr<Kernel>> MakeConvKernel(ConvAlgorithm algorithm, 
       break;
     case ConvAlgorithm::kOutputPatches:
       kernel = MakeOutputPatchConv(pass, conv, threads);
+      break;
+    case ConvAlgorithm::kPointwise:
+      if (IsPointwise(conv)) kernel = MakeBlockedMatMul(PointwiseProduct(pass, conv), threads);
       break;
     default:
       kernel = MakeWinogradConv(pass, conv, static_cast<int>(algorithm), threads);
@@ -60,6 +108,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> MakeConvKernel(ConvPass pass, const Conv
 
 absl::StatusOr<std::unique_ptr<Kernel>> MakeMatMulKernel(const MatMulGeometry& product,
                                                          int threads) {
+  if (IsLarge(product)) return MakeOneDnnMatMul(product, threads);
   return MakeBlockedMatMul(product, threads);
 }
 

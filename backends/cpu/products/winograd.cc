@@ -1,7 +1,7 @@
 // Every pass works on a block of tiles at a time. It keeps the points of all of the block's panels
 // of y, and of one panel of x. For each pair of panels it makes one small matrix product per point.
 // The filter is transformed as it is needed, a row of points at a time: that costs less than
-// reading its up to 16 times larger transform from memory would.
+// reading its much larger transform from memory would.
 #include "belfry/backends/cpu/products/winograd.h"
 
 #include <algorithm>
@@ -9,31 +9,26 @@
 #include "belfry/backends/cpu/products/blocking.h"
 #include "belfry/backends/cpu/products/gemm.h"
 #include "belfry/backends/cpu/products/moves.h"
-#include "belfry/backends/cpu/products/winograd_tiling.h"
+#include "belfry/backends/cpu/products/winograd_schedule.h"
 #include "belfry/backends/cpu/products/winograd_transforms.h"
 
 namespace belfry::internal::cpu {
 namespace {
 
-// The most tiles in a block: enough to repay transforming the filter, within 4 MiB for y's points.
-int64_t MaxBlockTiles(const WinogradTiling& t) {
-  const int64_t fit = (1 << 20) / (t.points * t.points * t.y_panels * kPanel);
-  return std::clamp<int64_t>(fit, 24, 72);
-}
-
 class WinogradKernel final : public Kernel {
  public:
   // If `mirrored`, the geometry is the Mirror() of the one that the filter is stored for.
-  WinogradKernel(ConvPass pass, const WinogradTiling& tiling, bool mirrored, int threads)
+  WinogradKernel(ConvPass pass, const WinogradSchedule& schedule, bool mirrored, int threads)
       : pass_(pass),
-        t_(tiling),
+        s_(schedule),
         mirrored_(mirrored),
         transforms_(GetWinogradTransforms(t_.points, t_.taps)),
-        tile_stride_((t_.points * t_.points + 1) * kPanel) {
-    CutWork(threads);
-    panel_stride_ = block_tiles_ * tile_stride_;
+        tile_stride_(TileStride(t_.points)),
+        panel_stride_(s_.block_tiles * tile_stride_) {
+    const auto& [batch, in, out, groups, h, w] = t_.conv;
+    sum_ = {h.kernel * w.kernel * in * out, s_.Groups(), s_.x_shares * s_.y_shares, s_.wave};
     x_points_ = own_.Add(panel_stride_);
-    y_points_ = own_.Add(DivideUp(t_.y_panels, y_shares_) * panel_stride_);
+    y_points_ = own_.Add(DivideUp(t_.YPanels(), s_.y_shares) * panel_stride_);
     taps_ = own_.Add(t_.taps * t_.taps * kSquareStride);
     filter_points_ = own_.Add(t_.points * kSquareStride);
     scratch_bytes_ = (threads * own_.size() + sum_.scratch_size()) * sizeof(float);
@@ -47,7 +42,7 @@ class WinogradKernel final : public Kernel {
     };
     const float* first = args.input(0);
     const float* second = args.input(1);
-    const int64_t parts = x_shares_ * y_shares_;
+    const int64_t parts = s_.x_shares * s_.y_shares;
     if (pass_ == ConvPass::kFilterGrad) {
       sum_.Run(*args.pool, own(args.pool->size()), args.output(),
                [&](int64_t group, int64_t part, int thread, float* array, bool add) {
@@ -59,12 +54,12 @@ class WinogradKernel final : public Kernel {
       const ConvGeometry& conv = t_.conv;
       std::fill_n(args.output(), conv.batch * conv.h.input * conv.w.input * conv.in_channels, 0.0f);
     }
-    args.pool->ParallelFor(Groups() * parts, [&](int64_t index, int thread) {
+    args.pool->ParallelFor(s_.Groups() * parts, [&](int64_t index, int thread) {
       const Task task = MakeTask(index / parts, index % parts, own(thread));
       if (pass_ == ConvPass::kForward) return Forward(first, second, task, args.output());
       for (Task block = task; block.tiles.begin < task.tiles.end;
-           block.tiles.begin += block_tiles_) {
-        block.tiles.end = std::min(block.tiles.begin + block_tiles_, task.tiles.end);
+           block.tiles.begin += s_.block_tiles) {
+        block.tiles.end = std::min(block.tiles.begin + s_.block_tiles, task.tiles.end);
         InputGrad(first, second, block, args.output());
       }
     });
@@ -82,42 +77,10 @@ class WinogradKernel final : public Kernel {
     float* filter_points;
   };
 
-  int64_t Groups() const { return DivideUp(t_.tiles, group_tiles_); }
-
-  // A task takes a group of tiles and a share of the panels that the pass writes. Only the filter's
-  // gradient sums over tiles, so only its groups must not depend on the threads.
-  void CutWork(int threads) {
-    constexpr int64_t kMinTiles = 16;
-    int64_t limit = MaxBlockTiles(t_);
-    if (pass_ == ConvPass::kFilterGrad) {
-      group_tiles_ = block_tiles_ = EvenPiece(t_.tiles, limit);
-      x_shares_ = std::min<int64_t>(t_.x_panels, threads);
-      y_shares_ = std::min(t_.y_panels, DivideUp(threads, x_shares_));
-      const ConvGeometry& conv = t_.conv;
-      sum_ = {conv.h.kernel * conv.w.kernel * conv.in_channels * conv.out_channels, Groups(),
-              x_shares_ * y_shares_, std::min(Groups(), DivideUp(threads, x_shares_ * y_shares_))};
-      return;
-    }
-    const bool forward = pass_ == ConvPass::kForward;
-    const int64_t panels = forward ? t_.y_panels : t_.x_panels;
-    // The input gradient's tiles overlap, so a task takes whole images.
-    const int64_t unit = forward ? 1 : t_.down * t_.across;
-    const int64_t wanted = RoundUp(DivideUp(t_.tiles, limit), DivideUp(threads, panels));
-    limit = std::clamp(DivideUp(t_.tiles, wanted), kMinTiles, limit);
-    group_tiles_ = EvenPiece(t_.tiles / unit, limit / unit) * unit;
-    block_tiles_ = EvenPiece(group_tiles_, limit);
-    // Shares repeat the transform of the other side, so take the fewest that keep threads busy.
-    int64_t& shares = forward ? y_shares_ : x_shares_;
-    while (shares < panels && RoundUp(Groups() * shares, threads) * 5 > Groups() * shares * 6) {
-      do ++shares;
-      while (panels % shares != 0);
-    }
-  }
-
   Task MakeTask(int64_t group, int64_t part, float* own) const {
-    return {Piece(group, group_tiles_, t_.tiles),
-            Share(part / y_shares_, x_shares_, t_.x_panels),
-            Share(part % y_shares_, y_shares_, t_.y_panels),
+    return {Piece(group, s_.group_tiles, t_.tiles),
+            Share(part / s_.y_shares, s_.x_shares, t_.XPanels()),
+            Share(part % s_.y_shares, s_.y_shares, t_.YPanels()),
             own + x_points_,
             own + y_points_,
             own + taps_,
@@ -184,7 +147,8 @@ class WinogradKernel final : public Kernel {
   }
 
   // The part of the filter for the pair of panels after (i, j) to fetch during one point's product.
-  Prefetch NextTaps(const float* filter, const Task& task, int64_t i, int64_t j, int point) const {
+  StridedRows NextTaps(const float* filter, const Task& task, int64_t i, int64_t j,
+                       int point) const {
     if (++j == task.y_panels.end) {
       j = task.y_panels.begin;
       if (++i == task.x_panels.end) return {};
@@ -229,13 +193,13 @@ class WinogradKernel final : public Kernel {
   }
 
   void Forward(const float* x, const float* filter, const Task& task, float* y) const {
-    for (int64_t i = 0; i < t_.x_panels; ++i) {
+    for (int64_t i = 0; i < t_.XPanels(); ++i) {
       XToPoints(x, task, t_.XPanel(i));
       for (int64_t j = task.y_panels.begin; j < task.y_panels.end; ++j) {
         const Panel panel = t_.YPanel(j);
         LoadTaps(filter, t_.XPanel(i), panel, task.taps);
         Multiply(filter, task, i, j);
-        if (i + 1 < t_.x_panels) continue;
+        if (i + 1 < t_.XPanels()) continue;
         ForEachTile<&WinogradTiling::YWindow>(
             task.tiles, panel, YPoints(task, j), [&](const Window& window, float* points) {
               transforms_.y.from_points(points, window, panel.channels, y);
@@ -248,7 +212,7 @@ class WinogradKernel final : public Kernel {
     YToPoints(y, task);
     for (int64_t i = task.x_panels.begin; i < task.x_panels.end; ++i) {
       const Panel panel = t_.XPanel(i);
-      for (int64_t j = 0; j < t_.y_panels; ++j) {
+      for (int64_t j = 0; j < t_.YPanels(); ++j) {
         LoadTaps(filter, panel, t_.YPanel(j), task.taps);
         Multiply(filter, task, i, j);
       }
@@ -278,15 +242,12 @@ class WinogradKernel final : public Kernel {
   }
 
   ConvPass pass_;
-  WinogradTiling t_;
+  WinogradSchedule s_;
+  const WinogradTiling& t_ = s_.tiling;
   bool mirrored_;
   WinogradTransforms transforms_;
-  int64_t tile_stride_;  // One panel more than the points need, to spread tiles over the cache.
+  int64_t tile_stride_;
   int64_t panel_stride_;
-  int64_t group_tiles_ = 1;
-  int64_t block_tiles_ = 1;
-  int64_t x_shares_ = 1;
-  int64_t y_shares_ = 1;
   OrderedSum sum_;
 
   ScratchLayout own_;  // Each thread's.
@@ -319,11 +280,10 @@ std::unique_ptr<Kernel> MakeWinogradConv(ConvPass pass, const ConvGeometry& conv
                                          int threads) {
   if (!WinogradApplies(conv)) return nullptr;
   // The forward pass's tiles do not overlap, so that more threads can share an image.
-  if (pass == ConvPass::kInputGrad && conv.h.stride == 1 && conv.w.stride == 1) {
-    return std::make_unique<WinogradKernel>(ConvPass::kForward,
-                                            WinogradTiling(Mirror(conv), points), true, threads);
-  }
-  return std::make_unique<WinogradKernel>(pass, WinogradTiling(conv, points), false, threads);
+  const bool mirrored = pass == ConvPass::kInputGrad && conv.h.stride == 1 && conv.w.stride == 1;
+  if (mirrored) pass = ConvPass::kForward;
+  const WinogradTiling tiling(mirrored ? Mirror(conv) : conv, points);
+  return std::make_unique<WinogradKernel>(pass, Schedule(pass, tiling, threads), mirrored, threads);
 }
 
 }  // namespace belfry::internal::cpu

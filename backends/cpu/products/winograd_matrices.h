@@ -26,7 +26,7 @@ struct PointMatrix {
 namespace winograd {
 
 // Point `index` of n: pairs, then zero if n is even. The last point is infinity. The pairs are
-// those multiples of 1/8 that magnify the product's rounding errors least.
+// multiples of 1/8, searched for to magnify the product's rounding errors little.
 constexpr double Point(int n, int index) {
   constexpr double kPairs[][3] = {
       {1}, {0.375, 1.25}, {0.625, 1.5}, {0.25, 0.875, 1.75}, {0.5, 1, 2}};

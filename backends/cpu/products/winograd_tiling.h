@@ -34,18 +34,21 @@ struct WinogradTiling {
         outputs(points - taps + 1),
         down(DivideUp(conv.h.output, outputs)),
         across(DivideUp(conv.w.output, outputs)),
-        tiles(conv.batch * down * across),
-        x_panels(conv.h.stride * conv.w.stride * DivideUp(conv.in_channels, kPanel)),
-        y_panels(DivideUp(conv.out_channels, kPanel)) {}
+        tiles(conv.batch * down * across) {}
+
+  int64_t XPanels() const {
+    return conv.h.stride * conv.w.stride * DivideUp(conv.in_channels, x_width);
+  }
+  int64_t YPanels() const { return DivideUp(conv.out_channels, y_width); }
 
   Panel XPanel(int64_t index) const {
-    const int64_t per_phase = DivideUp(conv.in_channels, kPanel), phase = index / per_phase;
-    const Range range = Piece(index % per_phase, kPanel, conv.in_channels);
+    const int64_t per_phase = DivideUp(conv.in_channels, x_width), phase = index / per_phase;
+    const Range range = Piece(index % per_phase, x_width, conv.in_channels);
     return {range.begin, range.size(), phase / conv.w.stride, phase % conv.w.stride};
   }
 
   Panel YPanel(int64_t index) const {
-    const Range range = Piece(index, kPanel, conv.out_channels);
+    const Range range = Piece(index, y_width, conv.out_channels);
     return {range.begin, range.size()};
   }
 
@@ -86,8 +89,8 @@ struct WinogradTiling {
   int64_t down;  // Tiles in an image.
   int64_t across;
   int64_t tiles;
-  int64_t x_panels;
-  int64_t y_panels;
+  int64_t x_width = kPanel;  // The channels of a full panel.
+  int64_t y_width = kPanel;
 
  private:
   struct Pixel {

@@ -100,7 +100,7 @@ HWY_INLINE void Fetch(const float* address) { __builtin_prefetch(address, 0, 2);
 template <const PointMatrix& kMatrix>
 void ImageToPoints(const float* image, const Window& where, int64_t channels, float* points) {
   constexpr int kPoints = kMatrix.rows, kPixels = kMatrix.columns;
-  constexpr int64_t kRowStride = kPoints * kPanel, kNextTile = kPoints * kRowStride + kPanel;
+  constexpr int64_t kRowStride = kPoints * kPanel, kNextTile = TileStride(kPoints);
   const Window window = where;
   Vector in[kPixels];
   for (int i = 0; i < kPixels; ++i) {
@@ -131,7 +131,7 @@ void ImageToPoints(const float* image, const Window& where, int64_t channels, fl
 template <const PointMatrix& kMatrix>
 void ImageFromPoints(float* points, const Window& where, int64_t channels, float* image) {
   constexpr int kPoints = kMatrix.rows, kPixels = kMatrix.columns;
-  constexpr int64_t kRowStride = kPoints * kPanel, kNextTile = kPoints * kRowStride + kPanel;
+  constexpr int64_t kRowStride = kPoints * kPanel, kNextTile = TileStride(kPoints);
   const Window window = where;
   Vector out[kPixels];
   for (int j = 0; j < kPoints; ++j) {

@@ -8,8 +8,11 @@
 
 namespace belfry::internal::cpu {
 
-// A square of a filter's channels. The extra line keeps squares from sharing sets of the cache.
+// A square of a filter's channels. The extra row keeps squares from sharing sets of the cache.
 inline constexpr int64_t kSquareStride = kPanel * kPanel + kPanel;
+
+// From one tile's points to the next's. The extra panel spreads tiles over the sets of the cache.
+constexpr int64_t TileStride(int points) { return (points * points + 1) * kPanel; }
 
 // Where a tile lies in an image. Offsets and steps count floats.
 struct Window {

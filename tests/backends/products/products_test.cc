@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "belfry/backends/cpu/products/algorithms.h"
+#include "belfry/backends/cpu/products/onednn.h"
 #include "belfry/backends/cpu/products/products.h"
 #include "belfry/tests/backends/products/harness.h"
 #include "belfry/tests/support/status_matchers.h"
@@ -18,7 +19,7 @@ using Make = absl::FunctionRef<absl::StatusOr<std::unique_ptr<Kernel>>(int threa
 
 constexpr ConvPass kPasses[] = {ConvPass::kForward, ConvPass::kInputGrad, ConvPass::kFilterGrad};
 
-// The bounds of docs/cpu-kernels.md.
+// The bounds of docs/cpu-kernels.md. At these sizes oneDNN meets the direct algorithms' too.
 constexpr double kDirectBound = 5e-6;
 double Bound(ConvAlgorithm algorithm) {
   constexpr double kWinogradBounds[] = {5e-6, 1e-5, 2e-5, 5e-5, 1e-4};
@@ -116,6 +117,13 @@ TEST(OneDnn, ComputesAnyConvolution) {
   }
 }
 
+TEST(OneDnn, ComputesEveryFormOfMatMul) {
+  for (int form = 0; form < 4; ++form) {
+    const MatMulGeometry p = {3, 13, 37, 21, form / 2 == 1, form % 2 == 1};
+    CheckOneDnn(MakeProblem(p), [&](int threads) { return MakeOneDnnMatMul(p, threads); });
+  }
+}
+
 TEST(OneDnn, ReportsAnImpossibleGeometry) {
   const ConvGeometry conv = {1, 3, 4, 2, Axis(5, 3, 1, 1, 1), Axis(5, 3, 1, 1, 1)};
   EXPECT_ERROR(MakeConvKernel(ConvPass::kForward, conv, 1), "oneDNN");
@@ -139,6 +147,11 @@ TEST(Patches, ComputeThinLayersInSeveralBands) {
   CheckConv({2, 5, 3, 1, Axis(37, 3, 1, 1, 1), Axis(131, 3, 1, 1, 1)}, {kOutputPatches});
   CheckConv({1, 2, 2, 1, Axis(30, 2, 1, 9, 7), Axis(300, 1, 1, 0, 0)},
             {kInputPatches, kOutputPatches});
+}
+
+TEST(Pointwise, ComputesOneByOneConvolutions) {
+  CheckConv(Square(3, 21, 70, 9, 1, 1), {kPointwise});
+  CheckConv(Square(2, 40, 1, 5, 1, 1), {kPointwise});
 }
 
 const std::vector<ConvAlgorithm> kWinograds = {kWinograd4, kWinograd5, kWinograd6, kWinograd7,
@@ -167,12 +180,41 @@ TEST(Winograd, ComputesSeveralBlocks) {
   CheckConv(Square(3, 16, 16, 41, 3, 1), {kWinograd6});
 }
 
+TEST(Winograd, GivesTheSameBitsHoweverThreadsCutTheWork) {
+  for (const ConvGeometry& conv : {Square(5, 64, 80, 24, 3, 1), Square(9, 48, 64, 24, 4, 2)}) {
+    for (ConvPass pass : kPasses) {
+      const Problem problem = MakeProblem(pass, conv);
+      const auto run = [&](int threads) {
+        const auto kernel = Must(MakeConvKernel(kWinograd5, pass, conv, threads));
+        return RunGuarded(*kernel, problem, threads).values;
+      };
+      const std::vector<float> alone = run(1);
+      EXPECT_LT(RelativeError(alone, problem), Bound(kWinograd5));
+      for (int threads : {2, 8, 23}) EXPECT_TRUE(run(threads) == alone) << threads << " threads";
+    }
+  }
+}
+
+TEST(Algorithms, TheChosenOneIsRightAtEverySize) {
+  const ConvAxis cropped = {23, 5, 3, 2, 1, -2};
+  for (const ConvGeometry& conv :
+       {Square(2, 3, 5, 9, 3, 1), Square(2, 40, 2, 9, 4, 1), Square(2, 9, 7, 5, 1, 1),
+        Square(3, 64, 96, 14, 4, 2), Square(1, 90, 91, 6, 3, 1),
+        ConvGeometry{1, 90, 91, 1, cropped, Axis(4, 3, 1, 1, 1)}}) {
+    CheckConv(conv, {ChooseConvAlgorithm(conv)});
+  }
+  CheckConv({2, 16, 16, 1, cropped, cropped}, {kInputPatches, kWinograd5});
+  CheckConv({2, 16, 16, 1, {17, 6, 3, 1, 1, -2}, {20, 4, 2, 1, 1, 1}},
+            {kOutputPatches, kWinograd6});
+}
+
 TEST(Algorithms, RefuseWhatTheyCannotCompute) {
   const auto make = [](ConvAlgorithm algorithm, const ConvGeometry& conv) {
     return MakeConvKernel(algorithm, ConvPass::kForward, conv, 1);
   };
   EXPECT_ERROR(make(kWinograd6, Square(1, 16, 17, 8, 3, 1)), "does not apply");
   EXPECT_ERROR(make(kWinograd6, Square(1, 16, 16, 8, 5, 1)), "does not apply");
+  EXPECT_ERROR(make(kPointwise, Square(1, 16, 16, 8, 1, 2)), "does not apply");
   EXPECT_ERROR(make(kOutputPatches, Square(1, 16, 3, 8, 3, 2)), "does not apply");
 }
 
