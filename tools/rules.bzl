@@ -1,6 +1,7 @@
 """The macros that every BUILD file of the project uses."""
 
-_WARNINGS = ["-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers"]
+# The two that are off fire on designated initializers and inside Abseil's containers.
+_WARNINGS = ["-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers", "-Wno-maybe-uninitialized"]
 
 # Top-level folders, lowest first. Each may depend only on those before it.
 _FOLDERS = [

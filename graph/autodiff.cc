@@ -1,0 +1,163 @@
+#include "belfry/graph/autodiff.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "belfry/base/text.h"
+#include "belfry/graph/build_state.h"
+
+namespace belfry::internal {
+namespace {
+
+// A term of a gradient, and the forward node whose device and tower it belongs to.
+struct Term {
+  Output value;
+  const Node* origin;
+};
+
+class Backpropagation {
+ public:
+  Backpropagation(const Output& y, std::span<const GradientTarget> targets,
+                  absl::FunctionRef<Output(Output, Output)> add)
+      : graph_(CurrentGraph()),
+        add_(add),
+        prefix_(CurrentState().name_scope + "gradients/"),
+        first_(y.id()),
+        last_(y.id()) {
+    for (const GradientTarget& target : targets) {
+      for (const int id : target.nodes) first_ = std::min(first_, id);
+    }
+    wanted_.resize(last_ - first_ + 1);
+    terms_.resize(wanted_.size());
+    for (const GradientTarget& target : targets) {
+      for (const int id : target.nodes) {
+        if (id <= last_) wanted_[id - first_] = true;
+      }
+    }
+    for (int id = first_; id <= last_; ++id) {
+      const Node& node = graph_.node(id);
+      if (IsFloat(node.type.dtype) && AnyInputWanted(node)) wanted_[id - first_] = true;
+    }
+  }
+
+  void Run(const Output& seed) {
+    terms_.back().push_back({seed, &graph_.node(last_)});
+    for (int id = last_; id >= first_; --id) {
+      std::vector<Term>& terms = terms_[id - first_];
+      if (terms.empty()) continue;
+      const Node& node = graph_.node(id);
+      StateGuard state;
+      const SourceGuard at_forward_op(node.source);
+      state->name_scope = absl::StrCat(prefix_, node.name, "/");
+      terms = {{Sum(terms, node.device, node.tower), &node}};
+      PlaceLike(node, *state);
+      if (AnyInputWanted(node)) Differentiate(id, terms[0].value);
+    }
+  }
+
+  Output Result(const GradientTarget& target) {
+    std::vector<Term> terms;
+    for (const int id : target.nodes) {
+      if (id <= last_ && !terms_[id - first_].empty()) terms.push_back(terms_[id - first_][0]);
+    }
+    if (terms.empty()) return {};
+    StateGuard state;
+    const SourceGuard at_first_use(terms[0].origin->source);
+    state->name_scope = absl::StrCat(prefix_, terms[0].origin->name, "/");
+    return Sum(terms, target.device, kNoTower);
+  }
+
+ private:
+  static void PlaceLike(const Node& node, BuildState& state) {
+    state.setter = nullptr;
+    state.device = node.device;
+    state.tower = node.tower;
+  }
+
+  bool Wanted(int id) const { return id >= first_ && wanted_[id - first_]; }
+
+  bool AnyInputWanted(const Node& node) const {
+    return std::any_of(node.inputs.begin(), node.inputs.begin() + node.num_data_inputs(),
+                       [this](int input) { return Wanted(input); });
+  }
+
+  Output Sum(std::vector<Term> terms, const DeviceName& device, int tower) {
+    if (terms.size() == 1) return terms[0].value;
+    const auto place = [](const Term& term) {
+      return std::tie(term.origin->tower, term.origin->device);
+    };
+    std::ranges::stable_sort(terms, {}, place);
+    StateGuard state;
+    Output total;
+    for (auto term = terms.begin(); term != terms.end();) {
+      const Term& leader = *term++;
+      PlaceLike(*leader.origin, *state);
+      Output local = leader.value;
+      while (term != terms.end() && place(*term) == place(leader))
+        local = add_(local, term++->value);
+      state->device = device;
+      state->tower = tower;
+      total = total ? add_(total, local) : local;
+    }
+    return total;
+  }
+
+  void Differentiate(int id, const Output& gradient) {
+    const Node& node = graph_.node(id);
+    std::vector<Output> inputs;
+    for (const int input : node.inputs) inputs.emplace_back(&graph_, input);
+
+    std::vector<Output> custom;
+    if (node.custom_gradient) {
+      {
+        const SourceGuard users_code;
+        custom = node.custom_gradient(gradient);
+      }
+      if (custom.size() + 1 != inputs.size()) {
+        Fail("a custom gradient returned ", custom.size(), " values for ", inputs.size() - 1,
+             " inputs");
+      }
+      custom.insert(custom.begin(), Output());
+    } else if (!node.op->gradient) {
+      Fail(node.op->name, " ", Quoted(node.name),
+           " cannot be differentiated: it has no gradient rule, or had a custom one that a stored "
+           "graph does not keep. If no gradient should flow here, use StopGradient.");
+    }
+
+    for (int i = 0; i < node.num_data_inputs(); ++i) {
+      if (!Wanted(node.inputs[i])) continue;
+      const Output term = node.custom_gradient
+                              ? custom[i]
+                              : node.op->gradient({inputs, node.attrs, {&graph_, id}, gradient, i});
+      if (!term) continue;
+      RequireCurrent(term);
+      if (term.dtype() != inputs[i].dtype() || !term.shape().IsCompatibleWith(inputs[i].shape())) {
+        Fail("the gradient of ", Quoted(node.name), " gives ", term.type(), " for an input ",
+             inputs[i].type());
+      }
+      terms_[node.inputs[i] - first_].push_back({term, &node});
+    }
+  }
+
+  const GraphData& graph_;
+  absl::FunctionRef<Output(Output, Output)> add_;
+  std::string prefix_;
+  int first_;  // The vectors below cover the nodes from first_ to last_.
+  int last_;
+  std::vector<bool> wanted_;              // Whether the node depends on a target.
+  std::vector<std::vector<Term>> terms_;  // Only their sum, once the node has been passed.
+};
+
+}  // namespace
+
+std::vector<Output> Backpropagate(const Output& y, const Output& seed,
+                                  std::span<const GradientTarget> targets,
+                                  absl::FunctionRef<Output(Output, Output)> add) {
+  Backpropagation backpropagation(y, targets, add);
+  backpropagation.Run(seed);
+  std::vector<Output> gradients;
+  for (const GradientTarget& target : targets) gradients.push_back(backpropagation.Result(target));
+  return gradients;
+}
+
+}  // namespace belfry::internal

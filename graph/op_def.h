@@ -1,0 +1,75 @@
+// What the graph knows of a kind of op: its inputs, its shape rule and its gradient.
+#ifndef BELFRY_GRAPH_OP_DEF_H_
+#define BELFRY_GRAPH_OP_DEF_H_
+
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "belfry/graph/attrs.h"
+#include "belfry/graph/graph.h"
+
+namespace belfry {
+
+// A shape rule runs when the node is built or loaded, where sizes may be kAny, and again with all
+// sizes known when a run is planned. It must refuse whatever its kernels cannot take.
+struct ShapeContext {
+  std::span<const TensorType> inputs;
+  const Attrs& attrs;
+
+  const Shape& shape(int input) const { return inputs[input].shape; }
+  DType dtype(int input) const { return inputs[input].dtype; }
+};
+
+// A gradient rule is asked once for each input that needs a gradient. It builds that from ordinary
+// ops, or returns an empty Output if the input has none.
+struct GradientContext {
+  std::span<const Output> inputs;
+  const Attrs& attrs;
+  Output output;
+  Output gradient;  // Of the cost with respect to `output`.
+  int input = 0;    // Which one is asked for.
+};
+
+enum class OpKind {
+  kPure,
+  kChecked,  // Pure, but its kernel may refuse its data. Runs before any variable is written.
+  // The rest are for Belfry's own ops.
+  kView,    // Has the bytes of its first input.
+  kRandom,  // Never merged or folded.
+  kCollective,
+  kPlaceholder,
+  kConstant,
+  kRead,
+  kAssign,
+  kGroup,
+};
+
+// An op has one output, or none. An OpDef must outlive the graphs that use it.
+struct OpDef {
+  static constexpr int kVariadic = -1;
+
+  std::string name;
+  int inputs = 1;
+  // Whether any number of further inputs follow, of which only the shapes matter.
+  bool shape_inputs = false;
+  std::vector<std::pair<std::string, AttrKind>> attrs;
+  OpKind kind = OpKind::kPure;
+  std::function<absl::StatusOr<TensorType>(const ShapeContext&)> infer;
+  // Without one, differentiating through the op is an error.
+  std::function<Output(const GradientContext&)> gradient;
+};
+
+// The gradient rule of an op through which no gradient flows.
+inline Output NoGradient(const GradientContext& /*context*/) { return {}; }
+
+// The ops that a stored graph may name.
+using OpTable = std::map<std::string, const OpDef*, std::less<>>;
+
+}  // namespace belfry
+
+#endif  // BELFRY_GRAPH_OP_DEF_H_

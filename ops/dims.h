@@ -1,0 +1,53 @@
+// Sizes as arguments of ops, including sizes that only a feed will tell.
+#ifndef BELFRY_OPS_DIMS_H_
+#define BELFRY_OPS_DIMS_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "belfry/graph/builder.h"
+
+namespace belfry {
+
+// A number, or a multiple of the size of another tensor's axis. That tensor is not computed for
+// it, but the feeds that decide its shape are needed.
+struct Dim {
+  Dim(int64_t known_size) : size(known_size) {}
+
+  int64_t size;   // With a source: the factor.
+  Output source;  // Empty if the size is known.
+  int axis = 0;
+
+  friend Dim operator*(Dim dim, int64_t factor) {
+    dim.size *= factor;
+    return dim;
+  }
+};
+
+using Dims = std::vector<Dim>;
+
+// RandomNormal({DimOf(image, 0), 100}) has a row for each image. A negative axis counts from the
+// end.
+Dim DimOf(Input x, int axis);
+Dims DimsOf(Input x);
+
+namespace internal {
+
+// `axis` of `x`, counted from the front. Throws if there is none.
+int CheckedAxis(const Output& x, int axis);
+
+// Declares that `op` takes Dims: as the attributes "dims" and "dim_axes", and as shape inputs.
+OpDef WithDims(OpDef op);
+Output AddOpWithDims(const OpDef& op, std::vector<Output> inputs, const Dims& dims,
+                     Attrs attrs = {});
+
+// The Dims of a node whose first `data_inputs` inputs are not shape inputs. If `wildcard` is given,
+// one size may be -1, and its axis is stored there.
+absl::StatusOr<Shape> ResolveDims(const ShapeContext& context, int data_inputs,
+                                  int* wildcard = nullptr);
+
+}  // namespace internal
+}  // namespace belfry
+
+#endif  // BELFRY_OPS_DIMS_H_

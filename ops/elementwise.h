@@ -1,0 +1,43 @@
+// What elementwise ops share: numbers as arguments, and broadcasting as in NumPy.
+#ifndef BELFRY_OPS_ELEMENTWISE_H_
+#define BELFRY_OPS_ELEMENTWISE_H_
+
+#include <functional>
+#include <initializer_list>
+
+#include "absl/status/statusor.h"
+#include "belfry/graph/builder.h"
+
+namespace belfry {
+
+// A tensor, or a number that takes the dtype of the tensor beside it.
+struct Operand {
+  Operand(const Input& input) : tensor(input), location(input.location()) {}
+  Operand(const Output& output, Location caller = Location::current())
+      : tensor(output), location(caller) {}
+  Operand(const Variable& variable, Location caller = Location::current())
+      : tensor(variable.Read(caller)), location(caller) {}
+  Operand(double value, Location caller = Location::current())
+      : is_number(true), number(value), location(caller) {}
+
+  Output tensor;
+  bool is_number = false;
+  double number = 0;
+  Location location;
+};
+
+namespace internal {
+
+enum class Elementwise : uint8_t;
+
+absl::StatusOr<Shape> BroadcastShapes(const Shape& a, const Shape& b);
+
+// The definition of a row of elementwise_table.h. `gradient` may ignore broadcasting: its result is
+// summed to the input's shape.
+OpDef ElementwiseOp(Elementwise op, std::function<Output(const GradientContext&)> gradient);
+Output AddElementwise(const OpDef& op, std::initializer_list<Operand> operands);
+
+}  // namespace internal
+}  // namespace belfry
+
+#endif  // BELFRY_OPS_ELEMENTWISE_H_

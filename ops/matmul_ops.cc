@@ -1,0 +1,83 @@
+#include "belfry/ops/matmul_ops.h"
+
+#include "belfry/base/status.h"
+#include "belfry/ops/geometry.h"
+
+namespace belfry {
+namespace {
+
+MatMulOptions OptionsOf(const Attrs& attrs) {
+  return {attrs.integer("transpose_a") != 0, attrs.integer("transpose_b") != 0};
+}
+
+absl::StatusOr<TensorType> InferMatMul(const ShapeContext& c) {
+  const Shape& a = c.shape(0);
+  const Shape& b = c.shape(1);
+  if (!IsFloat(c.dtype(0)) || c.dtype(0) != c.dtype(1)) {
+    return Invalid("it takes floats of one dtype, not ", c.dtype(0), " and ", c.dtype(1));
+  }
+  const int batch_axes = a.rank() - 2;
+  if (batch_axes < 0 || a.rank() != b.rank() ||
+      !a.Subshape(0, batch_axes).IsCompatibleWith(b.Subshape(0, batch_axes))) {
+    return Invalid(a, " and ", b, " are not two matrices, or two equal batches of them");
+  }
+  const auto [transpose_a, transpose_b] = OptionsOf(c.attrs);
+  if (!DimsAgree(a[transpose_a ? -2 : -1], b[transpose_b ? -1 : -2])) {
+    return Invalid("the inner sizes of ", a, transpose_a ? " transposed" : "", " and ", b,
+                   transpose_b ? " transposed" : "", " differ");
+  }
+  Shape shape;
+  for (int axis = 0; axis < batch_axes; ++axis) shape.Append(a[axis] == kAny ? b[axis] : a[axis]);
+  shape.Append(a[transpose_a ? -1 : -2]);
+  shape.Append(b[transpose_b ? -2 : -1]);
+  return TensorType{c.dtype(0), std::move(shape)};
+}
+
+Output MatMulGradient(const GradientContext& c) {
+  const auto [transpose_a, transpose_b] = OptionsOf(c.attrs);
+  const Output& a = c.inputs[0];
+  const Output& b = c.inputs[1];
+  if (c.input == 0) {
+    return transpose_a ? MatMul(b, c.gradient, {transpose_b, true})
+                       : MatMul(c.gradient, b, {false, !transpose_b});
+  }
+  return transpose_b ? MatMul(c.gradient, a, {true, transpose_a})
+                     : MatMul(a, c.gradient, {!transpose_a, false});
+}
+
+const OpDef kMatMul{
+    .name = "MatMul",
+    .inputs = 2,
+    .attrs = {{"transpose_a", AttrKind::kInteger}, {"transpose_b", AttrKind::kInteger}},
+    .infer = InferMatMul,
+    .gradient = MatMulGradient,
+};
+
+}  // namespace
+
+Output MatMul(Input a, Input b, MatMulOptions options) {
+  return AddOp(kMatMul, {a, b},
+               {{"transpose_a", int64_t{options.transpose_a}},
+                {"transpose_b", int64_t{options.transpose_b}}},
+               a.location());
+}
+
+namespace internal {
+
+MatMulGeometry MatMulGeometryOf(const ShapeContext& context) {
+  const auto [transpose_a, transpose_b] = OptionsOf(context.attrs);
+  const Shape& a = context.shape(0);
+  return {
+      .batch = a.Subshape(0, a.rank() - 2).num_elements(),
+      .m = a[transpose_a ? -1 : -2],
+      .n = context.shape(1)[transpose_b ? -2 : -1],
+      .k = a[transpose_a ? -2 : -1],
+      .transpose_a = transpose_a,
+      .transpose_b = transpose_b,
+  };
+}
+
+std::vector<const OpDef*> MatMulOps() { return {&kMatMul}; }
+
+}  // namespace internal
+}  // namespace belfry

@@ -1,0 +1,28 @@
+// Matrix products.
+#ifndef BELFRY_OPS_MATMUL_OPS_H_
+#define BELFRY_OPS_MATMUL_OPS_H_
+
+#include <vector>
+
+#include "belfry/graph/builder.h"
+
+namespace belfry {
+
+struct MatMulOptions {
+  bool transpose_a = false;
+  bool transpose_b = false;
+};
+
+// [..., m, k] times [..., k, n] gives [..., m, n]. The leading axes must be the same in both.
+Output MatMul(Input a, Input b, MatMulOptions options = {});
+
+namespace internal {
+struct MatMulGeometry;
+// Of a MatMul node whose shapes are known.
+MatMulGeometry MatMulGeometryOf(const ShapeContext& context);
+std::vector<const OpDef*> MatMulOps();
+}  // namespace internal
+
+}  // namespace belfry
+
+#endif  // BELFRY_OPS_MATMUL_OPS_H_

@@ -1,0 +1,54 @@
+#include "belfry/ops/random_ops.h"
+
+#include "belfry/base/random.h"
+#include "belfry/base/status.h"
+#include "belfry/ops/math_ops.h"
+
+namespace belfry {
+namespace {
+
+OpDef RandomOp(std::string name) {
+  return internal::WithDims({
+      .name = std::move(name),
+      .inputs = 0,
+      .kind = OpKind::kRandom,
+      .infer = [](const ShapeContext& c) -> absl::StatusOr<TensorType> {
+        BELFRY_ASSIGN_OR_RETURN(Shape shape, internal::ResolveDims(c, 0));
+        return TensorType{kF32, std::move(shape)};
+      },
+  });
+}
+
+const OpDef kRandomUniform = RandomOp("RandomUniform");
+const OpDef kRandomNormal = RandomOp("RandomNormal");
+
+Output Draw(const OpDef& op, const Dims& dims, double offset, double scale, DType dtype) {
+  Output draws = internal::AddOpWithDims(op, {}, dims);
+  if (scale != 1) draws = draws * scale;
+  if (offset != 0) draws = draws + offset;
+  return Cast(IsFloat(dtype) ? draws : Floor(draws), dtype);
+}
+
+}  // namespace
+
+Output RandomUniform(const Dims& dims, double low, double high, DType dtype, Location location) {
+  const CallSite site(location);
+  return Draw(kRandomUniform, dims, low, high - low, dtype);
+}
+
+Output RandomNormal(const Dims& dims, double mean, double deviation, DType dtype,
+                    Location location) {
+  const CallSite site(location);
+  return Draw(kRandomNormal, dims, mean, deviation, dtype);
+}
+
+namespace internal {
+
+Attrs RandomKernelAttrs(uint64_t seed, std::string_view node_name) {
+  return {{"key", static_cast<int64_t>(DeriveKey(DeriveKey(seed, "node"), node_name))}};
+}
+
+std::vector<const OpDef*> RandomOps() { return {&kRandomUniform, &kRandomNormal}; }
+
+}  // namespace internal
+}  // namespace belfry

@@ -1,0 +1,62 @@
+#include "belfry/ops/registry.h"
+
+#include <mutex>
+
+#include "belfry/base/status.h"
+#include "belfry/base/text.h"
+#include "belfry/ops/activation_ops.h"
+#include "belfry/ops/collective_ops.h"
+#include "belfry/ops/conv_ops.h"
+#include "belfry/ops/gradients.h"
+#include "belfry/ops/math_ops.h"
+#include "belfry/ops/matmul_ops.h"
+#include "belfry/ops/random_ops.h"
+#include "belfry/ops/reduction_ops.h"
+#include "belfry/ops/shape_ops.h"
+
+namespace belfry {
+namespace {
+
+std::mutex mutex;
+
+OpTable& Registered() {
+  static OpTable table = internal::BuiltInOps();
+  return table;
+}
+
+}  // namespace
+
+OpTable AllOps() {
+  const std::lock_guard lock(mutex);
+  return Registered();
+}
+
+namespace internal {
+
+OpTable BuiltInOps() {
+  OpTable table;
+  for (const auto family : {
+           ActivationOps,
+           CollectiveOps,
+           ConvOps,
+           CoreOps,
+           GradientOps,
+           MathOps,
+           MatMulOps,
+           RandomOps,
+           ReductionOps,
+           ShapeOps,
+       }) {
+    for (const OpDef* op : family()) table[op->name] = op;
+  }
+  return table;
+}
+
+absl::Status AddToAllOps(const OpDef& op) {
+  const std::lock_guard lock(mutex);
+  if (Registered().emplace(op.name, &op).first->second == &op) return absl::OkStatus();
+  return absl::AlreadyExistsError(absl::StrCat("there is already an op ", Quoted(op.name)));
+}
+
+}  // namespace internal
+}  // namespace belfry
