@@ -65,7 +65,9 @@ std::optional<std::string> ConsumeQuoted(std::string_view& rest, char separator)
   if (open == std::string_view::npos || (rest[open] != '"' && rest[open] != '\'')) return {};
   std::string field;
   for (size_t at = open + 1; at < rest.size(); field += rest[at++]) {
-    if (rest[at] != rest[open] || (++at < rest.size() && rest[at] == rest[open])) continue;
+    if (rest[at] != rest[open]) continue;
+    ++at;
+    if (rest.substr(at).starts_with(rest[open])) continue;
     const size_t end = std::min(rest.find(separator, at), rest.size());
     if (!Trim(rest.substr(at, end - at)).empty()) break;
     rest.remove_prefix(end);

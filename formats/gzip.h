@@ -8,7 +8,7 @@
 
 #include "belfry/formats/byte_source.h"
 
-struct z_stream_s;
+struct z_stream_s;  // NOLINT(readability-identifier-naming): zlib's.
 
 namespace belfry::internal {
 

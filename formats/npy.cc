@@ -44,7 +44,7 @@ std::string_view ValueOf(std::string_view dictionary, std::string_view key) {
 }
 
 absl::StatusOr<Header> ParseHeader(std::string_view text) {
-  const absl::Status damaged = absl::DataLossError("its header is damaged");
+  absl::Status damaged = absl::DataLossError("its header is damaged");
   std::string_view descr = ValueOf(text, "descr");
   const std::string_view fortran_order = ValueOf(text, "fortran_order");
   const std::string_view shape = ValueOf(text, "shape");

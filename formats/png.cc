@@ -77,7 +77,7 @@ class PngDecoder {
   static void OnRead(png_structp png, png_bytep out, size_t size) {
     std::string_view& bytes = static_cast<PngDecoder*>(png_get_io_ptr(png))->bytes_;
     if (size > bytes.size()) png_error(png, "it is cut short");
-    std::copy_n(bytes.data(), size, out);
+    std::copy_n(bytes.begin(), size, out);
     bytes.remove_prefix(size);
   }
 
