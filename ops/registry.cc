@@ -5,9 +5,13 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/ops/activation_ops.h"
+#include "belfry/ops/axis_map.h"
 #include "belfry/ops/collective_ops.h"
 #include "belfry/ops/conv_ops.h"
 #include "belfry/ops/gradients.h"
+#include "belfry/ops/image_ops.h"
+#include "belfry/ops/index_ops.h"
+#include "belfry/ops/layout_ops.h"
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/matmul_ops.h"
 #include "belfry/ops/random_ops.h"
@@ -37,10 +41,14 @@ OpTable BuiltInOps() {
   OpTable table;
   for (const auto family : {
            ActivationOps,
+           AxisMapOps,
            CollectiveOps,
            ConvOps,
            CoreOps,
            GradientOps,
+           ImageOps,
+           IndexOps,
+           LayoutOps,
            MathOps,
            MatMulOps,
            RandomOps,
