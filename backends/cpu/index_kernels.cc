@@ -1,0 +1,254 @@
+// Ops that pick elements by position: gathering, top-k and max pooling.
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "belfry/backends/cpu/blocks.h"
+#include "belfry/backends/cpu/kernels.h"
+#include "belfry/backends/reference/kernels.h"
+#include "belfry/base/status.h"
+#include "belfry/ops/geometry.h"
+#include "belfry/ops/image_ops.h"
+#include "belfry/ops/index_ops.h"
+
+namespace belfry::internal::cpu {
+namespace {
+
+using KernelOr = absl::StatusOr<std::unique_ptr<Kernel>>;
+using reference::CheckIndices;
+using reference::IndexAt;
+
+// Threads share rows in pieces of so many floats.
+constexpr int64_t kPiece = 64;
+
+// Where in the table the entry starts that a row's pick names.
+int64_t EntryOf(const GatherGeometry& g, DType dtype, const void* indices, int64_t row,
+                int64_t pick) {
+  return (row * g.length + IndexAt(dtype, indices, row / g.outer * g.picks + pick)) * g.inner;
+}
+
+KernelOr Pick(const OpSpec& spec, int /*threads*/) {
+  if (spec.output.dtype != kF32) return nullptr;
+  const GatherGeometry g = GatherGeometryOf({spec.inputs, spec.attrs}, spec.inputs[0].shape);
+  return KernelOf([g, indices = spec.inputs[1], &attrs = spec.attrs](const KernelArgs& args) {
+    BELFRY_RETURN_IF_ERROR(CheckIndices(indices, args.inputs[1], g.length, attrs));
+    ForEachBlock(*args.pool, g.batch * g.outer * g.picks, g.inner, 1, kPiece, [&](const Block& b) {
+      for (int64_t i = b.row; i < b.row + b.rows; ++i) {
+        const int64_t entry = EntryOf(g, indices.dtype, args.inputs[1], i / g.picks, i % g.picks);
+        std::copy_n(args.input(0) + entry + b.column, b.columns,
+                    args.output() + i * g.inner + b.column);
+      }
+    });
+    return absl::OkStatus();
+  });
+}
+
+// Each task owns its columns of its rows of the table, and adds to them in the indices' order.
+void ScatterBlock(const GatherGeometry& g, DType dtype, const Block& block,
+                  const KernelArgs& args) {
+  const int64_t run = block.columns == g.inner ? g.length * block.rows : 1;
+  for (int64_t i = block.row * g.length; i < (block.row + block.rows) * g.length; i += run) {
+    std::fill_n(args.output() + i * g.inner + block.column, run * block.columns, 0.0F);
+  }
+  for (int64_t row = block.row; row < block.row + block.rows; ++row) {
+    for (int64_t pick = 0; pick < g.picks; ++pick) {
+      const float* const from = args.input(0) + (row * g.picks + pick) * g.inner + block.column;
+      float* const to = args.output() + EntryOf(g, dtype, args.inputs[1], row, pick) + block.column;
+#pragma omp simd
+      for (int64_t i = 0; i < block.columns; ++i) to[i] += from[i];
+    }
+  }
+}
+
+KernelOr Scatter(const OpSpec& spec, int /*threads*/) {
+  if (spec.output.dtype != kF32) return nullptr;
+  const GatherGeometry g = GatherGeometryOf({spec.inputs, spec.attrs}, spec.output.shape);
+  return KernelOf([g, indices = spec.inputs[1], &attrs = spec.attrs](const KernelArgs& args) {
+    BELFRY_RETURN_IF_ERROR(CheckIndices(indices, args.inputs[1], g.length, attrs));
+    ForEachBlock(*args.pool, g.batch * g.outer, g.inner, g.length + g.picks, kPiece,
+                 [&](const Block& block) { ScatterBlock(g, indices.dtype, block, args); });
+    return absl::OkStatus();
+  });
+}
+
+// Without branches, so that loops over it vectorize.
+bool IsAbove(float a, float b) {
+  return static_cast<bool>(static_cast<int>(!(a <= b)) & static_cast<int>(!std::isnan(b)));
+}
+
+// The compiler would turn `?:` into a conditional store, which it does not vectorize.
+template <typename T>
+T Blend(bool first, T a, T b) {
+  const uint32_t mask = -static_cast<uint32_t>(first);
+  return std::bit_cast<T>((std::bit_cast<uint32_t>(a) & mask) |
+                          (std::bit_cast<uint32_t>(b) & ~mask));
+}
+
+// The ranking is a heap, with its last place on top, until the row has been read.
+void RankRow(const float* row, int32_t length, std::span<int32_t> ranking) {
+  const auto precedes = [row](int32_t a, int32_t b) {
+    return IsAbove(row[a], row[b]) || (a < b && !IsAbove(row[b], row[a]));
+  };
+  std::iota(ranking.begin(), ranking.end(), 0);
+  std::ranges::make_heap(ranking, precedes);
+  for (auto i = static_cast<int32_t>(ranking.size()); i < length; ++i) {
+    if (!IsAbove(row[i], row[ranking[0]])) continue;
+    std::ranges::pop_heap(ranking, precedes);
+    ranking.back() = i;
+    std::ranges::push_heap(ranking, precedes);
+  }
+  std::ranges::sort_heap(ranking, precedes);
+}
+
+KernelOr Rank(const OpSpec& spec, int /*threads*/) {
+  if (spec.inputs[0].dtype != kF32) return nullptr;
+  const auto length = static_cast<int32_t>(spec.inputs[0].shape[-1]);
+  const int64_t k = spec.output.shape[-1];
+  return KernelOf([length, k, rows = spec.output.shape.num_elements() / k](const KernelArgs& args) {
+    ForEachBlock(*args.pool, rows, 1, length, 1, [&](const Block& block) {
+      for (int64_t row = block.row; row < block.row + block.rows; ++row) {
+        RankRow(args.input(0) + row * length, length,
+                std::span(args.output<int32_t>() + row * k, k));
+      }
+    });
+    return absl::OkStatus();
+  });
+}
+
+// The real pixels of one window of a pooling, in up to kPiece channels.
+class PoolWindow {
+ public:
+  // `row` counts the pooled rows of all images.
+  PoolWindow(const ConvGeometry& pool, int64_t row, int64_t column, int64_t first_channel)
+      : pixel_stride_(pool.in_channels),
+        row_stride_(pool.w.input * pool.in_channels),
+        channels_(std::min(kPiece, pool.in_channels - first_channel)),
+        pooled_((row * pool.w.output + column) * pool.in_channels + first_channel) {
+    const auto [top, bottom] = Reach(pool.h, row % pool.h.output);
+    const auto [left, right] = Reach(pool.w, column);
+    height_ = bottom - top;
+    width_ = right - left;
+    start_ = (row / pool.h.output * pool.h.input + top) * row_stride_ + left * pixel_stride_ +
+             first_channel;
+  }
+
+  void Pick(const float* images, const float* values, float* pooled) const {
+    float* const out = pooled + pooled_;
+    std::copy_n(values + start_, channels_, out);
+    Search(images, [=](int64_t pixel, int64_t channel, bool wins) {
+      out[channel] = Blend(wins, values[pixel + channel], out[channel]);
+    });
+  }
+
+  void Spread(const float* images, const float* pooled, float* sums) const {
+    std::array<int32_t, kPiece> offsets{};
+    Search(images, [&, start = start_](int64_t pixel, int64_t channel, bool wins) {
+      offsets[channel] = Blend(wins, static_cast<int32_t>(pixel - start), offsets[channel]);
+    });
+    for (int64_t i = 0; i < channels_; ++i) sums[start_ + offsets[i] + i] += pooled[pooled_ + i];
+  }
+
+ private:
+  static std::pair<int64_t, int64_t> Reach(const ConvAxis& axis, int64_t position) {
+    const int64_t first = position * axis.stride - axis.pad;
+    return {std::max<int64_t>(first, 0), std::min(first + axis.kernel, axis.input)};
+  }
+
+  // Tells `note` of each pixel after the first, and whether it is above all before it.
+  template <typename Note>
+  void Search(const float* images, Note note) const {
+    std::array<float, kPiece> best;
+    std::copy_n(images + start_, channels_, best.begin());
+    for (int64_t y = 0; y < height_; ++y) {
+      for (int64_t x = y == 0 ? 1 : 0; x < width_; ++x) {
+        const int64_t pixel = start_ + y * row_stride_ + x * pixel_stride_;
+#pragma omp simd
+        for (int64_t i = 0; i < channels_; ++i) {
+          const bool wins = IsAbove(images[pixel + i], best[i]);
+          best[i] = Blend(wins, images[pixel + i], best[i]);
+          note(pixel, i, wins);
+        }
+      }
+    }
+  }
+
+  int64_t pixel_stride_;
+  int64_t row_stride_;
+  int64_t channels_;
+  int64_t pooled_;  // Where the results start.
+  int64_t start_ = 0;
+  int64_t height_ = 0;
+  int64_t width_ = 0;
+};
+
+KernelOr PoolMaxima(const OpSpec& spec, int /*threads*/) {
+  if (spec.output.dtype != kF32) return nullptr;
+  BELFRY_ASSIGN_OR_RETURN(const ConvGeometry pool, PoolGeometryOf({spec.inputs, spec.attrs}));
+  return KernelOf([pool](const KernelArgs& args) {
+    const int64_t cost = pool.w.input * pool.in_channels;
+    ForEachBlock(*args.pool, pool.batch * pool.h.output, 1, cost, 1, [&](const Block& block) {
+      for (int64_t row = block.row; row < block.row + block.rows; ++row) {
+        for (int64_t column = 0; column < pool.w.output; ++column) {
+          for (int64_t channel = 0; channel < pool.in_channels; channel += kPiece) {
+            PoolWindow(pool, row, column, channel)
+                .Pick(args.input(0), args.input(1), args.output());
+          }
+        }
+      }
+    });
+    return absl::OkStatus();
+  });
+}
+
+// Windows may overlap, so a task owns some channels of a whole image.
+void SpreadImage(const ConvGeometry& pool, int64_t image, int64_t channel, const KernelArgs& args) {
+  const int64_t channels = std::min(kPiece, pool.in_channels - channel);
+  const int64_t pixels = pool.h.input * pool.w.input;
+  int64_t cleared = 0;  // Pixels, just ahead of the windows.
+  for (int64_t row = 0; row < pool.h.output; ++row) {
+    const int64_t bottom = row * pool.h.stride - pool.h.pad + pool.h.kernel;
+    const int64_t reach =
+        row + 1 == pool.h.output ? pixels : std::min(bottom * pool.w.input, pixels);
+    while (cleared < reach) {
+      const int64_t run = channels == pool.in_channels ? reach - cleared : 1;
+      std::fill_n(args.output() + (image * pixels + cleared) * pool.in_channels + channel,
+                  run * channels, 0.0F);
+      cleared += run;
+    }
+    for (int64_t column = 0; column < pool.w.output; ++column) {
+      PoolWindow(pool, image * pool.h.output + row, column, channel)
+          .Spread(args.input(0), args.input(1), args.output());
+    }
+  }
+}
+
+KernelOr SpreadToMaxima(const OpSpec& spec, int /*threads*/) {
+  BELFRY_ASSIGN_OR_RETURN(const ConvGeometry pool, PoolGeometryOf({spec.inputs, spec.attrs}));
+  const int64_t image_floats = spec.output.shape.num_elements() / pool.batch;
+  if (spec.output.dtype != kF32 || image_floats > std::numeric_limits<int32_t>::max())
+    return nullptr;
+  const int64_t pieces = (pool.in_channels + kPiece - 1) / kPiece;
+  return KernelOf([pool, pieces, cost = image_floats / pieces](const KernelArgs& args) {
+    ForEachBlock(*args.pool, pool.batch * pieces, 1, cost, 1, [&](const Block& block) {
+      for (int64_t i = block.row; i < block.row + block.rows; ++i) {
+        SpreadImage(pool, i / pieces, i % pieces * kPiece, args);
+      }
+    });
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace
+
+void AddIndexKernels(KernelTable& table) {
+  table["Gather"] = Pick;
+  table["ScatterAdd"] = Scatter;
+  table["TopKIndices"] = Rank;
+  table["MaxPool"] = PoolMaxima;
+  table["MaxPoolGrad"] = SpreadToMaxima;
+}
+
+}  // namespace belfry::internal::cpu

@@ -1,0 +1,33 @@
+// The CPU's kernels for ops that are not loops.
+#ifndef BELFRY_BACKENDS_CPU_KERNELS_H_
+#define BELFRY_BACKENDS_CPU_KERNELS_H_
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "belfry/runtime/device.h"
+
+namespace belfry::internal::cpu {
+
+// A tuned kernel if there is one, and otherwise the reference kernel or the user's.
+absl::StatusOr<std::unique_ptr<Kernel>> MakeKernel(const OpSpec& spec, int threads);
+
+// A factory sees no empty tensors. It returns null for dtypes that it has no kernel for.
+using KernelFactory =
+    std::function<absl::StatusOr<std::unique_ptr<Kernel>>(const OpSpec&, int threads)>;
+using KernelTable = std::map<std::string, KernelFactory, std::less<>>;
+const KernelTable& TunedKernels();
+
+// A kernel without scratch that calls `run`.
+std::unique_ptr<Kernel> KernelOf(std::function<absl::Status(const KernelArgs&)> run);
+
+// The families.
+void AddBasicKernels(KernelTable& table);
+void AddIndexKernels(KernelTable& table);
+void AddLayoutKernels(KernelTable& table);
+
+}  // namespace belfry::internal::cpu
+
+#endif  // BELFRY_BACKENDS_CPU_KERNELS_H_
