@@ -160,9 +160,9 @@ absl::StatusOr<TensorType> Infer(const ShapeContext& c) {
 Output Differentiate(bool transposed, const GradientContext& c);
 
 template <bool kTransposed>
-OpDef MapOp(std::string name) {
+OpDef MapOp(std::string_view name) {
   return {
-      .name = std::move(name),
+      .name = std::string(name),
       .shape_inputs = true,
       .attrs = {{"axis", AttrKind::kInteger},
                 {"map", AttrKind::kText},

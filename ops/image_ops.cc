@@ -44,9 +44,9 @@ absl::StatusOr<TensorType> InferMaxPool(const ShapeContext& c) {
 Output DifferentiateMaxPool(bool of_gradient, const GradientContext& c);
 
 template <bool kGradient>
-OpDef MaxPoolOp(std::string name) {
+OpDef MaxPoolOp(std::string_view name) {
   return internal::WithWindow({
-      .name = std::move(name),
+      .name = std::string(name),
       .inputs = 2,
       .attrs = {{"size", AttrKind::kIntegers}},
       .infer = InferMaxPool<kGradient>,
