@@ -40,16 +40,19 @@ Variable Create(std::string name, TensorType type, const VariableOptions& option
   return internal::CreateVariable(std::move(info));
 }
 
-Variable ReplicaOf(const Variable& primary, const TowerContext& tower) {
-  std::string name = absl::StrCat("replica", tower.index(), "/", primary.name());
-  if (const int id = CurrentGraph().FindVariable(name); id >= 0) return {&CurrentGraph(), id};
-  const BuildState& state = CurrentState();
-  return internal::CreateVariable({
-      .name = std::move(name),
-      .type = primary.type(),
-      .device = state.setter != nullptr ? state.setter->PlaceOp() : state.device,
-      .replica_of = primary.id(),
-  });
+Output ReadThroughGetters(const Variable& variable) {
+  Output value = variable.Read();
+  const BuildState& outer = CurrentState();
+  internal::StateGuard inner;
+  inner->getters.clear();  // A getter may ask for variables of its own.
+  for (const auto* getter : outer.getters) {
+    {
+      const internal::SourceGuard users_code;
+      value = (*getter)(variable.primary(), value);
+    }
+    if (!value) Fail("a custom getter returned nothing for ", Quoted(variable.name()));
+  }
+  return value;
 }
 
 }  // namespace
@@ -73,8 +76,7 @@ Variable GetVariable(std::string_view name, const Shape& shape, const VariableOp
   const CallSite site(location);
   const BuildState& state = CurrentState();
   const TowerContext* tower = state.tower_context;
-  const TowerVariables tower_variables = tower ? tower->variables() : TowerVariables::kCreate;
-  const bool in_sharing_tower = tower_variables != TowerVariables::kCreate;
+  const bool in_sharing_tower = tower != nullptr && tower->variables() != TowerVariables::kCreate;
   const bool trainable = options.role == VariableRole::kTrainable;
   std::string full_name = absl::StrCat(state.variable_scope, name);
   TensorType type{options.dtype, shape};
@@ -97,15 +99,13 @@ Variable GetVariable(std::string_view name, const Shape& shape, const VariableOp
     Fail("variable ", Quoted(full_name), " is reused as ", type, ", but was created as ",
          found.type(), " at ", found.info().source.ToString());
   }
-  const bool copied =
-      tower_variables == TowerVariables::kCopy && found.role() == VariableRole::kTrainable;
-  return copied ? ReplicaOf(found, *tower) : found;
+  return internal::TowersOwn(found);
 }
 
 Output GetWeight(std::string_view name, const Shape& shape, const VariableOptions& options,
                  Location location) {
   const CallSite site(location);
-  return internal::ReadThroughGetters(GetVariable(name, shape, options));
+  return ReadThroughGetters(GetVariable(name, shape, options));
 }
 
 RemapVariables::RemapVariables(Getter getter) : getter_(std::move(getter)) {
@@ -126,19 +126,21 @@ Variable CreateVariable(VariableInfo info) {
   return {&CurrentGraph(), *id};
 }
 
-Output ReadThroughGetters(const Variable& variable) {
-  Output value = variable.Read();
-  const BuildState& outer = CurrentState();
-  StateGuard inner;
-  inner->getters.clear();  // A getter may ask for variables of its own.
-  for (const auto* getter : outer.getters) {
-    {
-      const SourceGuard users_code;
-      value = (*getter)(variable.primary(), value);
-    }
-    if (!value) Fail("a custom getter returned nothing for ", Quoted(variable.name()));
+Variable TowersOwn(const Variable& variable) {
+  const BuildState& state = CurrentState();
+  const TowerContext* tower = state.tower_context;
+  if (tower == nullptr || tower->variables() != TowerVariables::kCopy ||
+      variable.role() != VariableRole::kTrainable) {
+    return variable;
   }
-  return value;
+  std::string name = absl::StrCat("replica", tower->index(), "/", variable.name());
+  if (const int id = CurrentGraph().FindVariable(name); id >= 0) return {&CurrentGraph(), id};
+  return CreateVariable({
+      .name = std::move(name),
+      .type = variable.type(),
+      .device = state.setter != nullptr ? state.setter->PlaceOp() : state.device,
+      .replica_of = variable.id(),
+  });
 }
 
 }  // namespace internal

@@ -60,8 +60,8 @@ namespace internal {
 
 // Adds a variable under exactly its name, whatever scopes are open.
 Variable CreateVariable(VariableInfo info);
-// The value of `variable` as layers see it.
-Output ReadThroughGetters(const Variable& variable);
+// The current tower's copy of a variable if it keeps one, and otherwise the variable.
+Variable TowersOwn(const Variable& variable);
 
 }  // namespace internal
 }  // namespace belfry

@@ -9,7 +9,8 @@ Dim DimOf(Input x, int axis) {
   const CallSite site(x);
   axis = internal::CheckedAxis(x, axis);
   if (x.shape()[axis] != kAny) return x.shape()[axis];
-  Dim dim = 1;
+  Dim dim = 0;
+  dim.factor = 1;
   dim.source = x;
   dim.axis = axis;
   return dim;
@@ -36,49 +37,57 @@ int CheckedAxis(const Output& x, int axis) {
 
 OpDef WithDims(OpDef op) {
   op.shape_inputs = true;
-  op.attrs.emplace_back("dims", AttrKind::kIntegers);
-  op.attrs.emplace_back("dim_axes", AttrKind::kIntegers);
+  for (const char* name : {"dims", "dim_axes", "dim_factors"}) {
+    op.attrs.emplace_back(name, AttrKind::kIntegers);
+  }
   return op;
 }
 
 Output AddOpWithDims(const OpDef& op, std::vector<Output> inputs, const Dims& dims, Attrs attrs) {
   Integers sizes;
   Integers axes;
+  Integers factors;
   for (const Dim& dim : dims) {
     sizes.push_back(dim.size);
+    factors.push_back(dim.factor);
     axes.push_back(dim.source ? dim.axis : kNoAxis);
     if (dim.source) inputs.push_back(dim.source);
   }
   attrs.Set("dims", std::move(sizes));
   attrs.Set("dim_axes", std::move(axes));
+  attrs.Set("dim_factors", std::move(factors));
   return AddOp(op, inputs, std::move(attrs));
 }
 
 absl::StatusOr<Shape> ResolveDims(const ShapeContext& context, int data_inputs, int* wildcard) {
   const Integers& sizes = context.attrs.integers("dims");
   const Integers& axes = context.attrs.integers("dim_axes");
+  const Integers& factors = context.attrs.integers("dim_factors");
   std::span<const TensorType> sources = context.inputs.subspan(data_inputs);
-  if (axes.size() != sizes.size()) return Invalid("its dims and dim_axes differ in length");
+  if (axes.size() != sizes.size() || factors.size() != sizes.size()) {
+    return Invalid("its dims, dim_axes and dim_factors differ in length");
+  }
   if (wildcard != nullptr) *wildcard = -1;
   Shape shape;
   for (size_t i = 0; i < sizes.size(); ++i) {
     int64_t size = sizes[i];
-    if (size == -1 && axes[i] == kNoAxis && wildcard != nullptr && *wildcard < 0) {
+    if (axes[i] != kNoAxis) {
+      if (sources.empty() || axes[i] < 0 || axes[i] >= sources[0].shape.rank()) {
+        return Invalid("a size refers to an axis that its inputs lack");
+      }
+      int64_t scaled = sources[0].shape[static_cast<int>(axes[i])];
+      sources = sources.subspan(1);
+      if (scaled == kAny) {
+        size = kAny;
+      } else if (__builtin_mul_overflow(scaled, factors[i], &scaled) ||
+                 __builtin_add_overflow(size, scaled, &size) || size < 0) {
+        return Invalid("a size comes out negative or overflows");
+      }
+    } else if (size == -1 && wildcard != nullptr && *wildcard < 0) {
       *wildcard = static_cast<int>(i);
     } else if (size < 0) {
       return Invalid("it cannot take the size ", size,
                      " here; for a size that a feed decides, use DimOf(tensor, axis)");
-    } else if (axes[i] != kNoAxis) {
-      if (sources.empty() || axes[i] < 0 || axes[i] >= sources[0].shape.rank()) {
-        return Invalid("a size refers to an axis that its inputs lack");
-      }
-      const int64_t source = sources[0].shape[static_cast<int>(axes[i])];
-      sources = sources.subspan(1);
-      if (source == kAny) {
-        size = kAny;
-      } else if (__builtin_mul_overflow(size, source, &size)) {
-        return Invalid("a size overflows");
-      }
     }
     shape.Append(size);
   }

@@ -10,17 +10,23 @@
 
 namespace belfry {
 
-// A number, or a multiple of the size of another tensor's axis. That tensor is not computed for
-// it, but the feeds that decide its shape are needed.
+// A number, or the size of another tensor's axis times a factor plus an offset. That tensor is not
+// computed for it, but the feeds that decide its shape are needed.
 struct Dim {
   Dim(int64_t known_size) : size(known_size) {}
 
-  int64_t size;   // With a source: the factor.
+  int64_t size;   // With a source: the offset.
   Output source;  // Empty if the size is known.
   int axis = 0;
+  int64_t factor = 0;
 
-  friend Dim operator*(Dim dim, int64_t factor) {
-    dim.size *= factor;
+  friend Dim operator*(Dim dim, int64_t times) {
+    dim.size *= times;
+    dim.factor *= times;
+    return dim;
+  }
+  friend Dim operator+(Dim dim, int64_t more) {
+    dim.size += more;
     return dim;
   }
 };
@@ -37,7 +43,8 @@ namespace internal {
 // `axis` of `x`, counted from the front. Throws if there is none.
 int CheckedAxis(const Output& x, int axis);
 
-// Declares that `op` takes Dims: as the attributes "dims" and "dim_axes", and as shape inputs.
+// Declares that `op` takes Dims: as the attributes "dims", "dim_axes" and "dim_factors", and as
+// shape inputs.
 OpDef WithDims(OpDef op);
 Output AddOpWithDims(const OpDef& op, std::vector<Output> inputs, const Dims& dims,
                      Attrs attrs = {});

@@ -1,0 +1,19 @@
+// Sessions on the devices of this machine, and a user's own ops.
+#ifndef BELFRY_BACKENDS_BACKENDS_H_
+#define BELFRY_BACKENDS_BACKENDS_H_
+
+#include "absl/status/status.h"
+#include "belfry/backends/kernel_context.h"
+#include "belfry/runtime/session.h"
+
+namespace belfry {
+
+Session NewSession(Graph graph, const SessionOptions& options = {});
+
+// Lets sessions run the op, which must be kPure or kChecked, and lets stored graphs name it. `op`
+// must last as long as the program. Registering the same object again replaces its kernel.
+absl::Status RegisterOp(const OpDef& op, HostKernel kernel);
+
+}  // namespace belfry
+
+#endif  // BELFRY_BACKENDS_BACKENDS_H_

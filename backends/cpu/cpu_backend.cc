@@ -1,0 +1,122 @@
+#include "belfry/backends/cpu/cpu_backend.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <set>
+
+#include "belfry/backends/cpu/kernels.h"
+#include "belfry/backends/cpu/loop_kernel.h"
+#include "belfry/backends/cpu/shared_memory_collective.h"
+#include "belfry/base/status.h"
+
+namespace belfry::internal::cpu {
+namespace {
+
+constexpr int64_t kHugePage = 2 << 20;
+constexpr int kMaxThreadsPerDevice = 1024;
+
+// Its own stream, which does its work at once.
+class CpuDevice final : public Device, private Stream {
+ public:
+  explicit CpuDevice(std::vector<Seat> seats) : pool_(std::move(seats)) {}
+
+  bool shares_host_memory() const override { return true; }
+  Seat seat() const override { return pool_.seat(0); }
+  Stream& stream() override { return *this; }
+
+  absl::StatusOr<Buffer> Allocate(int64_t bytes) override {
+    const int64_t alignment = bytes >= kHugePage ? kHugePage : 64;
+    void* memory = nullptr;
+    if (posix_memalign(&memory, alignment, std::max<int64_t>(bytes, 1)) != 0) {
+      return absl::ResourceExhaustedError(absl::StrCat("out of memory for ", bytes >> 20, " MiB"));
+    }
+    if (alignment == kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);
+    return Buffer(static_cast<std::byte*>(memory), std::free);
+  }
+
+  absl::StatusOr<std::unique_ptr<Event>> CreateEvent() override { return nullptr; }
+
+  absl::StatusOr<std::unique_ptr<Kernel>> CreateKernel(const OpSpec& spec) override {
+    return MakeKernel(spec, pool_.size());
+  }
+  absl::StatusOr<std::unique_ptr<Kernel>> CreateKernel(const LoopProgram& program) override {
+    return MakeLoopKernel(program, pool_.size());
+  }
+
+ private:
+  absl::Status Launch(Kernel& kernel, KernelArgs args) override {
+    args.pool = &pool_;
+    return kernel.Run(args);
+  }
+  absl::Status Copy(void* to, const void* from, int64_t bytes) override {
+    if (bytes > 0) std::memcpy(to, from, bytes);
+    return absl::OkStatus();
+  }
+  absl::Status Fill(void* to, uint8_t byte, int64_t bytes) override {
+    if (bytes > 0) std::memset(to, byte, bytes);
+    return absl::OkStatus();
+  }
+  absl::Status Record(Event& /*event*/) override { return absl::OkStatus(); }
+  absl::Status Wait(Event& event) override { return event.Synchronize(); }
+  absl::Status Synchronize() override { return absl::OkStatus(); }
+
+  ThreadPool pool_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(int threads_per_device) : threads_per_device_(threads_per_device) {}
+
+  absl::StatusOr<std::unique_ptr<Device>> Open(const DeviceName& name,
+                                               const DeviceList& all) override {
+    if (name.kind != "cpu") {
+      return absl::NotFoundError("there is no such device; this Belfry has cpu:0, cpu:1 and so on");
+    }
+    if (threads_per_device_ < 0 || threads_per_device_ > kMaxThreadsPerDevice) {
+      return Invalid("threads_per_device must be from 0 to ", kMaxThreadsPerDevice, ", not ",
+                     threads_per_device_);
+    }
+    const auto devices = std::ranges::count(all, "cpu", &DeviceName::kind);
+    std::vector<Seat> seats =
+        SeatsOf(opened_++, static_cast<int>(devices), threads_per_device_, AvailableCores());
+    threads_per_device_ = static_cast<int>(seats.size());  // Also for devices that come later.
+    return std::make_unique<CpuDevice>(std::move(seats));
+  }
+
+  std::unique_ptr<Device> OpenHost() override {
+    return std::make_unique<CpuDevice>(std::vector<Seat>(1));
+  }
+
+  // Two ranks are faster adding for themselves, in the same pass as the optimizer. Ranks that share
+  // a device could not meet.
+  std::unique_ptr<Collective> CreateCollective(std::span<Device* const> ranks) override {
+    if (ranks.size() <= 2 || std::set(ranks.begin(), ranks.end()).size() < ranks.size())
+      return nullptr;
+    return NewSharedMemoryCollective(static_cast<int>(ranks.size()));
+  }
+
+ private:
+  int threads_per_device_;
+  int opened_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> NewBackend(int threads_per_device) {
+  return std::make_unique<CpuBackend>(threads_per_device);
+}
+
+std::vector<Seat> SeatsOf(int position, int devices, int threads_per_device,
+                          const std::vector<int>& cores) {
+  const int fair_share = static_cast<int>(cores.size()) / devices;
+  const int threads = threads_per_device > 0 ? threads_per_device : std::max(fair_share, 1);
+  std::vector<Seat> seats(threads, {.alone = threads <= fair_share});
+  for (int i = 0; threads == fair_share && i < threads; ++i)
+    seats[i].core = cores[position * threads + i];
+  return seats;
+}
+
+}  // namespace belfry::internal::cpu

@@ -1,0 +1,22 @@
+// CPU devices: each is a set of cores with its own threads, and all share the host's memory.
+#ifndef BELFRY_BACKENDS_CPU_CPU_BACKEND_H_
+#define BELFRY_BACKENDS_CPU_CPU_BACKEND_H_
+
+#include <memory>
+#include <vector>
+
+#include "belfry/runtime/device.h"
+
+namespace belfry::internal::cpu {
+
+// With 0 threads per device, the cores of the affinity mask are divided among the devices.
+std::unique_ptr<Backend> NewBackend(int threads_per_device);
+
+// The seats of the `position`th of `devices` devices. Threads are pinned only if they fill the
+// machine without crowding it; otherwise the system places them better.
+std::vector<Seat> SeatsOf(int position, int devices, int threads_per_device,
+                          const std::vector<int>& cores);
+
+}  // namespace belfry::internal::cpu
+
+#endif  // BELFRY_BACKENDS_CPU_CPU_BACKEND_H_

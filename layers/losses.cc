@@ -1,0 +1,74 @@
+#include "belfry/layers/losses.h"
+
+#include "belfry/base/text.h"
+#include "belfry/graph/build_state.h"
+#include "belfry/graph/name_pattern.h"
+#include "belfry/graph/variables.h"
+#include "belfry/ops/activation_ops.h"
+#include "belfry/ops/math_ops.h"
+#include "belfry/ops/reduction_ops.h"
+
+namespace belfry {
+namespace {
+
+Output Difference(const Output& predictions, const Output& targets) {
+  if (!predictions.shape().IsCompatibleWith(targets.shape())) {
+    internal::Fail("the predictions are ", predictions.shape(), ", but the targets ",
+                   targets.shape());
+  }
+  return predictions - targets;
+}
+
+}  // namespace
+
+Output L1Loss(Input predictions, Input targets) {
+  const CallSite site(predictions);
+  return Mean(Abs(Difference(predictions, targets)));
+}
+
+Output L2Loss(Input predictions, Input targets) {
+  const CallSite site(predictions);
+  return Mean(Square(Difference(predictions, targets)));
+}
+
+Output SigmoidCrossEntropy(Input logits, const Operand& labels) {
+  const CallSite site(logits);
+  // Not softplus(x) - x * label, which cancels to nothing for a confident right answer.
+  const Output if_true = Softplus(-logits);
+  const Output if_false = Softplus(logits);
+  if (labels.is_number) return if_true * labels + if_false * (1 - labels.number);
+  const Output from_true = if_true * labels;
+  return from_true + if_false * (1 - labels);
+}
+
+Regularizer L1Regularizer(double scale) {
+  return [scale](Input weight) {
+    const CallSite site(weight);
+    return Sum(Abs(weight)) * scale;
+  };
+}
+
+Regularizer L2Regularizer(double scale) {
+  return [scale](Input weight) {
+    const CallSite site(weight);
+    return Sum(Square(weight)) * (scale / 2);
+  };
+}
+
+Output RegularizeCost(const std::string& pattern, const Regularizer& regularizer,
+                      Location location) {
+  const CallSite site(location);
+  const internal::GraphData& graph = internal::CurrentGraph();
+  std::vector<Output> costs;
+  for (int id = 0, count = graph.num_variables(); id < count; ++id) {
+    const Variable variable(&graph, id);
+    if (variable.role() == VariableRole::kTrainable && variable.primary() == variable &&
+        internal::NameMatches(variable.name(), pattern)) {
+      costs.push_back(regularizer(internal::TowersOwn(variable)));
+    }
+  }
+  if (costs.empty()) internal::Fail("no trainable variable matches ", internal::Quoted(pattern));
+  return AddN(costs);
+}
+
+}  // namespace belfry

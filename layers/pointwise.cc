@@ -1,0 +1,32 @@
+#include "belfry/layers/pointwise.h"
+
+#include "belfry/graph/build_state.h"
+#include "belfry/graph/variables.h"
+#include "belfry/layers/arg_scope.h"
+#include "belfry/layers/layer.h"
+#include "belfry/ops/activation_ops.h"
+#include "belfry/ops/math_ops.h"
+#include "belfry/ops/random_ops.h"
+
+namespace belfry {
+
+Layer PReLU(std::string name, double initial, Location location) {
+  const auto build = [initial](const Output& x) {
+    return LeakyRelu(x, GetWeight("alpha", {}, {ConstantInit(initial), x.dtype()}));
+  };
+  return ScopedLayer(std::move(name), build, location);
+}
+
+Layer Dropout(double rate, DropoutOptions options, Location location) {
+  return [=](Input x) -> Output {
+    const CallSite site(location);
+    if (!(rate >= 0 && rate < 1))
+      internal::Fail("Dropout's rate must be at least 0 and below 1, not ", rate);
+    const std::optional<bool> training = ArgScope<DropoutOptions>::Resolve(options).training;
+    if (rate == 0 || !(training ? *training : internal::IsTrainingTower("Dropout"))) return x;
+    const Output draws = RandomUniform(DimsOf(x), 0, 1, x.dtype());
+    return x * Select(Less(draws, rate), 0, 1 / (1 - rate));
+  };
+}
+
+}  // namespace belfry

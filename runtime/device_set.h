@@ -1,0 +1,79 @@
+// A session's open devices, with the memory that outlives a plan: variables and arenas.
+#ifndef BELFRY_RUNTIME_DEVICE_SET_H_
+#define BELFRY_RUNTIME_DEVICE_SET_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "belfry/graph/graph_data.h"
+#include "belfry/runtime/device.h"
+
+namespace belfry::internal {
+
+// In place of a device's index: where feeds, results and constants are.
+inline constexpr int kHost = -1;
+
+class DeviceSet {
+ public:
+  DeviceSet(const GraphData& graph, std::unique_ptr<Backend> backend, uint64_t seed);
+
+  // Opens the devices and initializes the variables that the graph has gained since the last call.
+  absl::Status CatchUp();
+
+  int size() const { return static_cast<int>(devices_.size()); }
+  int IndexOf(const DeviceName& name) const { return indexes_.at(name); }
+  const DeviceName& name(int index) const { return devices_[index].name; }
+  Device& device(int index) const { return *devices_[index].device; }
+  Device& host() const { return *host_; }
+  Backend& backend() const { return *backend_; }
+  // One thread for each device.
+  ThreadPool& drivers() const { return *drivers_; }
+
+  // Whether kernels on `device` can reach the memory of `owner`, which may be kHost.
+  bool CanRead(int device, int owner) const {
+    return device == owner || (OnHost(device) && OnHost(owner));
+  }
+  // Whose stream makes a copy: only a device with memory of its own can reach that.
+  int Copier(int to, int from) const { return OnHost(to) && !OnHost(from) ? from : to; }
+
+  // Plans take turns in one arena, which grows to suit the largest.
+  absl::Status ReserveArena(int index, int64_t bytes);
+  std::byte* arena(int index) const { return devices_[index].arena.get(); }
+
+  std::byte* variable(int id) const { return variables_[id].get(); }
+  // `value` has the variable's type.
+  absl::Status ReadVariable(int id, Tensor& value) const;
+  absl::Status WriteVariable(int id, const Tensor& value) const;
+
+  // A copy of `value` on the device.
+  absl::StatusOr<Buffer> Upload(int index, const Tensor& value) const;
+
+ private:
+  struct OpenDevice {
+    DeviceName name;
+    std::unique_ptr<Device> device;
+    Buffer arena;
+    int64_t arena_bytes = 0;
+  };
+
+  bool OnHost(int index) const { return index == kHost || device(index).shares_host_memory(); }
+  absl::Status OpenNewDevices();
+  absl::Status InitializeVariable(const VariableInfo& variable);
+  absl::Status CopyNow(int index, void* to, const void* from, int64_t bytes) const;
+
+  const GraphData& graph_;
+  uint64_t seed_;
+  std::unique_ptr<Backend> backend_;
+  std::unique_ptr<Device> host_;
+  std::vector<OpenDevice> devices_;
+  std::map<DeviceName, int> indexes_;
+  std::vector<Buffer> variables_;
+  std::unique_ptr<ThreadPool> drivers_;
+  int nodes_seen_ = 0;
+};
+
+}  // namespace belfry::internal
+
+#endif  // BELFRY_RUNTIME_DEVICE_SET_H_

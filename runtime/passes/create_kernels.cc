@@ -1,0 +1,100 @@
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "belfry/base/status.h"
+#include "belfry/runtime/passes/passes.h"
+
+namespace belfry::internal {
+namespace {
+
+// One value in one format, and who wants it.
+struct Pack {
+  int first_reader;  // A step.
+  Use source;
+  int packed;  // A value.
+  // A packer from each device that reads it.
+  std::map<int, std::unique_ptr<Kernel>> packers;
+};
+
+class Packer {
+ public:
+  Packer(Plan& plan, const DeviceSet& devices) : plan_(plan), devices_(devices) {}
+
+  void Request(int index, Packing packing) {
+    Step& step = plan_.steps[index];
+    Use& use = step.inputs[packing.input];
+    // Devices that read a variable in place also share its packed form.
+    const bool shared = plan_.values[use.value].home == Value::Home::kVariable &&
+                        devices_.device(step.device).shares_host_memory();
+    const Shape& shape = use.type.shape;
+    const auto [entry, is_new] =
+        indexes_.try_emplace({use.value, Integers(shape.begin(), shape.end()), packing.format,
+                              shared ? kHost : step.device},
+                             packs_.size());
+    if (is_new) {
+      packs_.push_back(
+          {index, use, plan_.AddValue({.type = {kU8, {packing.bytes}}, .node = step.node})});
+    }
+    Pack& pack = packs_[entry->second];
+    pack.packers.try_emplace(step.device, std::move(packing.packer));
+    use = plan_.UseOf(pack.packed);
+  }
+
+  // Shared packs come first, spread evenly over their readers, who would otherwise wait for them.
+  // The others come just before they are needed.
+  void InsertSteps() {
+    std::vector<Step> steps = std::exchange(plan_.steps, {});
+    std::vector<int64_t> loads(devices_.size());
+    for (Pack& pack : packs_) {
+      if (pack.packers.size() > 1) AddStep(pack, loads);
+    }
+    auto pack = packs_.begin();
+    for (int index = 0; index < std::ssize(steps); ++index) {
+      for (; pack != packs_.end() && pack->first_reader == index; ++pack) {
+        if (pack->packers.size() == 1) AddStep(*pack, loads);
+      }
+      plan_.steps.push_back(std::move(steps[index]));
+    }
+  }
+
+ private:
+  void AddStep(Pack& pack, std::vector<int64_t>& loads) {
+    auto& [device, packer] = *std::ranges::min_element(
+        pack.packers, {}, [&](const auto& entry) { return loads[entry.first]; });
+    Value& packed = plan_.values[pack.packed];
+    packed.device = device;
+    loads[device] += packed.type.bytes();
+    plan_.steps.push_back({.kind = Step::Kind::kPack,
+                           .node = packed.node,
+                           .device = device,
+                           .inputs = {pack.source},
+                           .outputs = {pack.packed},
+                           .kernel = std::move(packer)});
+  }
+
+  Plan& plan_;
+  const DeviceSet& devices_;
+  std::vector<Pack> packs_;
+  std::map<std::tuple<int, Integers, std::string, int>, size_t> indexes_;
+};
+
+}  // namespace
+
+absl::Status CreateKernels(Plan& plan, const DeviceSet& devices) {
+  Packer packer(plan, devices);
+  for (int index = 0; index < std::ssize(plan.steps); ++index) {
+    Step& step = plan.steps[index];
+    if (step.kind != Step::Kind::kOp && step.kind != Step::Kind::kLoop) continue;
+    absl::StatusOr<std::unique_ptr<Kernel>> kernel =
+        plan.KernelFor(step, devices.device(step.device));
+    if (!kernel.ok())
+      return WithContext(kernel.status(), step.node->Describe(), " on ", devices.name(step.device));
+    step.kernel = *std::move(kernel);
+    for (Packing& packing : step.kernel->TakePackings()) packer.Request(index, std::move(packing));
+  }
+  packer.InsertSteps();
+  return absl::OkStatus();
+}
+
+}  // namespace belfry::internal

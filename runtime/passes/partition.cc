@@ -1,0 +1,73 @@
+#include <map>
+
+#include "belfry/runtime/passes/passes.h"
+
+namespace belfry::internal {
+namespace {
+
+class Partitioner {
+ public:
+  Partitioner(Plan& plan, const DeviceSet& devices) : plan_(plan), devices_(devices) {}
+
+  void Run() {
+    std::vector<Step> steps = std::exchange(plan_.steps, {});
+    for (size_t first = 0; first < steps.size();) {
+      // No copy may come between the ranks of a collective.
+      size_t end = first + 1;
+      while (steps[end - 1].joined_to_next) ++end;
+      const std::span together = std::span(steps).subspan(first, end - first);
+      std::vector<int> brought;
+      for (Step& step : together) {
+        for (Use& use : step.inputs) {
+          if (use.value != kNone) use.value = brought.emplace_back(BringTo(step.device, use.value));
+        }
+      }
+      for (Step& step : together) {
+        if (together.size() > 1) step.after = brought;
+        plan_.steps.push_back(std::move(step));
+      }
+      first = end;
+    }
+    for (int index = 0; index < std::ssize(plan_.fetches); ++index) Fetch(index);
+  }
+
+ private:
+  int BringTo(int device, int value) {
+    const int source = plan_.values[value].device;
+    if (devices_.CanRead(device, source)) return value;
+    const auto [entry, is_new] = copies_.try_emplace({value, device});
+    if (!is_new) return entry->second;
+    if (plan_.values[value].home == Value::Home::kConstant) {  // Uploaded once, with the plan.
+      entry->second = plan_.AddValue(plan_.values[value]);
+    } else {
+      entry->second =
+          plan_.steps.emplace_back(plan_.MakeCopy(value, devices_.Copier(device, source)))
+              .outputs[0];
+      ++plan_.transfers;
+    }
+    plan_.values[entry->second].device = device;
+    return entry->second;
+  }
+
+  void Fetch(int index) {
+    Use& fetch = plan_.fetches[index];
+    const int source = plan_.values[fetch.value].device;
+    fetch.value =
+        plan_.steps.emplace_back(plan_.MakeCopy(fetch.value, source == kHost ? 0 : source))
+            .outputs[0];
+    Value& result = plan_.values[fetch.value];
+    result.home = Value::Home::kResult;
+    result.device = kHost;
+    result.place = index;
+  }
+
+  Plan& plan_;
+  const DeviceSet& devices_;
+  std::map<std::pair<int, int>, int> copies_;  // By value and device.
+};
+
+}  // namespace
+
+void Partition(Plan& plan, const DeviceSet& devices) { Partitioner(plan, devices).Run(); }
+
+}  // namespace belfry::internal

@@ -1,0 +1,67 @@
+// The passes that turn a request into a plan, in the order in which BuildPlan runs them.
+// None recurses over the graph, and no hash table's order reaches a plan.
+#ifndef BELFRY_RUNTIME_PASSES_PASSES_H_
+#define BELFRY_RUNTIME_PASSES_PASSES_H_
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "belfry/runtime/device_set.h"
+#include "belfry/runtime/plan.h"
+#include "belfry/runtime/session.h"
+
+namespace belfry::internal {
+
+enum class PlanPurpose { kRun, kFindNonFinite };
+
+// The request's handles must belong to `graph`.
+absl::StatusOr<Plan> BuildPlan(const GraphData& graph, const RunRequest& request,
+                               const DeviceSet& devices, const SessionOptions& options,
+                               PlanPurpose purpose);
+
+// Applies the execution rule: keeps the needed nodes, gives them their sizes, and binds each read
+// to the value that it sees. Views and control edges end here.
+absl::StatusOr<Plan> Lower(const GraphData& graph, const RunRequest& request,
+                           const DeviceSet& devices, uint64_t seed);
+
+// Puts each collective after the inputs of all its ranks.
+absl::Status SortSteps(Plan& plan);
+
+// Turns the collectives that the backend has no use for into sums and copies on each rank.
+void InlineCollectives(Plan& plan, const DeviceSet& devices);
+
+// Drops ops that change nothing, moves broadcasts later, merges duplicates and folds constants.
+absl::Status Simplify(Plan& plan, const PlanOptions& options, Device& host);
+
+void RemoveDeadSteps(Plan& plan);
+
+// Runs the steps one at a time, checks every value for NaN and infinity, and commits nothing.
+void AddFiniteChecks(Plan& plan);
+
+// Makes a loop of each float32 elementwise op and reduction.
+void MakeLoops(Plan& plan);
+void FuseLoops(Plan& plan);
+
+// Gathers neighbouring collectives into buckets, and gives each rank its own step and kernel.
+absl::Status BucketCollectives(Plan& plan, const DeviceSet& devices);
+
+// Adds the copies that bring values to devices with memory of their own, and fetches to the host.
+void Partition(Plan& plan, const DeviceSet& devices);
+
+// Also adds the steps that pack their inputs.
+absl::Status CreateKernels(Plan& plan, const DeviceSet& devices);
+
+// Fixes the order, putting off what has to wait for another device. A variable's new value is
+// written in place if all readers of the old one, and all steps that may refuse their data, can go
+// first; otherwise it is copied there afterwards.
+void Schedule(Plan& plan, const GraphData& graph, const DeviceSet& devices);
+
+// Gives temporaries and scratch their offsets in the arenas.
+void PlanMemory(Plan& plan, int devices, bool reuse);
+
+// Checks that every value is written once, before it is read, and at the size at which it is read.
+absl::Status VerifyPlan(const Plan& plan);
+
+}  // namespace belfry::internal
+
+#endif  // BELFRY_RUNTIME_PASSES_PASSES_H_

@@ -1,0 +1,150 @@
+// The order of the passes, and the small ones.
+#include <algorithm>
+#include <functional>
+#include <queue>
+
+#include "belfry/base/status.h"
+#include "belfry/runtime/passes/passes.h"
+
+namespace belfry::internal {
+
+absl::StatusOr<Plan> BuildPlan(const GraphData& graph, const RunRequest& request,
+                               const DeviceSet& devices, const SessionOptions& options,
+                               PlanPurpose purpose) {
+  BELFRY_ASSIGN_OR_RETURN(Plan plan, Lower(graph, request, devices, options.seed));
+  const auto verify = [&](std::string_view pass) {
+    return options.plan.verify ? WithContext(VerifyPlan(plan), "after ", pass) : absl::OkStatus();
+  };
+  const bool optimize = purpose == PlanPurpose::kRun;
+
+  BELFRY_RETURN_IF_ERROR(SortSteps(plan));
+  BELFRY_RETURN_IF_ERROR(verify("lowering"));
+  InlineCollectives(plan, devices);
+  if (optimize) BELFRY_RETURN_IF_ERROR(Simplify(plan, options.plan, devices.host()));
+  RemoveDeadSteps(plan);
+  BELFRY_RETURN_IF_ERROR(verify("simplifying"));
+  MakeLoops(plan);
+  if (optimize && options.plan.fuse) FuseLoops(plan);
+  BELFRY_RETURN_IF_ERROR(verify("fusing"));
+  BELFRY_RETURN_IF_ERROR(BucketCollectives(plan, devices));
+  if (!optimize) AddFiniteChecks(plan);
+  Partition(plan, devices);
+  BELFRY_RETURN_IF_ERROR(verify("partitioning"));
+  BELFRY_RETURN_IF_ERROR(CreateKernels(plan, devices));
+  Schedule(plan, graph, devices);
+  BELFRY_RETURN_IF_ERROR(verify("scheduling"));
+  PlanMemory(plan, devices.size(), options.plan.reuse_memory);
+  return plan;
+}
+
+absl::Status SortSteps(Plan& plan) {
+  const auto is_collective = [](const Step& step) { return step.kind == Step::Kind::kCollective; };
+  if (std::ranges::none_of(plan.steps, is_collective)) return absl::OkStatus();
+
+  const std::vector<int> producers = plan.Producers();
+  std::vector<int> missing(plan.steps.size());
+  std::vector<std::vector<int>> readers(plan.steps.size());
+  std::priority_queue<int, std::vector<int>, std::greater<>> ready;
+  for (int index = 0; index < std::ssize(plan.steps); ++index) {
+    ForEachDependency(plan.steps[index], [&](int value) {
+      if (producers[value] == kNone) return;
+      ++missing[index];
+      readers[producers[value]].push_back(index);
+    });
+    if (missing[index] == 0) ready.push(index);
+  }
+  std::vector<Step> sorted;
+  while (!ready.empty()) {
+    const int index = ready.top();
+    ready.pop();
+    sorted.push_back(std::move(plan.steps[index]));
+    for (const int reader : readers[index]) {
+      if (--missing[reader] == 0) ready.push(reader);
+    }
+  }
+  for (size_t index = 0; index < missing.size(); ++index) {
+    if (missing[index] > 0 && is_collective(plan.steps[index])) {
+      return Invalid(plan.steps[index].node->Describe(),
+                     ": it would wait for ever, as another member's input depends on its result; "
+                     "build collectives in the same order in every tower");
+    }
+  }
+  plan.steps = std::move(sorted);
+  return absl::OkStatus();
+}
+
+void RemoveDeadSteps(Plan& plan) {
+  std::vector<bool> live(plan.values.size());
+  for (const Use& fetch : plan.fetches) live[fetch.value] = true;
+  for (const Commit& commit : plan.commits) live[commit.value] = true;
+  std::vector<Step> kept;
+  for (auto step = plan.steps.rbegin(); step != plan.steps.rend(); ++step) {
+    if (!step->may_refuse &&
+        std::ranges::none_of(step->outputs, [&](int value) { return live[value]; })) {
+      continue;
+    }
+    ForEachDependency(*step, [&](int value) { live[value] = true; });
+    kept.push_back(std::move(*step));
+  }
+  std::ranges::reverse(kept);
+  plan.steps = std::move(kept);
+}
+
+void AddFiniteChecks(Plan& plan) {
+  const Attrs& attrs = plan.own_attrs.emplace_back(Attrs{{"what", "its value"}});
+  std::vector<bool> checked(plan.values.size());
+  std::vector<Step> steps;
+  std::vector<int> last_check;
+  const auto check = [&](int value, int device) {
+    const Value& subject = plan.values[value];
+    if (checked[value] || !IsFloat(subject.type.dtype) || subject.home == Value::Home::kConstant)
+      return;
+    checked[value] = true;
+    Step step = plan.MakeOp("CheckFinite", {plan.UseOf(value)}, subject.type, device, subject.node);
+    step.attrs = &attrs;
+    step.after = std::exchange(last_check, step.outputs);
+    steps.push_back(std::move(step));
+  };
+  // A collective's ranks stay together, and their results are checked where they are read.
+  for (Step& step : std::exchange(plan.steps, {})) {
+    const int device = step.device;
+    if (step.kind == Step::Kind::kCollective) {
+      steps.push_back(std::move(step));
+      continue;
+    }
+    ForEachDependency(step, [&](int value) { check(value, device); });
+    step.after = last_check;
+    const std::vector<int> outputs = steps.emplace_back(std::move(step)).outputs;
+    for (const int output : outputs) check(output, device);
+  }
+  plan.steps = std::move(steps);
+  plan.commits.clear();
+}
+
+absl::Status VerifyPlan(const Plan& plan) {
+  const std::vector<int> producers = plan.Producers();
+  const auto is_ready = [&](int value, int index) {
+    return producers[value] == kNone ? plan.values[value].home != Value::Home::kArena
+                                     : producers[value] < index;
+  };
+  for (int index = 0; index < std::ssize(plan.steps); ++index) {
+    const Step& step = plan.steps[index];
+    bool sound =
+        std::ranges::all_of(step.outputs, [&](int value) { return producers[value] == index; });
+    ForEachDependency(step, [&](int value) { sound &= is_ready(value, index); });
+    for (const Use& use : step.inputs) {
+      sound &= use.value == kNone || use.type.bytes() == plan.values[use.value].type.bytes();
+    }
+    if (!sound) return absl::InternalError(absl::StrCat("the plan is unsound at step ", index));
+  }
+  const int end = static_cast<int>(plan.steps.size());
+  if (!std::ranges::all_of(plan.fetches,
+                           [&](const Use& use) { return is_ready(use.value, end); }) ||
+      !std::ranges::all_of(plan.commits,
+                           [&](const Commit& commit) { return is_ready(commit.value, end); })) {
+    return absl::InternalError("the plan does not compute all its results");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace belfry::internal

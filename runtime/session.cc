@@ -1,0 +1,213 @@
+#include "belfry/runtime/session.h"
+
+#include <algorithm>
+#include <list>
+#include <mutex>
+#include <new>
+
+#include "belfry/base/status.h"
+#include "belfry/base/text.h"
+#include "belfry/runtime/device_set.h"
+#include "belfry/runtime/executor.h"
+#include "belfry/runtime/passes/passes.h"
+
+namespace belfry {
+namespace {
+
+using internal::Executor;
+using internal::PlanPurpose;
+using internal::Quoted;
+
+struct CachedPlan {
+  std::vector<Output> fetches;
+  std::vector<Operation> targets;
+  std::vector<std::pair<Output, TensorType>> feeds;
+  std::unique_ptr<Executor> executor;
+
+  bool Serves(const RunRequest& request) const {
+    return fetches == request.fetches && targets == request.targets &&
+           std::ranges::equal(feeds, request.feeds, [](const auto& known, const Feed& feed) {
+             return known.first == feed.node && known.second == feed.value.type();
+           });
+  }
+};
+
+// Makes `tensor` one of that type that may be written to.
+absl::Status Prepare(Tensor& tensor, const TensorType& type) {
+  if (tensor.type() == type && tensor.is_unique()) return absl::OkStatus();
+  BELFRY_ASSIGN_OR_RETURN(tensor, Tensor::Allocate(type));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+class Session::Impl {
+ public:
+  Impl(Graph graph, std::unique_ptr<internal::Backend> backend, const SessionOptions& options)
+      : graph_(std::move(graph)),
+        options_(options),
+        devices_(graph_.data(), std::move(backend), options.seed) {}
+
+  const Graph& graph() const { return graph_; }
+
+  // Calls `work` in its turn, with the devices up to date.
+  absl::Status Enter(absl::FunctionRef<absl::Status()> work) {
+    const std::lock_guard lock(mutex_);
+    try {
+      BELFRY_RETURN_IF_ERROR(devices_.CatchUp());
+      return work();
+    } catch (const std::bad_alloc&) {
+      return absl::ResourceExhaustedError("out of memory");
+    } catch (const std::exception& error) {  // From a user's op, or for want of threads.
+      return absl::InternalError(error.what());
+    }
+  }
+
+  absl::Status Run(const RunRequest& request, std::vector<Tensor>& results) {
+    BELFRY_ASSIGN_OR_RETURN(Executor* const executor, CachedExecutor(request));
+    BELFRY_RETURN_IF_ERROR(Execute(*executor, request, results));
+    if (!request.run_count) ++run_count_;
+    return absl::OkStatus();
+  }
+
+  absl::Status FindNonFinite(const RunRequest& request) {
+    BELFRY_ASSIGN_OR_RETURN(const auto executor, Compile(request, PlanPurpose::kFindNonFinite));
+    std::vector<Tensor> results;
+    return Execute(*executor, request, results);
+  }
+
+  absl::Status Summarize(const RunRequest& request, PlanSummary& summary) {
+    BELFRY_ASSIGN_OR_RETURN(const Executor* executor, CachedExecutor(request));
+    const internal::Plan& plan = executor->plan();
+    summary.transfers = plan.transfers;
+    summary.variable_copies = plan.variable_copies;
+    for (const internal::Step& step : plan.steps) summary.kernels += step.kernel ? 1 : 0;
+    for (int device = 0; device < std::ssize(plan.arena_bytes); ++device) {
+      summary.arena_bytes[devices_.name(device)] = plan.arena_bytes[device];
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Get(const Variable& variable, Tensor& result) {
+    BELFRY_RETURN_IF_ERROR(CheckOurs(variable, "variable"));
+    BELFRY_RETURN_IF_ERROR(Prepare(result, variable.type()));
+    return devices_.ReadVariable(variable.id(), result);
+  }
+
+  absl::Status Set(const Variable& variable, const Tensor& value) {
+    BELFRY_RETURN_IF_ERROR(CheckOurs(variable, "variable"));
+    if (value.type() != variable.type()) {
+      return Invalid("variable ", Quoted(variable.name()), " is ", variable.type(),
+                     " and cannot be given ", value.type());
+    }
+    for (int id = variable.id(); id < graph_.data().num_variables(); ++id) {
+      if (id == variable.id() || graph_.data().variable(id).replica_of == variable.id()) {
+        BELFRY_RETURN_IF_ERROR(devices_.WriteVariable(id, value));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  template <typename Handle>
+  absl::Status CheckOurs(const Handle& handle, std::string_view role) const {
+    if (!handle) return Invalid("a ", role, " is empty: nothing was put in it");
+    if (handle.graph() == &graph_.data()) return absl::OkStatus();
+    return Invalid("the ", role, " ", Quoted(handle.name()), " belongs to another graph");
+  }
+
+  absl::Status CheckValue(const Output& output, std::string_view role) const {
+    BELFRY_RETURN_IF_ERROR(CheckOurs(output, role));
+    return output.node().has_value() ? absl::OkStatus()
+                                     : Invalid(output.node().Describe(), " has no value");
+  }
+
+  absl::StatusOr<std::unique_ptr<Executor>> Compile(const RunRequest& request,
+                                                    PlanPurpose purpose) {
+    for (const Output& fetch : request.fetches) BELFRY_RETURN_IF_ERROR(CheckValue(fetch, "fetch"));
+    for (const Feed& feed : request.feeds) BELFRY_RETURN_IF_ERROR(CheckValue(feed.node, "feed"));
+    for (const Operation& target : request.targets)
+      BELFRY_RETURN_IF_ERROR(CheckOurs(target, "target"));
+    BELFRY_ASSIGN_OR_RETURN(internal::Plan plan,
+                            BuildPlan(graph_.data(), request, devices_, options_, purpose));
+    return Executor::Create(std::move(plan), devices_, options_.plan.poison_memory);
+  }
+
+  absl::StatusOr<Executor*> CachedExecutor(const RunRequest& request) {
+    const auto found =
+        std::ranges::find_if(plans_, [&](const CachedPlan& plan) { return plan.Serves(request); });
+    if (found != plans_.end()) {
+      plans_.splice(plans_.begin(), plans_, found);
+      return found->executor.get();
+    }
+    CachedPlan plan{request.fetches, request.targets};
+    for (const Feed& feed : request.feeds) plan.feeds.emplace_back(feed.node, feed.value.type());
+    BELFRY_ASSIGN_OR_RETURN(plan.executor, Compile(request, PlanPurpose::kRun));
+    if (std::ssize(plans_) >= std::max(options_.max_plans, 1)) plans_.pop_back();
+    return plans_.emplace_front(std::move(plan)).executor.get();
+  }
+
+  absl::Status Execute(Executor& executor, const RunRequest& request,
+                       std::vector<Tensor>& results) const {
+    results.resize(request.fetches.size());
+    for (size_t i = 0; i < results.size(); ++i) {
+      BELFRY_RETURN_IF_ERROR(Prepare(results[i], executor.plan().fetches[i].type));
+    }
+    return executor.Run(request.feeds, results, request.run_count.value_or(run_count_));
+  }
+
+  std::mutex mutex_;
+  Graph graph_;
+  SessionOptions options_;
+  internal::DeviceSet devices_;
+  std::list<CachedPlan> plans_;  // The most recently used first.
+  int64_t run_count_ = 0;
+};
+
+Session::Session(Graph graph, std::unique_ptr<internal::Backend> backend, SessionOptions options)
+    : impl_(std::make_unique<Impl>(std::move(graph), std::move(backend), options)) {}
+Session::Session(Session&&) noexcept = default;
+Session& Session::operator=(Session&&) noexcept = default;
+Session::~Session() = default;
+
+const Graph& Session::graph() const { return impl_->graph(); }
+
+absl::Status Session::Initialize() {
+  return impl_->Enter([] { return absl::OkStatus(); });
+}
+
+absl::StatusOr<std::vector<Tensor>> Session::Run(const RunRequest& request) {
+  std::vector<Tensor> results;
+  BELFRY_RETURN_IF_ERROR(Run(request, results));
+  return results;
+}
+
+absl::Status Session::Run(const RunRequest& request, std::vector<Tensor>& results) {
+  return impl_->Enter([&] { return impl_->Run(request, results); });
+}
+
+absl::Status Session::FindNonFinite(const RunRequest& request) {
+  return impl_->Enter([&] { return impl_->FindNonFinite(request); });
+}
+
+absl::StatusOr<PlanSummary> Session::Summarize(const RunRequest& request) {
+  PlanSummary summary;
+  BELFRY_RETURN_IF_ERROR(impl_->Enter([&] { return impl_->Summarize(request, summary); }));
+  return summary;
+}
+
+absl::StatusOr<Tensor> Session::Get(const Variable& variable) {
+  Tensor result;
+  BELFRY_RETURN_IF_ERROR(Get(variable, result));
+  return result;
+}
+
+absl::Status Session::Get(const Variable& variable, Tensor& result) {
+  return impl_->Enter([&] { return impl_->Get(variable, result); });
+}
+
+absl::Status Session::Set(const Variable& variable, const Tensor& value) {
+  return impl_->Enter([&] { return impl_->Set(variable, value); });
+}
+
+}  // namespace belfry

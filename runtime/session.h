@@ -1,0 +1,100 @@
+// Holds the values of a graph's variables on their devices, and runs parts of the graph.
+#ifndef BELFRY_RUNTIME_SESSION_H_
+#define BELFRY_RUNTIME_SESSION_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "belfry/base/tensor.h"
+#include "belfry/graph/graph.h"
+
+namespace belfry {
+namespace internal {
+class Backend;
+}  // namespace internal
+
+// Switches for finding faults. None of them changes a result's bits.
+struct PlanOptions {
+  bool merge_duplicates = true;
+  bool fold_constants = true;
+  bool fuse = true;
+  bool reuse_memory = true;
+  bool verify = false;         // Checks the plan after each pass.
+  bool poison_memory = false;  // Fills the arenas with NaN before each run.
+};
+
+struct SessionOptions {
+  // Of initial values and random ops.
+  uint64_t seed = 0;
+  // 0 divides the available cores among the graph's CPU devices.
+  int threads_per_device = 0;
+  // The least recently used plan makes room for a new one.
+  int max_plans = 32;
+  PlanOptions plan;
+};
+
+struct Feed {
+  Output node;  // Any node: what it depends on is then not needed.
+  Tensor value;
+};
+
+struct RunRequest {
+  std::vector<Output> fetches;
+  std::vector<Operation> targets;
+  std::vector<Feed> feeds;
+  // Random ops draw the same again at the same count. By default the session counts the runs that
+  // give none.
+  std::optional<int64_t> run_count;
+};
+
+struct PlanSummary {
+  int kernels = 0;
+  int transfers = 0;        // Between devices that do not share memory.
+  int variable_copies = 0;  // Updates that could not be made in place.
+  std::map<DeviceName, int64_t> arena_bytes;
+};
+
+// Made by NewSession (backends/backends.h). Devices are opened, and variables given their initial
+// values, on first use. The graph may grow between calls. Thread-safe: calls take turns.
+class Session {
+ public:
+  Session(Graph graph, std::unique_ptr<internal::Backend> backend, SessionOptions options);
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  ~Session();
+
+  const Graph& graph() const;
+
+  // Does now what the first use would, to report an absent device or a lack of memory early.
+  absl::Status Initialize();
+
+  // Gives one tensor per fetch. The first run with some fetches, targets and feed shapes plans
+  // them. A run that is refused for its feeds or its data has written no variable.
+  absl::StatusOr<std::vector<Tensor>> Run(const RunRequest& request);
+  // Reuses the tensors in `results` that nothing else shares, so that a warm run allocates nothing.
+  absl::Status Run(const RunRequest& request, std::vector<Tensor>& results);
+
+  // Repeats a run op by op, without writing variables. The error, OutOfRange, names the first op,
+  // feed or variable that holds a NaN or an infinity.
+  absl::Status FindNonFinite(const RunRequest& request);
+
+  absl::StatusOr<PlanSummary> Summarize(const RunRequest& request);
+
+  // A copy of the value.
+  absl::StatusOr<Tensor> Get(const Variable& variable);
+  absl::Status Get(const Variable& variable, Tensor& result);
+  // Sets the towers' copies of the variable too.
+  absl::Status Set(const Variable& variable, const Tensor& value);
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace belfry
+
+#endif  // BELFRY_RUNTIME_SESSION_H_

@@ -1,0 +1,180 @@
+// Runs every row of the op table: the CPU against the reference backend, and first and second
+// derivatives against finite differences in double.
+#include <hwy/targets.h>
+
+#include <cmath>
+#include <set>
+
+#include "belfry/backends/cpu/kernels.h"
+#include "belfry/backends/reference/interpreter.h"
+#include "belfry/graph/graph_data.h"
+#include "belfry/graph/graph_file.h"
+#include "belfry/ops/elementwise_table.h"
+#include "belfry/ops/gradients.h"
+#include "belfry/ops/math_ops.h"
+#include "belfry/ops/reduction_ops.h"
+#include "belfry/ops/registry.h"
+#include "belfry/tests/ops/op_table.h"
+#include "belfry/tests/support/graph_test.h"
+
+namespace belfry {
+
+void PrintTo(const OpRow& row, std::ostream* out) { *out << row.name; }
+
+namespace {
+
+using internal::reference::Interpreter;
+
+std::vector<OpRow> AllRows() {
+  std::vector<OpRow> rows;
+  for (const auto family : {ArrayRows, CoreRows, LayerRows})
+    std::ranges::move(family(), std::back_inserter(rows));
+  return rows;
+}
+
+Tensor ValueOf(const Argument& argument, uint64_t seed, DType dtype) {
+  Tensor values = RandomTensor(argument.shape, seed, argument.low, argument.high, kF64);
+  for (double& value : values.values<double>()) {
+    if (argument.integer) {
+      value = std::floor(value);
+    } else if (std::abs(std::remainder(value, 0.5)) < 0.01) {
+      value += 0.03;
+    }
+  }
+  return values.Cast(argument.integer ? kI32 : kF32).Cast(argument.integer ? kI32 : dtype);
+}
+
+// A row's graph. costs[0] is a random projection of the result, squared so that linear ops have a
+// second derivative too; costs[1] is such a projection of its gradients.
+struct RowGraph {
+  RowGraph(const OpRow& row, DType dtype) {
+    const LogCapture quiet([](std::string_view) {});
+    const GraphScope scope(graph);
+    Arguments arguments;
+    for (const Argument& argument : row.arguments) {
+      Shape shape = argument.shape;
+      for (int axis = 0;
+           argument.unknown_sizes && axis < (shape.rank() == 4 ? 3 : std::min(shape.rank() - 1, 1));
+           ++axis) {
+        shape[axis] = kAny;
+      }
+      arguments.push_back(Placeholder("argument", argument.integer ? kI32 : dtype, shape));
+      feeds.push_back({arguments.back(), ValueOf(argument, feeds.size(), dtype)});
+      if (!argument.integer) floats.push_back(arguments.back());
+    }
+    everything = {row.build(arguments)};
+    if (!row.differentiable) return;
+
+    std::vector<Output> results = everything;
+    for (int order = 0; order < 2; ++order) {
+      std::vector<Output> terms = {Constant(0, dtype)};
+      for (const Output& result : results) {
+        if (result) terms.push_back(Project(result));
+      }
+      costs.push_back(AddN(terms));
+      results = gradients.emplace_back(Gradients(costs.back(), floats));
+      std::ranges::copy_if(results, std::back_inserter(everything),
+                           [](const Output& x) { return bool{x}; });
+    }
+  }
+
+  Output Project(const Output& x) {
+    const Shape shape = Must(Interpreter(graph).Run({{x}, {}, feeds, 0}))[0].shape();
+    return Sum(Square(x + 1) *
+               Constant(RandomTensor(shape, 100 + graph.num_nodes(), -1, 1).Cast(x.dtype())));
+  }
+
+  RunRequest Request(std::vector<Output> fetches) const {
+    return {std::move(fetches), {}, feeds, 0};
+  }
+
+  Graph graph;
+  std::vector<Feed> feeds;
+  std::vector<Output> floats;
+  std::vector<Output> costs;
+  std::vector<std::vector<Output>> gradients;
+  std::vector<Output> everything;  // The result and all gradients.
+};
+
+class OpTableTest : public testing::TestWithParam<OpRow> {};
+
+TEST_P(OpTableTest, CpuMatchesTheReferenceOnEveryInstructionSet) {
+  const RowGraph row(GetParam(), kF32);
+  const RunRequest request = row.Request(row.everything);
+  const std::vector<Tensor> want = Must(Interpreter(row.graph).Run(request));
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    for (const int threads : {1, 3}) {
+      SessionOptions options = kChecked;
+      options.threads_per_device = threads;
+      const std::vector<Tensor> got = Must(NewSession(row.graph, options).Run(request));
+      for (size_t i = 0; i < want.size(); ++i) {
+        EXPECT_EQ(got[i].dtype(), row.everything[i].dtype());
+        EXPECT_TRUE(got[i].shape().IsCompatibleWith(row.everything[i].shape()));
+        EXPECT_TRUE(Close(got[i], want[i], i == 0 ? 2e-6 : 2e-5))
+            << row.everything[i].name() << " on " << hwy::TargetName(target);
+      }
+    }
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+TEST_P(OpTableTest, DerivativesMatchFiniteDifferencesAfterSavingAndLoading) {
+  RowGraph row(GetParam(), kF64);
+  const Graph loaded = Must(ParseGraph(Must(SerializeGraph(row.graph)), AllOps()));
+  ASSERT_EQ(loaded.num_nodes(), row.graph.num_nodes());
+  Interpreter interpreter(loaded);  // Handles are positions, so those of the built graph serve.
+  const auto evaluate = [&](const Output& x) { return Must(interpreter.Run(row.Request({x})))[0]; };
+  EXPECT_TRUE(evaluate(row.everything[0])
+                  .SameBits(Must(Interpreter(row.graph).Run(row.Request(row.everything)))[0]));
+
+  constexpr double kStep = 1e-6;
+  for (size_t order = 0; order < row.costs.size(); ++order) {
+    for (size_t i = 0; i < row.floats.size(); ++i) {
+      Tensor& argument = std::ranges::find(row.feeds, row.floats[i], &Feed::node)->value;
+      const Output& gradient = row.gradients[order][i];
+      const Tensor symbolic = gradient ? evaluate(gradient) : Tensor(kF64, argument.shape());
+      ASSERT_EQ(symbolic.shape(), argument.shape());
+      // Every element of a small argument, and a spread of those of a large one.
+      Tensor numeric = symbolic.Clone();
+      const int64_t stride = argument.num_elements() / 24 * 2 + 1;
+      for (int64_t at = 0; at < argument.num_elements(); at += stride) {
+        double& value = argument.values<double>()[at];
+        const double centre = std::exchange(value, value + kStep);
+        const double above = evaluate(row.costs[order]).At(0);
+        value = centre - kStep;
+        numeric.values<double>()[at] = (above - evaluate(row.costs[order]).At(0)) / (2 * kStep);
+        value = centre;
+      }
+      EXPECT_TRUE(Close(symbolic, numeric, 1e-6))
+          << "derivative " << order + 1 << " by argument " << i;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Ops, OpTableTest, testing::ValuesIn(AllRows()),
+                         testing::PrintToStringParamName());
+
+TEST(OpTable, HasARowForEveryOp) {
+  OpTable missing = internal::BuiltInOps();
+  for (const OpRow& row : AllRows()) {
+    const RowGraph built(row, kF32);
+    for (const Operation& node : built.graph.operations()) missing.erase(node.op());
+  }
+  for (const auto& [name, op] : missing) ADD_FAILURE() << "no row uses the op " << name;
+  EXPECT_TRUE(missing.empty());
+}
+
+TEST(OpTable, EveryOpThatComputesHasATunedKernel) {
+  const std::set<std::string> on_scalars = {"CheckFinite", "ElementCount"};
+  for (const auto& [name, op] : internal::BuiltInOps()) {
+    if (op->kind != OpKind::kPure && op->kind != OpKind::kChecked && op->kind != OpKind::kRandom)
+      continue;
+    EXPECT_TRUE(internal::FindElementwise(name) || internal::FindReduction(name) ||
+                internal::cpu::TunedKernels().contains(name) || on_scalars.contains(name))
+        << name;
+  }
+}
+
+}  // namespace
+}  // namespace belfry
