@@ -1,0 +1,39 @@
+// Runs inference towers: for samples, validation and prediction.
+#ifndef BELFRY_TRAINERS_INFERENCE_H_
+#define BELFRY_TRAINERS_INFERENCE_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "belfry/runtime/session.h"
+#include "belfry/trainers/tower.h"
+
+namespace belfry {
+
+// Made by Trainer::BuildInference. Running it never changes what training will compute.
+class Inference {
+ public:
+  Inference(Session& session, InputSpecs inputs, std::vector<TowerHandle> towers);
+
+  const std::vector<TowerHandle>& towers() const { return towers_; }
+
+  // Splits `batch` over the towers, or over the first few if it has too few samples, and gives the
+  // tensors that TowerHandle::Find knows by `names`, the objectives' losses among them. Tensors are
+  // joined along their first axis; scalars are averaged, with each sample counting once.
+  //
+  // Random ops draw the same again for the same `draw`, which fixes a generator's noise.
+  absl::StatusOr<std::vector<Tensor>> Run(const Datapoint& batch,
+                                          const std::vector<std::string>& names,
+                                          int64_t draw = 0) const;
+
+ private:
+  Session* session_;
+  InputSpecs inputs_;
+  std::vector<TowerHandle> towers_;
+};
+
+}  // namespace belfry
+
+#endif  // BELFRY_TRAINERS_INFERENCE_H_

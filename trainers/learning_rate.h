@@ -1,0 +1,46 @@
+// Learning rates as functions of the global step. They are part of the graph, so a change of rate
+// needs no new plan, and a resumed run needs no state for it.
+#ifndef BELFRY_TRAINERS_LEARNING_RATE_H_
+#define BELFRY_TRAINERS_LEARNING_RATE_H_
+
+#include <cstdint>
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "belfry/graph/builder.h"
+
+namespace belfry {
+
+class LearningRate {
+ public:
+  // Builds the rate from the number of steps done, both f64 scalars.
+  using Schedule = std::function<Output(Output step)>;
+
+  LearningRate(double constant);
+  explicit LearningRate(Schedule schedule) : schedule_(std::move(schedule)) {}
+
+  Output At(const Output& step) const { return schedule_(step); }
+
+ private:
+  Schedule schedule_;
+};
+
+// `initial`, and from each {step, rate} on that rate. The steps must rise.
+LearningRate PiecewiseRate(double initial, std::vector<std::pair<int64_t, double>> changes);
+
+// Rises in equal parts to `peak` over the first `warmup_steps`, falls to `end` at the step `steps`,
+// and stays there.
+struct Decay {
+  double peak = 0;
+  int64_t steps = 0;
+  double end = 0;
+  int64_t warmup_steps = 0;
+};
+
+LearningRate PolynomialRate(Decay decay, double power = 1);
+LearningRate CosineRate(Decay decay);
+
+}  // namespace belfry
+
+#endif  // BELFRY_TRAINERS_LEARNING_RATE_H_

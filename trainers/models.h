@@ -1,0 +1,85 @@
+// The two usual kinds of model, and their trainers under tensorpack's names. A model must outlive
+// its trainer. Each trainer throws GraphError if the model cannot be built.
+#ifndef BELFRY_TRAINERS_MODELS_H_
+#define BELFRY_TRAINERS_MODELS_H_
+
+#include <string>
+
+#include "belfry/layers/gan_losses.h"
+#include "belfry/trainers/trainer.h"
+
+namespace belfry {
+
+// A model with one cost, minimized over all trainable variables by optimize/op_min. Its objective
+// and its loss are called "cost".
+class ModelDesc {
+ public:
+  virtual ~ModelDesc() = default;
+  virtual InputSpecs Inputs() const = 0;
+  // Builds one tower.
+  virtual Output BuildGraph(const TowerInputs& in) const = 0;
+};
+
+// Its objectives are "g" and "d", with the ops optimize/g_op and optimize/d_op. To have samples
+// drawn, name the generated images: Generator(z) | Named("samples").
+class GanModelDesc {
+ public:
+  virtual ~GanModelDesc() = default;
+  virtual InputSpecs Inputs() const = 0;
+  // Builds one tower.
+  virtual GanLosses BuildGraph(const TowerInputs& in) const = 0;
+
+  virtual std::string generator_scope() const { return "gen"; }
+  virtual std::string discriminator_scope() const { return "discrim"; }
+};
+
+struct GanOptimization {
+  Optimization generator;
+  Optimization discriminator;
+};
+
+// With any options. Under Schedule::kSimultaneous a GAN's d_op depends on g_op; under kAlternating
+// the discriminator runs first.
+Trainer MakeTrainer(const ModelDesc& model, Optimization optimization,
+                    const TrainerOptions& options, Location location = Location::current());
+Trainer MakeTrainer(const GanModelDesc& model, GanOptimization optimization,
+                    const TrainerOptions& options, Location location = Location::current());
+
+// One tower.
+Trainer SimpleTrainer(const ModelDesc& model, Optimization optimization,
+                      const DeviceName& device = Cpu(0), const SessionOptions& session = {},
+                      Location location = Location::current());
+// Shared variables; the towers' costs averaged.
+Trainer MultiGpuTrainer(const ModelDesc& model, Optimization optimization,
+                        const DeviceList& devices, const SessionOptions& session = {},
+                        Location location = Location::current());
+// Shared variables; gradients averaged where each variable lives.
+Trainer SyncMultiGpuParameterServerTrainer(const ModelDesc& model, Optimization optimization,
+                                           const DeviceList& devices,
+                                           const SessionOptions& session = {},
+                                           Location location = Location::current());
+// A copy of the variables for each tower; gradients all-reduced.
+Trainer SyncMultiGpuReplicatedTrainer(const ModelDesc& model, Optimization optimization,
+                                      const DeviceList& devices, const SessionOptions& session = {},
+                                      Location location = Location::current());
+// Shared variables; each tower's gradient, times 1/N, applied in turn.
+Trainer AsyncMultiGpuTrainer(const ModelDesc& model, Optimization optimization,
+                             const DeviceList& devices, const SessionOptions& session = {},
+                             Location location = Location::current());
+
+// One tower; one forward pass for both updates.
+Trainer GanTrainer(const GanModelDesc& model, GanOptimization optimization,
+                   const DeviceName& device = Cpu(0), const SessionOptions& session = {},
+                   Location location = Location::current());
+// The same with shared variables and the towers' costs averaged.
+Trainer MultiGpuGanTrainer(const GanModelDesc& model, GanOptimization optimization,
+                           const DeviceList& devices, const SessionOptions& session = {},
+                           Location location = Location::current());
+// The discriminator's run and then the generator's, each on a fresh batch and at its own period.
+Trainer SeparateGanTrainer(const GanModelDesc& model, GanOptimization optimization,
+                           const DeviceList& devices = {Cpu(0)}, const SessionOptions& session = {},
+                           Location location = Location::current());
+
+}  // namespace belfry
+
+#endif  // BELFRY_TRAINERS_MODELS_H_

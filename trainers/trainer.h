@@ -1,0 +1,111 @@
+// One trainer, composed of three choices: how towers hold variables (Replication), how their costs
+// or gradients are combined (Aggregation), and when objectives run (Schedule). Any combination
+// works. trainers/models.h has the usual ones under tensorpack's names.
+#ifndef BELFRY_TRAINERS_TRAINER_H_
+#define BELFRY_TRAINERS_TRAINER_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "belfry/runtime/session.h"
+#include "belfry/trainers/inference.h"
+#include "belfry/trainers/objective.h"
+#include "belfry/trainers/tower.h"
+
+namespace belfry {
+
+// A tower counts by its share of the batch, which is 1/N if the batch divides evenly.
+enum class Aggregation {
+  kAverageCosts,      // Differentiates the mean of the towers' costs.
+  kAverageGradients,  // Differentiates each tower's cost.
+  kAsync,             // Applies each tower's share of the gradient as an update of its own.
+};
+
+enum class Schedule {
+  kSimultaneous,  // One run a step: all gradients see the weights from before it.
+  kAlternating,   // One run for each objective, in their order, each on a fresh batch.
+};
+
+struct TrainerOptions {
+  DeviceList devices = {Cpu(0)};  // One for each tower.
+  Replication replication = Replication::kShared;
+  Aggregation aggregation = Aggregation::kAverageCosts;
+  Schedule schedule = Schedule::kSimultaneous;
+  SessionOptions session;
+};
+
+struct Loss {
+  std::string name;
+  std::optional<double> value;  // From the objective's latest run in this process, if any.
+};
+
+struct InferenceOptions {
+  DeviceList devices;  // The first training tower's by default.
+  // Uses the moving average of each weight that has one.
+  bool averaged_weights = true;
+};
+
+// All that a run needs in order to go on, the step and the schedule's phase included, is in the
+// session's variables. Random ops are counted by the step.
+class Trainer {
+ public:
+  // Replaces its argument with the next global batch: a tensor for each input, in their order.
+  using BatchSource = absl::FunctionRef<absl::Status(Datapoint&)>;
+
+  // Builds the whole training graph, or throws GraphError. `tower` returns a scalar cost for each
+  // objective.
+  Trainer(TowerFunc tower, std::vector<Objective> objectives, const TrainerOptions& options = {},
+          Location location = Location::current());
+  Trainer(Trainer&&) noexcept;
+  Trainer& operator=(Trainer&&) noexcept;
+  ~Trainer();
+
+  const Graph& graph() const;
+  Session& session();
+  const InputSpecs& inputs() const;
+  const std::vector<TowerHandle>& towers() const;
+  const std::vector<Objective>& objectives() const;
+
+  // Runs the objectives that are due and advances the variable "global_step". Each run takes a
+  // batch and splits it over the towers. `fetches`, such as the main tower's summaries, are
+  // computed by the last run. A warm step allocates nothing.
+  //
+  // A loss that is NaN or infinite fails its run, with OutOfRange, before that writes a variable.
+  // The message names the first op that produced such a value.
+  absl::Status Step(BatchSource next_batch, std::span<const Output> fetches = {});
+  // With the same batch for each run.
+  absl::Status Step(const Datapoint& batch, std::span<const Output> fetches = {});
+
+  // One for each objective, averaged over the towers.
+  std::span<const Loss> losses() const;
+  // The latest step's `fetches`, until the next step.
+  std::span<const Tensor> fetched() const;
+  // The number of steps done.
+  absl::StatusOr<int64_t> global_step();
+
+  // The rate of the objective's optimizer in the next step.
+  absl::StatusOr<double> learning_rate(std::string_view objective);
+  // Overrides the optimizer's own rate or schedule from now on, checkpoints included.
+  absl::Status SetLearningRate(std::string_view objective, double rate);
+
+  // Adds inference towers over the same variables, or throws GraphError. They are named
+  // inference0, inference1, ...; a second set inference1_0, and so on. The result must not outlive
+  // the trainer.
+  Inference BuildInference(const InferenceOptions& options = {},
+                           Location location = Location::current());
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace belfry
+
+#endif  // BELFRY_TRAINERS_TRAINER_H_
