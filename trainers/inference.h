@@ -23,6 +23,8 @@ class Inference {
   // tensors that TowerHandle::Find knows by `names`, the objectives' losses among them. Tensors are
   // joined along their first axis; scalars are averaged, with each sample counting once.
   //
+  // The batch may lack the last inputs, if `names` do not depend on them.
+  //
   // Random ops draw the same again for the same `draw`, which fixes a generator's noise.
   absl::StatusOr<std::vector<Tensor>> Run(const Datapoint& batch,
                                           const std::vector<std::string>& names,

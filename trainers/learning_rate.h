@@ -17,7 +17,7 @@ class LearningRate {
   // Builds the rate from the number of steps done, both f64 scalars.
   using Schedule = std::function<Output(Output step)>;
 
-  LearningRate(double constant);
+  LearningRate(double constant, Location location = Location::current());
   explicit LearningRate(Schedule schedule) : schedule_(std::move(schedule)) {}
 
   Output At(const Output& step) const { return schedule_(step); }
@@ -27,7 +27,8 @@ class LearningRate {
 };
 
 // `initial`, and from each {step, rate} on that rate. The steps must rise.
-LearningRate PiecewiseRate(double initial, std::vector<std::pair<int64_t, double>> changes);
+LearningRate PiecewiseRate(double initial, std::vector<std::pair<int64_t, double>> changes,
+                           Location location = Location::current());
 
 // Rises in equal parts to `peak` over the first `warmup_steps`, falls to `end` at the step `steps`,
 // and stays there.
@@ -38,8 +39,8 @@ struct Decay {
   int64_t warmup_steps = 0;
 };
 
-LearningRate PolynomialRate(Decay decay, double power = 1);
-LearningRate CosineRate(Decay decay);
+LearningRate PolynomialRate(Decay decay, double power = 1, Location location = Location::current());
+LearningRate CosineRate(Decay decay, Location location = Location::current());
 
 }  // namespace belfry
 

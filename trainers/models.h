@@ -36,6 +36,9 @@ class GanModelDesc {
 struct GanOptimization {
   Optimization generator;
   Optimization discriminator;
+  // In these first steps only the generator trains, on the tower's scalar named "pretrain_loss":
+  // a third objective, "pretrain", which shares the generator's optimizer.
+  int64_t pretrain_steps = 0;
 };
 
 // With any options. Under Schedule::kSimultaneous a GAN's d_op depends on g_op; under kAlternating

@@ -3,7 +3,9 @@
 #ifndef BELFRY_TRAINERS_OBJECTIVE_H_
 #define BELFRY_TRAINERS_OBJECTIVE_H_
 
+#include <cstdint>
 #include <functional>
+#include <limits>
 #include <string>
 #include <utility>
 #include <vector>
@@ -13,23 +15,25 @@
 namespace belfry {
 
 struct VariableGradient {
-  Variable variable;
+  Variable variable;  // Perhaps a tower's copy; primary() has the model's name for it.
   Output gradient;
 };
 
 // Changes the gradients after they have been averaged over towers and accumulated.
 using GradientProcessor = std::function<void(std::vector<VariableGradient>&)>;
 
-GradientProcessor ClipByValue(double limit);
+GradientProcessor ClipByValue(double limit, Location location = Location::current());
 // Scales all gradients alike, so that their joint norm is at most `limit`.
-GradientProcessor ClipByGlobalNorm(double limit);
+GradientProcessor ClipByGlobalNorm(double limit, Location location = Location::current());
 // Adds decay * w to the gradient of each w that matches: the same as an L2 cost.
-GradientProcessor WeightDecay(double decay, std::string pattern = "/W$");
+GradientProcessor WeightDecay(double decay, std::string pattern = "/W$",
+                              Location location = Location::current());
 
 // Maps the new value of a variable to the one that is stored.
 using Constraint = std::function<Output(Variable variable, Output value)>;
 
-Constraint ClipWeights(double limit, std::string pattern = "");
+Constraint ClipWeights(double limit, std::string pattern = "",
+                       Location location = Location::current());
 
 struct Optimization {
   OptimizerPtr optimizer;
@@ -44,6 +48,9 @@ struct Optimization {
   // If positive, <variable>/EMA follows each variable with this decay, for inference. The first
   // updates use a smaller decay, so that the average soon forgets the initial value.
   double average_decay = 0;
+  // It runs only in the steps from `first_step` up to, but without, `end_step`.
+  int64_t first_step = 0;
+  int64_t end_step = std::numeric_limits<int64_t>::max();
 };
 
 struct Objective {

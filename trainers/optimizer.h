@@ -38,7 +38,7 @@ class Optimizer {
   // Each update also takes rate * weight_decay * w from w, apart from the gradient.
   double weight_decay() const { return weight_decay_; }
 
-  // Called once for each update. Gives the rate that Step() gets.
+  // Called once for each update. From an f64 rate it gives the one that Step() gets, cast.
   virtual Output BeginUpdate(const Output& rate, OptimizerState& /*state*/) const { return rate; }
   // What to subtract from `variable`.
   virtual Output Step(const Variable& variable, const Output& gradient, const Output& rate,
@@ -52,7 +52,7 @@ class Optimizer {
 using OptimizerPtr = std::shared_ptr<const Optimizer>;
 
 // step = rate * g
-OptimizerPtr Sgd(LearningRate rate, Location location = Location::current());
+OptimizerPtr Sgd(LearningRate rate);
 
 // a = momentum * a + g, step = rate * a
 OptimizerPtr Momentum(LearningRate rate, double momentum = 0.9,

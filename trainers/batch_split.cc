@@ -1,0 +1,54 @@
+#include "belfry/trainers/batch_split.h"
+
+#include "belfry/base/status.h"
+#include "belfry/base/text.h"
+
+namespace belfry::internal {
+
+absl::StatusOr<int64_t> CountSamples(const Datapoint& batch, const InputSpecs& inputs,
+                                     int64_t fallback) {
+  if (batch.size() > inputs.size()) {
+    return Invalid("the batch has ", batch.size(), " tensors, but the model has ", inputs.size(),
+                   " inputs");
+  }
+  const InputSpec* counted = nullptr;
+  int64_t samples = fallback;
+  for (size_t i = 0; i < batch.size(); ++i) {
+    const InputSpec& input = inputs[i];
+    const Shape& shape = batch[i].shape();
+    Shape wanted = input.shape;
+    if (wanted.rank() > 0) wanted[0] = kAny;  // The input's own size is that of one tower.
+    if (batch[i].dtype() != input.dtype || !shape.IsCompatibleWith(wanted)) {
+      return Invalid("the input ", Quoted(input.name), " is ", TensorType{input.dtype, input.shape},
+                     ", but the batch gives ", batch[i].type());
+    }
+    if (shape.rank() == 0) continue;
+    if (counted != nullptr && shape[0] != samples) {
+      return Invalid("the batch has ", samples, " samples for ", Quoted(counted->name), ", but ",
+                     shape[0], " for ", Quoted(input.name));
+    }
+    counted = &input;
+    samples = shape[0];
+  }
+  return samples;
+}
+
+int64_t SamplesOfTower(int64_t samples, int64_t towers, int64_t tower) {
+  return samples / towers + (tower < samples % towers ? 1 : 0);
+}
+
+void SplitBatch(const Datapoint& batch, int64_t samples, std::span<const TowerHandle> towers,
+                std::vector<Feed>& feeds) {
+  feeds.clear();
+  int64_t first = 0;
+  for (int64_t tower = 0; tower < std::ssize(towers); ++tower) {
+    const int64_t count = SamplesOfTower(samples, std::ssize(towers), tower);
+    for (size_t i = 0; i < batch.size(); ++i) {
+      feeds.push_back({towers[tower].inputs[i],
+                       batch[i].shape().rank() == 0 ? batch[i] : batch[i].Rows(first, count)});
+    }
+    first += count;
+  }
+}
+
+}  // namespace belfry::internal

@@ -1,0 +1,28 @@
+// Dividing a global batch among towers, without copying it.
+#ifndef BELFRY_TRAINERS_BATCH_SPLIT_H_
+#define BELFRY_TRAINERS_BATCH_SPLIT_H_
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "belfry/runtime/session.h"
+#include "belfry/trainers/tower.h"
+
+namespace belfry::internal {
+
+// Checks the batch against the first of `inputs`. Gives `fallback` if no tensor has a first axis.
+absl::StatusOr<int64_t> CountSamples(const Datapoint& batch, const InputSpecs& inputs,
+                                     int64_t fallback);
+
+// The first towers take one sample more than the last, if they cannot all take as many.
+int64_t SamplesOfTower(int64_t samples, int64_t towers, int64_t tower);
+
+// Replaces `feeds`. Every tower gets the whole of a scalar input.
+void SplitBatch(const Datapoint& batch, int64_t samples, std::span<const TowerHandle> towers,
+                std::vector<Feed>& feeds);
+
+}  // namespace belfry::internal
+
+#endif  // BELFRY_TRAINERS_BATCH_SPLIT_H_

@@ -1,0 +1,75 @@
+#include "belfry/trainers/inference.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "belfry/base/status.h"
+#include "belfry/base/text.h"
+#include "belfry/trainers/batch_split.h"
+
+namespace belfry {
+namespace {
+
+Tensor AverageScalars(std::span<const Tensor> parts, int64_t samples) {
+  double sum = 0;
+  for (int64_t tower = 0; tower < std::ssize(parts); ++tower) {
+    sum += parts[tower].At(0) * internal::SamplesOfTower(samples, std::ssize(parts), tower);
+  }
+  const DType dtype = parts[0].dtype();
+  return Tensor::Scalar(sum / samples, IsFloat(dtype) ? dtype : kF64);
+}
+
+absl::StatusOr<Tensor> JoinRows(std::span<const Tensor> parts) {
+  if (parts.size() == 1) return parts[0];
+  TensorType type = parts[0].type();
+  type.shape[0] = kAny;
+  int64_t rows = 0;
+  for (const Tensor& part : parts) {
+    if (part.dtype() != type.dtype || !part.shape().IsCompatibleWith(type.shape)) {
+      return Invalid("the towers give ", parts[0].type(), " and ", part.type(),
+                     ", which cannot be joined along the first axis");
+    }
+    rows += part.shape()[0];
+  }
+  type.shape[0] = rows;
+  BELFRY_ASSIGN_OR_RETURN(Tensor joined, Tensor::Allocate(type));
+  auto next = joined.bytes().begin();
+  for (const Tensor& part : parts) next = std::ranges::copy(part.bytes(), next).out;
+  return joined;
+}
+
+}  // namespace
+
+Inference::Inference(Session& session, InputSpecs inputs, std::vector<TowerHandle> towers)
+    : session_(&session), inputs_(std::move(inputs)), towers_(std::move(towers)) {}
+
+absl::StatusOr<std::vector<Tensor>> Inference::Run(const Datapoint& batch,
+                                                   const std::vector<std::string>& names,
+                                                   int64_t draw) const {
+  BELFRY_ASSIGN_OR_RETURN(const int64_t samples,
+                          internal::CountSamples(batch, inputs_, std::ssize(towers_)));
+  if (samples == 0) return Invalid("the batch has no samples");
+  const auto used = std::span(towers_).first(std::min<size_t>(samples, towers_.size()));
+
+  RunRequest request{.run_count = draw};
+  internal::SplitBatch(batch, samples, used, request.feeds);
+  for (const std::string& name : names) {
+    for (const TowerHandle& tower : used) {
+      BELFRY_ASSIGN_OR_RETURN(request.fetches.emplace_back(), tower.Find(name));
+    }
+  }
+  BELFRY_ASSIGN_OR_RETURN(const std::vector<Tensor> fetched, session_->Run(request));
+
+  std::vector<Tensor> results;
+  for (size_t i = 0; i < names.size(); ++i) {
+    const auto parts = std::span(fetched).subspan(i * used.size(), used.size());
+    absl::StatusOr<Tensor> result =
+        parts[0].shape().rank() == 0 ? AverageScalars(parts, samples) : JoinRows(parts);
+    BELFRY_RETURN_IF_ERROR(WithContext(result.status(), internal::Quoted(names[i])));
+    results.push_back(*std::move(result));
+  }
+  return results;
+}
+
+}  // namespace belfry

@@ -1,0 +1,216 @@
+#include "belfry/trainers/trainer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <utility>
+
+#include "belfry/backends/backends.h"
+#include "belfry/base/log.h"
+#include "belfry/base/status.h"
+#include "belfry/base/text.h"
+#include "belfry/graph/scopes.h"
+#include "belfry/graph/variables.h"
+#include "belfry/trainers/batch_split.h"
+#include "belfry/trainers/training_graph.h"
+
+namespace belfry {
+namespace {
+
+using internal::ObjectiveNodes;
+using internal::Quoted;
+
+bool IsDue(const Optimization& o, int64_t step) {
+  return step >= o.first_step && step < o.end_step && step % o.period == 0;
+}
+
+// For a step that is due.
+bool Updates(const Optimization& o, int64_t step) {
+  return ((step - o.first_step) / o.period + 1) % o.accumulate == 0;
+}
+
+}  // namespace
+
+class Trainer::Impl {
+ public:
+  Impl(TowerFunc function, std::vector<Objective> goals, TrainerOptions settings)
+      : tower(std::move(function)),
+        objectives(std::move(goals)),
+        options(std::move(settings)),
+        session(NewSession(graph, options.session)) {
+    const GraphScope scope(graph);
+    internal::CompleteObjectives(objectives);
+    towers = BuildOnTowers(tower, options.devices, {.replication = options.replication});
+    for (const TowerHandle& each : towers) internal::NameCosts(each, objectives);
+    Log(DescribeVariables(graph));
+    nodes = internal::BuildTrainingGraph(graph, towers, objectives, options);
+    for (const Objective& objective : objectives) losses.push_back({objective.loss_name});
+  }
+
+  absl::StatusOr<int64_t> GlobalStep() {
+    BELFRY_RETURN_IF_ERROR(session.Get(nodes.global_step, step_value_));
+    const int64_t step = step_value_.values<int64_t>()[0];
+    if (step < 0 || step > kMaxStep) return Invalid("the global step cannot be ", step);
+    return step;
+  }
+
+  absl::Status Step(BatchSource next_batch, std::span<const Output> fetches) {
+    BELFRY_ASSIGN_OR_RETURN(const int64_t step, GlobalStep());
+    fetched = {};
+    due_.clear();
+    for (size_t i = 0; i < objectives.size(); ++i) {
+      if (IsDue(objectives[i].optimization, step)) due_.push_back(i);
+    }
+    // A step with nothing due still takes a batch, so that what is fetched cannot move the data.
+    const size_t runs =
+        options.schedule == Schedule::kAlternating ? std::max<size_t>(due_.size(), 1) : 1;
+    for (size_t run = 0; run < runs; ++run) {
+      const std::span<const size_t> chosen =
+          runs == 1 ? std::span(due_) : std::span(due_).subspan(run, 1);
+      Request(chosen, step);
+      request_.run_count = step * std::ssize(objectives) + static_cast<int64_t>(run);
+      if (run + 1 == runs) {
+        request_.targets.push_back(nodes.advance);
+        request_.fetches.insert(request_.fetches.end(), fetches.begin(), fetches.end());
+      }
+      BELFRY_RETURN_IF_ERROR(next_batch(batch_));
+      std::vector<Tensor>& results = results_[request_.fetches.size()];
+      BELFRY_RETURN_IF_ERROR(RunOnBatch(results));
+      for (size_t i = 0; i < chosen.size(); ++i) losses[chosen[i]].value = results[i].At(0);
+      fetched = std::span(results).subspan(chosen.size());
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<const ObjectiveNodes*> NodesOf(std::string_view objective) const {
+    std::vector<std::string> names;
+    for (size_t i = 0; i < objectives.size(); ++i) {
+      if (objectives[i].name == objective) return &nodes.objectives[i];
+      names.push_back(objectives[i].name);
+    }
+    return Invalid("there is no objective ", Quoted(objective), "; the nearest is ",
+                   Quoted(internal::Nearest(objective, names)));
+  }
+
+  Graph graph;
+  TowerFunc tower;
+  std::vector<Objective> objectives;
+  TrainerOptions options;
+  Session session;
+  std::vector<TowerHandle> towers;
+  internal::TrainingGraph nodes;
+  std::vector<Loss> losses;
+  std::span<const Tensor> fetched;
+  int inference_sets = 0;
+
+ private:
+  static constexpr int64_t kMaxStep = int64_t{1} << 53;  // Schedules count in f64.
+
+  void Request(std::span<const size_t> chosen, int64_t step) {
+    request_.fetches.clear();
+    request_.targets.clear();
+    for (const size_t i : chosen) {
+      const ObjectiveNodes& own = nodes.objectives[i];
+      request_.fetches.push_back(own.loss);
+      request_.targets.push_back(Updates(objectives[i].optimization, step) ? own.apply
+                                                                           : own.accumulate);
+    }
+  }
+
+  absl::Status RunOnBatch(std::vector<Tensor>& results) {
+    const InputSpecs& inputs = tower.inputs();
+    BELFRY_ASSIGN_OR_RETURN(const int64_t samples,
+                            internal::CountSamples(batch_, inputs, std::ssize(towers)));
+    if (batch_.size() < inputs.size()) {
+      return Invalid("the batch has nothing for the input ", Quoted(inputs[batch_.size()].name));
+    }
+    if (samples < std::ssize(towers)) {
+      return Invalid(towers.size(), " towers are more than the ", samples,
+                     " samples in the batch; each tower needs at least one");
+    }
+    internal::SplitBatch(batch_, samples, towers, request_.feeds);
+    absl::Status status = session.Run(request_, results);
+    if (absl::IsOutOfRange(status)) {
+      const absl::Status origin = session.FindNonFinite(request_);
+      if (absl::IsOutOfRange(origin) && origin != status) {
+        status = absl::OutOfRangeError(
+            absl::StrCat(status.message(), "\nIt began at ", origin.message()));
+      }
+    }
+    request_.feeds.clear();  // Lets the source reuse the batch's memory.
+    return status;
+  }
+
+  Tensor step_value_;
+  std::vector<size_t> due_;
+  Datapoint batch_;
+  RunRequest request_;
+  // By their number, so that runs that take turns do not allocate them again.
+  std::map<size_t, std::vector<Tensor>> results_;
+};
+
+Trainer::Trainer(TowerFunc tower, std::vector<Objective> objectives, const TrainerOptions& options,
+                 Location location) {
+  const CallSite site(location);
+  impl_ = std::make_unique<Impl>(std::move(tower), std::move(objectives), options);
+}
+
+Trainer::Trainer(Trainer&&) noexcept = default;
+Trainer& Trainer::operator=(Trainer&&) noexcept = default;
+Trainer::~Trainer() = default;
+
+const Graph& Trainer::graph() const { return impl_->graph; }
+Session& Trainer::session() { return impl_->session; }
+const InputSpecs& Trainer::inputs() const { return impl_->tower.inputs(); }
+const std::vector<TowerHandle>& Trainer::towers() const { return impl_->towers; }
+const std::vector<Objective>& Trainer::objectives() const { return impl_->objectives; }
+std::span<const Loss> Trainer::losses() const { return impl_->losses; }
+std::span<const Tensor> Trainer::fetched() const { return impl_->fetched; }
+absl::StatusOr<int64_t> Trainer::global_step() { return impl_->GlobalStep(); }
+
+absl::Status Trainer::Step(BatchSource next_batch, std::span<const Output> fetches) {
+  return impl_->Step(next_batch, fetches);
+}
+
+absl::Status Trainer::Step(const Datapoint& batch, std::span<const Output> fetches) {
+  const auto same = [&batch](Datapoint& next) {
+    next = batch;
+    return absl::OkStatus();
+  };
+  return impl_->Step(same, fetches);
+}
+
+absl::StatusOr<double> Trainer::learning_rate(std::string_view objective) {
+  BELFRY_ASSIGN_OR_RETURN(const ObjectiveNodes* nodes, impl_->NodesOf(objective));
+  BELFRY_ASSIGN_OR_RETURN(const std::vector<Tensor> rate,
+                          session().Run({.fetches = {nodes->rate}, .run_count = 0}));
+  return rate[0].At(0);
+}
+
+absl::Status Trainer::SetLearningRate(std::string_view objective, double rate) {
+  BELFRY_ASSIGN_OR_RETURN(const ObjectiveNodes* nodes, impl_->NodesOf(objective));
+  if (!std::isfinite(rate) || rate < 0) {
+    return Invalid("a learning rate must be 0 or more, not ", rate);
+  }
+  return session().Set(nodes->rate_override, Tensor::Scalar(rate, kF64));
+}
+
+Inference Trainer::BuildInference(const InferenceOptions& options, Location location) {
+  const CallSite site(location);
+  const GraphScope scope(impl_->graph);
+  const RemapVariables averaged([&](Variable variable, Output value) {
+    const CallSite here(location);
+    return options.averaged_weights
+               ? internal::AveragedWeight(impl_->nodes.averages, variable, value)
+               : value;
+  });
+  const int set = impl_->inference_sets++;
+  std::vector<TowerHandle> towers = BuildOnTowers(
+      impl_->tower,
+      options.devices.empty() ? DeviceList{impl_->options.devices[0]} : options.devices,
+      {.prefix = set == 0 ? "inference" : absl::StrCat("inference", set, "_"), .training = false});
+  for (const TowerHandle& tower : towers) internal::NameCosts(tower, impl_->objectives);
+  return {session(), inputs(), std::move(towers)};
+}
+
+}  // namespace belfry
