@@ -3,6 +3,8 @@
 # The two that are off fire on designated initializers and inside Abseil's containers.
 _WARNINGS = ["-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers", "-Wno-maybe-uninitialized"]
 
+UNOPTIMIZED = ["-O0", "-U_FORTIFY_SOURCE"]
+
 # Top-level folders, lowest first. Each may depend only on those before it.
 _FOLDERS = [
     "proto",
@@ -26,33 +28,45 @@ def _visible_to_later_folders():
     folder = native.package_name().split("/")[0]
     return ["//%s:__subpackages__" % name for name in _FOLDERS[_FOLDERS.index(folder):]]
 
+def _prelude(copts, testonly):
+    """The options and the dependency for the precompiled header that suits `copts`, if any does."""
+    if "-O0" in copts and not testonly:
+        return [], []
+    name = "for_tests" if "-O0" in copts else "for_sources"
+    return ["-include", "tools/%s.h" % name], ["//tools:" + name]
+
 def belfry_library(name, copts = [], **kwargs):
     """A library whose headers are included as "belfry/<folder>/<file>"."""
     kwargs.setdefault("include_prefix", "belfry/" + native.package_name())
+    include, prelude = _prelude(copts, kwargs.get("testonly"))
     native.cc_library(
         name = name,
-        copts = _WARNINGS + copts,
+        copts = _WARNINGS + copts + include,
+        implementation_deps = prelude,
         linkstatic = True,
         visibility = _visible_to_later_folders(),
         **kwargs
     )
 
-def belfry_binary(name, copts = [], **kwargs):
+def belfry_binary(name, copts = [], deps = [], **kwargs):
+    include, prelude = _prelude(copts, kwargs.get("testonly"))
     native.cc_binary(
         name = name,
-        copts = _WARNINGS + copts,
+        copts = _WARNINGS + copts + include,
+        deps = deps + prelude,
         visibility = _visible_to_later_folders(),
         **kwargs
     )
 
 def belfry_test(name, deps = [], srcs = None, size = "medium", **kwargs):
     """A GoogleTest program made from `name`.cc. Unoptimized, which compiles three times as fast."""
+    include, prelude = _prelude(UNOPTIMIZED, testonly = True)
     native.cc_test(
         name = name,
         size = size,
         srcs = srcs or [name + ".cc"],
-        copts = _WARNINGS + ["-O0", "-U_FORTIFY_SOURCE"],
-        deps = deps + ["//tests/support:status_matchers"],
+        copts = _WARNINGS + UNOPTIMIZED + include,
+        deps = deps + prelude + ["//tests/support:status_matchers"],
         **kwargs
     )
 

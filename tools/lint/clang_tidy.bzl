@@ -1,27 +1,22 @@
 """Runs clang-tidy on each source file as an action of its own, so that Bazel caches it."""
 
-def _flags(ctx, compilation, toolchain):
+def _flags(ctx, compilation):
     args = ctx.actions.args()
-    args.add_all(["-std=c++20", "-DNDEBUG", "-nostdinc++", "-w"])
+    prelude = "tests" if "tools/for_tests.h" in getattr(ctx.rule.attr, "copts", []) else "sources"
+    args.add("--config=%s/flags.cfg" % ctx.attr.preludes)
+    args.add("-include-pch", "%s/%s.pch" % (ctx.attr.preludes, prelude))
     args.add_all(compilation.defines, format_each = "-D%s")
     args.add_all(compilation.local_defines, format_each = "-D%s")
     args.add_all(compilation.includes, format_each = "-I%s")
     args.add_all(compilation.quote_includes, before_each = "-iquote")
     args.add_all(compilation.system_includes, before_each = "-isystem")
-
-    # The pinned compiler's standard libraries, with clang's own intrinsics in place of GCC's.
-    for folder in toolchain.built_in_include_directories:
-        if "/include/c++" in folder:
-            args.add("-isystem", folder)
-        elif folder.endswith("/sysroot/usr/include"):
-            args.add("--sysroot=" + folder.removesuffix("/usr/include"))
     return args
 
 def _clang_tidy(target, ctx):
     if CcInfo not in target or target.label.workspace_name:
         return []
     compilation = target[CcInfo].compilation_context
-    flags = _flags(ctx, compilation, ctx.attr._toolchain[cc_common.CcToolchainInfo])
+    flags = _flags(ctx, compilation)
     sources = getattr(ctx.rule.files, "srcs", [])
     stamps = []
     for source in sources:
@@ -43,7 +38,7 @@ clang_tidy = aspect(
     implementation = _clang_tidy,
     attrs = {
         "clang_tidy": attr.string(doc = "The program's path."),
+        "preludes": attr.string(doc = "The folder that lint.sh fills with flags and precompiled headers."),
         "_config": attr.label(default = "//:.clang-tidy", allow_single_file = True),
-        "_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
     },
 )

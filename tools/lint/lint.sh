@@ -20,6 +20,28 @@ on_files() {
     while read -r file; do [[ ! -e $file ]] || printf '%s\0' "$file"; done | xargs -0 -r "$@"
 }
 
+# Prints a folder with clang's flags for the pinned libraries, and the preludes compiled with them.
+# It is outside Bazel, whose cache would carry a precompiled header away from the files it names.
+clang_preludes() {
+  local prefix folder
+  prefix=$(environment "$root/environment.yml")
+  folder=$cache/preludes-$({ echo "$prefix $bin" && cat tools/*prelude.h; } | sha256sum | cut -c1-12)
+  if [[ ! -e $folder/.complete ]]; then
+    mkdir -p "$folder"
+    printf '"%s"\n' -std=c++20 -DNDEBUG -w --target=x86_64-conda-linux-gnu "--gcc-toolchain=$prefix" \
+      "--sysroot=$prefix/x86_64-conda-linux-gnu/sysroot" "-isystem$prefix/include" \
+      -Xclang -fno-validate-pch >"$folder/flags.cfg"
+    cat tools/prelude.h >"$folder/sources.h"
+    cat tools/prelude.h tools/test_prelude.h >"$folder/tests.h"
+    for name in sources tests; do
+      "$bin/clang++-22" "--config=$folder/flags.cfg" -fpch-instantiate-templates -xc++-header \
+        "$folder/$name.h" -o "$folder/$name.pch" || return
+    done
+    touch "$folder/.complete"
+  fi
+  echo "$folder"
+}
+
 cpp='\.(h|cc|proto)$'
 starlark='(BUILD\.bazel|WORKSPACE|\.bzl)$'
 if [[ $mode == format ]]; then
@@ -40,5 +62,7 @@ on_files '\.py$' "$bin/ruff" format --check --quiet --no-cache || status=1
 on_files '\.py$' "$bin/ruff" check --quiet --no-cache || status=1
 on_files '^(tools|bench)/.*\.py$' "$bin/mypy" --cache-dir=/dev/null --no-error-summary || status=1
 (($#)) || set -- //...
-bazel build --config=tidy "--aspects_parameters=clang_tidy=$bin/clang-tidy" "$@" || status=1
+preludes=$(clang_preludes)
+bazel build --config=tidy "--aspects_parameters=clang_tidy=$bin/clang-tidy" \
+  "--aspects_parameters=preludes=$preludes" "$@" || status=1
 exit "$status"
