@@ -1,0 +1,50 @@
+// Fine-tuning: loading a model's weights by name from a file that any framework wrote.
+#ifndef BELFRY_TRAINERS_LOOP_WEIGHTS_H_
+#define BELFRY_TRAINERS_LOOP_WEIGHTS_H_
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "belfry/formats/safetensors.h"
+#include "belfry/runtime/session.h"
+
+namespace belfry {
+
+struct WeightOptions {
+  // Loads only the variables in this scope, from arrays that are named without it.
+  std::string scope;
+  // A regular expression. Variables that it matches keep their values.
+  std::string exclude;
+};
+
+struct WeightReport {
+  std::vector<std::string> loaded;
+  std::vector<std::string> excluded;
+  std::vector<std::string> missing;  // Variables that the file lacks.
+  std::vector<std::string> extra;    // Arrays that no variable took.
+
+  bool from_pytorch = false;  // Whether any array had PyTorch's name and layout.
+
+  std::string ToString() const;
+};
+
+// `path` is a safetensors or npz file; tensorpack's ":0" is dropped from names. Optimizer state and
+// the step stay as they are, and a weight's moving average starts at the weight. A variable
+// that has no array of its own name takes the one that PyTorch would have saved.
+//
+// An array of another shape is an error that names both shapes, and so is a file of which nothing
+// fits. No variable changes then.
+absl::StatusOr<WeightReport> LoadWeights(const std::filesystem::path& path, Session& session,
+                                         const WeightOptions& options = {});
+
+namespace internal {
+
+// Any safetensors file. One that Belfry gave a checksum has to match it.
+absl::StatusOr<TensorFile> ReadVerifiedSafetensors(const std::filesystem::path& path);
+
+}  // namespace internal
+}  // namespace belfry
+
+#endif  // BELFRY_TRAINERS_LOOP_WEIGHTS_H_
