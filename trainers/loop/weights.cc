@@ -26,8 +26,16 @@ bool IsZipFile(const std::filesystem::path& path) {
   return start == std::array<char, 4>{'P', 'K', 3, 4};
 }
 
+std::string Renamed(std::string_view name, const WeightOptions& options) {
+  for (const auto& [from, to] : options.renames) {
+    if (absl::ConsumePrefix(&name, from)) return absl::StrCat(to, name);
+  }
+  return std::string(name);
+}
+
 // Under the names that variables would have.
-absl::StatusOr<Arrays> ReadArrays(const std::filesystem::path& path, std::string_view scope) {
+absl::StatusOr<Arrays> ReadArrays(const std::filesystem::path& path, std::string_view scope,
+                                  const WeightOptions& options) {
   TensorFile file;
   if (IsZipFile(path)) {
     BELFRY_ASSIGN_OR_RETURN(file.tensors, ReadNpz(path));
@@ -36,10 +44,11 @@ absl::StatusOr<Arrays> ReadArrays(const std::filesystem::path& path, std::string
   }
   Arrays arrays;
   for (auto& [stored, value] : file.tensors) {
-    const std::string name =
-        absl::StrCat(scope, scope.empty() ? "" : "/", absl::StripSuffix(stored, ":0"));
+    const std::string name = absl::StrCat(scope, scope.empty() ? "" : "/",
+                                          Renamed(absl::StripSuffix(stored, ":0"), options));
     if (!arrays.emplace(name, std::move(value)).second) {
-      return Invalid(path.string(), " holds ", Quoted(name), " twice, with and without \":0\"");
+      return Invalid(path.string(), " holds two arrays for ", Quoted(name), ", one of them ",
+                     Quoted(stored));
     }
   }
   return arrays;
@@ -133,7 +142,7 @@ std::string WeightReport::ToString() const {
 absl::StatusOr<WeightReport> LoadWeights(const std::filesystem::path& path, Session& session,
                                          const WeightOptions& options) {
   const std::string_view scope = absl::StripSuffix(options.scope, "/");
-  BELFRY_ASSIGN_OR_RETURN(Arrays arrays, ReadArrays(path, scope));
+  BELFRY_ASSIGN_OR_RETURN(Arrays arrays, ReadArrays(path, scope, options));
   const size_t prefix = scope.empty() ? 0 : scope.size() + 1;
   const Graph& graph = session.graph();
   WeightReport report;

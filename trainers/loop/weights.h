@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -17,6 +18,8 @@ struct WeightOptions {
   std::string scope;
   // A regular expression. Variables that it matches keep their values.
   std::string exclude;
+  // {the start of an array's name, what replaces it}. The first that fits counts.
+  std::vector<std::pair<std::string, std::string>> renames;
 };
 
 struct WeightReport {
