@@ -111,15 +111,9 @@ absl::StatusOr<Found> OpenFile(const fs::path& path, const DatasetOptions& optio
   return FromFiles(std::move(files), options, "list file", /*is_split=*/false);
 }
 
-DataFlow HoldOut(const DataFlow& samples, double share, DataSplit split) {
-  const int64_t size = samples.size();
-  const int64_t held = std::min<int64_t>(size - 1, std::max(1LL, std::llround(share * size)));
-  const uint64_t key = DeriveKey(0, "holdout");
-  std::vector<int64_t> positions;
-  for (int64_t i = 0; i < size; ++i) {
-    if ((Permute(key, size, i) < held) == (split == DataSplit::kTest)) positions.push_back(i);
-  }
-  return samples.Select(std::move(positions));
+absl::Status CheckShare(double share) {
+  if (share >= 0 && share < 1) return absl::OkStatus();
+  return Invalid("the share to hold out is at least 0 and below 1, not ", share);
 }
 
 }  // namespace
@@ -128,16 +122,15 @@ DataFlow HoldOut(const DataFlow& samples, double share, DataSplit split) {
 absl::StatusOr<Dataset> OpenDataset(const std::filesystem::path& path,
                                     const DatasetOptions& options) {
   BELFRY_RETURN_IF_ERROR(internal::CheckFormat(options.format));
-  if (!(options.holdout >= 0 && options.holdout < 1)) {
-    return Invalid("the share to hold out is at least 0 and below 1, not ", options.holdout);
-  }
+  BELFRY_RETURN_IF_ERROR(internal::CheckShare(options.holdout));
   std::error_code ignored;
   BELFRY_ASSIGN_OR_RETURN(internal::Found found, std::filesystem::is_directory(path, ignored)
                                                      ? internal::OpenFolder(path, options)
                                                      : internal::OpenFile(path, options));
   Dataset& dataset = found.dataset;
   if (!found.is_split && options.holdout > 0) {
-    dataset.samples = internal::HoldOut(dataset.samples, options.holdout, options.split);
+    BELFRY_ASSIGN_OR_RETURN(dataset.samples,
+                            HoldOut(dataset.samples, options.holdout, options.split));
   } else if (!found.is_split && options.split == DataSplit::kTest) {
     return absl::FailedPreconditionError(absl::StrCat(
         path.string(),
@@ -154,6 +147,26 @@ absl::StatusOr<Dataset> OpenDataset(const std::filesystem::path& path,
       dataset.num_classes > 1 ? absl::StrCat(" in ", dataset.num_classes, " classes") : "", " (",
       dataset.description, ")");
   return std::move(dataset);
+}
+
+absl::StatusOr<DataFlow> HoldOut(const DataFlow& samples, double share, DataSplit split) {
+  BELFRY_RETURN_IF_ERROR(samples.status());
+  BELFRY_RETURN_IF_ERROR(internal::CheckShare(share));
+  const int64_t size = samples.size();
+  if (size == DataFlow::kEndless) return Invalid("cannot hold out a share of endless data");
+  if (share == 0 || size < 2) {
+    if (split == DataSplit::kTrain) return samples;
+    return absl::FailedPreconditionError(share == 0 ? "the data has no test part"
+                                                    : "a test part takes two samples or more");
+  }
+  const int64_t held = std::clamp<int64_t>(std::llround(share * size), 1, size - 1);
+  const uint64_t key = DeriveKey(0, "holdout");
+  std::vector<int64_t> positions;
+  for (int64_t i = 0; i < size; ++i) {
+    const bool is_held = internal::Permute(key, size, i) < held;
+    if (is_held == (split == DataSplit::kTest)) positions.push_back(i);
+  }
+  return samples.Select(std::move(positions));
 }
 
 }  // namespace belfry

@@ -57,6 +57,10 @@ absl::StatusOr<DataFlow> OpenImagePairs(const std::filesystem::path& first_folde
                                         const ImageFormat& first_format = {},
                                         const ImageFormat& second_format = {});
 
+// One of the two parts that DatasetOptions::holdout makes, for samples that come from elsewhere.
+// With a share of 0 there is no test part, which is FailedPrecondition.
+absl::StatusOr<DataFlow> HoldOut(const DataFlow& samples, double share, DataSplit split);
+
 }  // namespace belfry
 
 #endif  // BELFRY_DATA_DATASET_H_

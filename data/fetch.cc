@@ -93,7 +93,7 @@ class Installer {
   absl::Status FromPublisher() {
     BELFRY_RETURN_IF_ERROR(StartDownload(dataset_.publisher_url));
     for (const File& file : dataset_.files) {
-      const std::string name = file.name + ".gz";
+      const std::string name = file.name + dataset_.suffix;
       const std::string url = dataset_.publisher_url + name;
       absl::Status status =
           Run({"curl", "--fail", "--silent", "--show-error", "--location", "--connect-timeout",
@@ -127,10 +127,11 @@ class Installer {
     for (const File& file : dataset_.files) {
       if (Verify(file, folder_ / file.name).ok()) continue;
       std::error_code ignored;
-      fs::path path = from / (file.name + ".gz");
+      fs::path path = from / (file.name + dataset_.suffix);
       if (!fs::exists(path, ignored)) path = from / file.name;
       if (!fs::exists(path, ignored)) {
-        return absl::NotFoundError(absl::StrCat(from.string(), " has no ", file.name, ".gz"));
+        return absl::NotFoundError(
+            absl::StrCat(from.string(), " has no ", file.name, dataset_.suffix));
       }
       std::string content;
       content.reserve(file.bytes);
@@ -195,13 +196,14 @@ absl::StatusOr<fs::path> Fetch(const PublicDataset& dataset, const fs::path& fol
     std::error_code ignored;
     return fs::exists(folder / file.name, ignored) && !Verify(file, folder / file.name).ok();
   };
-  if (std::ranges::none_of(dataset.files, is_shadowed) && HoldsAll(dataset, folder, ".gz"))
+  if (std::ranges::none_of(dataset.files, is_shadowed) && HoldsAll(dataset, folder, dataset.suffix))
     return folder;
-  if (HoldsAll(dataset, dataset.debian_folder, ".gz")) return dataset.debian_folder;
+  if (HoldsAll(dataset, dataset.debian_folder, dataset.suffix)) return dataset.debian_folder;
 
   std::string message = absl::StrCat("cannot get ", dataset.title, ". Put these files from ",
                                      dataset.publisher_url, " into ", folder.string(), ":");
-  for (const File& file : dataset.files) absl::StrAppend(&message, "\n  ", file.name, ".gz");
+  for (const File& file : dataset.files)
+    absl::StrAppend(&message, "\n  ", file.name, dataset.suffix);
   return absl::UnavailableError(absl::StrCat(message, "\nWhat was tried:", status.message()));
 }
 

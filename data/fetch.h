@@ -12,7 +12,7 @@
 namespace belfry::internal {
 
 struct PublicDataset {
-  // Each comes under this name, or gzipped with ".gz" added.
+  // Each comes under this name, or gzipped with `suffix` added.
   struct File {
     std::string name;
     int64_t bytes;   // Unpacked: packers differ.
@@ -23,7 +23,8 @@ struct PublicDataset {
   std::vector<File> files;
   std::string debian_package;
   std::filesystem::path debian_folder;  // Absolute: where that package installs the files.
-  std::string publisher_url;            // Of the folder with the gzipped files, with a final slash.
+  std::string publisher_url;            // Of the folder with the files, with a final slash.
+  std::string suffix = ".gz";           // Of the names in those two folders.
 };
 
 // $BELFRY_CACHE, else $XDG_CACHE_HOME/belfry, else ~/.cache/belfry.

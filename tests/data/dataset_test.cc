@@ -197,6 +197,17 @@ TEST(DatasetTest, HoldsOutAFixedShare) {
   EXPECT_ERROR(OpenDataset(path, {.holdout = 1}), "below 1");
 }
 
+TEST(DatasetTest, HoldsOutTheSameShareOfAnyFlow) {
+  const DataFlow flow = DataFlow::FromArrays({Counting(kU8, {50})});
+  EXPECT_THAT(Describe(Must(HoldOut(flow, 0.1, DataSplit::kTest))),
+              ElementsAre("18", "19", "28", "33", "36"));
+  EXPECT_EQ(Must(HoldOut(flow, 0, DataSplit::kTrain)).size(), 50);
+  EXPECT_EQ(Must(HoldOut(flow.Take(1), 0.5, DataSplit::kTrain)).size(), 1);
+  EXPECT_TRUE(absl::IsFailedPrecondition(HoldOut(flow, 0, DataSplit::kTest).status()));
+  EXPECT_ERROR(HoldOut(flow.Take(1), 0.5, DataSplit::kTest), "two samples or more");
+  EXPECT_ERROR(HoldOut(flow.Repeat(), 0.5, DataSplit::kTest), "endless");
+}
+
 class ListFileTest : public ::testing::Test {
  protected:
   ListFileTest() {

@@ -122,6 +122,16 @@ TEST_F(FetchTest, UsesWgetWithoutCurl) {
   ExpectFetchedBy("wget ");
 }
 
+TEST_F(FetchTest, GetsFilesThatAreNotGzipped) {
+  PublicDataset plain = dataset_;
+  plain.suffix = "";
+  EXPECT_ERROR(Fetch(plain, cache_), cache_.string() + ":\n  digits\n");
+  Program("curl",
+          R"(for url; do :; done; [ "$url" = publisher/digits ] && printf 123456789 >digits)");
+  EXPECT_EQ(Must(Fetch(plain, cache_)), cache_);
+  EXPECT_EQ(Must(ReadFile(cache_ / "digits", 100)), "123456789");
+}
+
 TEST_F(FetchTest, SaysWhatToPutWhere) {
   scratch_.Write("digits.gz", Gzipped("123456780"));
   Program("apt-get", "echo 'E: no network' >&2; exit 100");
