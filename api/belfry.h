@@ -16,6 +16,7 @@
 #include "belfry/data/image_files.h"
 #include "belfry/data/input_source.h"
 #include "belfry/data/photographs.h"
+#include "belfry/data/resize.h"
 #include "belfry/formats/cifar.h"
 #include "belfry/formats/idx.h"
 #include "belfry/formats/image.h"
