@@ -1,0 +1,29 @@
+// From a job's data settings to the batches that its model takes.
+#ifndef BELFRY_CLI_BATCHES_H_
+#define BELFRY_CLI_BATCHES_H_
+
+#include "belfry/cli/job.h"
+
+namespace belfry::internal {
+
+// One pass over the samples, in a fixed order. FailedPrecondition if there is no such split.
+absl::StatusOr<Dataset> OpenSamples(const Job& job, DataSplit split);
+
+// At most `limit` of them, always the same ones; all for 0.
+DataFlow Limited(const DataFlow& samples, int64_t limit);
+
+// What pictures are converted to for an input [batch, height, width, channels].
+ImageFormat FormatOf(const Shape& input, ResizeFit fit);
+
+// u8 becomes [-1, 1] if `dtype` is a float.
+absl::StatusOr<Tensor> ToInputType(Tensor value, DType dtype);
+
+// Shuffled, augmented and endless.
+DataFlow TrainingBatches(const Job& job, const DataFlow& samples);
+
+// Each usable sample once, in order.
+DataFlow OrderedBatches(const Job& job, const DataFlow& samples, int64_t batch_size);
+
+}  // namespace belfry::internal
+
+#endif  // BELFRY_CLI_BATCHES_H_

@@ -1,0 +1,264 @@
+#include "belfry/cli/job.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "absl/strings/str_join.h"
+#include "belfry/base/status.h"
+#include "belfry/base/text.h"
+#include "belfry/cli/commands.h"
+#include "belfry/cli/config_document.h"
+#include "belfry/cli/optimization_keys.h"
+
+namespace belfry::internal {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr Bounds<int64_t> kSteps = {0, int64_t{1} << 53};
+constexpr Bounds<int64_t> kBatchSizes = {1, 1 << 20};
+constexpr Bounds<int64_t> kPatience = {1, 1'000'000};
+
+absl::Status ApplyOverrides(const std::vector<Override>& overrides, ConfigNode& root) {
+  const auto overrides_key = [&](std::string_view key) {
+    return std::ranges::count(overrides, key, &Override::path) > 0;
+  };
+  if (overrides_key("devices") && !overrides_key("towers")) {
+    std::erase_if(root.children, [](const ConfigNode& node) { return node.key == "towers"; });
+  }
+  for (const Override& one : overrides) BELFRY_RETURN_IF_ERROR(ApplyOverride(one, root));
+  return absl::OkStatus();
+}
+
+class JobReader {
+ public:
+  explicit JobReader(ConfigNode given) : document_(std::move(given)), top_(document_) {}
+
+  absl::StatusOr<Job> Read(const std::vector<Model>& models) {
+    if (top_.Integer("version", kConfigVersion, {1}) > kConfigVersion) {
+      top_.Refuse("version", absl::StrCat("is past ", kConfigVersion, ": it needs a newer Belfry"));
+      return RefuseNow();
+    }
+    std::vector<std::string> names;
+    for (const Model& model : models) names.push_back(model.name());
+    if (!top_.Has("model") && models.size() != 1) {
+      top_.Refuse("model", "is needed: one of " + absl::StrJoin(names, ", "));
+      return RefuseNow();
+    }
+    job_.model_name = top_.Choice("model", names);
+    const auto model = std::ranges::find(models, job_.model_name, &Model::name);
+    if (model == models.end()) return RefuseNow();
+    job_.model = model->Make(top_);
+
+    ReadRun();
+    ReadTowers();
+    ReadData(top_.Section("data"));
+    ReadValidation(top_.Section("validation"));
+    if (job_.model.gan) {
+      job_.pretrain_steps = top_.Integer("pretrain_steps", 0, kSteps);
+      ReadObjective(top_.Section("generator"), "g");
+      ReadObjective(top_.Section("discriminator"), "d");
+    } else {
+      ReadObjective(top_.Section("optimization"), "cost");
+    }
+    ReadFineTuning(top_.Section("fine_tune"));
+    ReadOutputs();
+    BELFRY_RETURN_IF_ERROR(document_.Check());
+    job_.config = document_.in_force();
+    return std::move(job_);
+  }
+
+ private:
+  // For a fault that leaves open which keys are valid.
+  absl::Status RefuseNow() {
+    document_.Excuse({});
+    return document_.Check();
+  }
+
+  // In force as an absolute path, so that config.yaml serves from any folder.
+  fs::path ReadPath(const Config& section, const std::string& section_key) {
+    std::string text = section.Text("path", "");
+    if (text.empty()) return {};
+    if (const char* home = std::getenv("HOME"); home != nullptr && text.starts_with("~/")) {
+      text.replace(0, 1, home);
+    }
+    std::error_code error;
+    fs::path path = fs::weakly_canonical(fs::absolute(text, error), error);
+    if (error) path = text;
+    document_.InForce(std::vector<std::string>{section_key, "path"}).text = path.string();
+    return path;
+  }
+
+  void ReadRun() {
+    job_.loop.steps = top_.Integer("steps", 1000, kSteps);
+    job_.loop.steps_per_epoch = top_.Integer("steps_per_epoch", 0, kSteps);
+    job_.batch_size = top_.Integer("batch_size", 64, kBatchSizes);
+    job_.loop.seed = job_.trainer.session.seed = top_.Integer("seed", 0, {0});
+  }
+
+  void ReadTowers() {
+    DeviceList named;
+    for (const std::string& text : top_.Texts("devices", {})) {
+      const absl::StatusOr<DeviceName> device = DeviceName::Parse(text);
+      if (device.ok()) {
+        named.push_back(*device);
+      } else {
+        top_.Refuse("devices", absl::StrCat("is wrong: ", device.status().message()));
+      }
+    }
+    const int64_t towers = top_.Integer("towers", std::max<int64_t>(std::ssize(named), 1),
+                                        {1, DeviceName::kMaxIndex + 1});
+    if (towers < std::ssize(named)) {
+      top_.Refuse("towers", absl::StrCat("is ", towers, ", which leaves some of the ", named.size(),
+                                         " devices idle; name fewer with --devices"));
+    }
+    if (towers > job_.batch_size) {
+      top_.Refuse("towers", absl::StrCat("is ", towers, ", but batch_size is ", job_.batch_size,
+                                         "; each tower needs at least one sample"));
+    }
+    TrainerOptions& options = job_.trainer;
+    options.devices = CpuDevices(towers);
+    for (int i = 0; i < towers && !named.empty(); ++i) options.devices[i] = named[i % named.size()];
+
+    const Config section = top_.Section("trainer");
+    if (section.Choice("replication", {"shared", "copied"}) == "copied") {
+      options.replication = Replication::kCopied;
+    }
+    const std::string aggregation = section.Choice("aggregation", {"costs", "gradients", "async"});
+    if (aggregation == "gradients") options.aggregation = Aggregation::kAverageGradients;
+    if (aggregation == "async") options.aggregation = Aggregation::kAsync;
+    if (section.Choice("schedule", {"simultaneous", "alternating"}) == "alternating") {
+      options.schedule = Schedule::kAlternating;
+    }
+    options.session.threads_per_device = section.Integer("threads_per_device", 0, {0, 1024});
+  }
+
+  void ReadData(const Config& section) {
+    DataRequest& request = job_.data.request;
+    request.inputs = job_.model.gan ? job_.model.gan->Inputs() : job_.model.single_cost->Inputs();
+    request.path = ReadPath(section, "data");
+    job_.data.is_fashion_mnist =
+        section.Choice("dataset", {"none", "fashion-mnist"}) != "none" && request.path.empty();
+    if (section.Choice("fit", {"crop", "stretch"}) == "stretch") {
+      request.options.format.fit = ResizeFit::kStretch;
+    }
+    request.options.holdout = section.Number("holdout", 0, {0, 0.9});
+    request.cache_bytes = section.Integer("cache_mib", 0, {0, 1 << 30}) << 20;
+    job_.data.flip = section.Flag("flip", false);
+    job_.data.workers = section.Integer("workers", 1, {1, 256});
+  }
+
+  std::vector<std::string> LossNames() const {
+    if (job_.model.gan) return {"g_loss", "d_loss"};
+    return {"cost"};
+  }
+
+  void ReadValidation(const Config& section) {
+    ValidationSettings& validation = job_.validation;
+    validation.enabled = section.Flag("enabled", false);
+    validation.names = LossNames();
+    for (const std::string& name : job_.model.recipe->Metrics()) validation.names.push_back(name);
+    validation.every = section.Integer("every", 0, kSteps);
+    validation.batch_size = section.Integer("batch_size", job_.batch_size, kBatchSizes);
+    validation.limit = section.Integer("limit", 0, {0});
+  }
+
+  // Adds `make`'s callback if the section names a metric.
+  void ReadWatcher(const Config& section, const std::function<CallbackPtr(Watch)>& make) {
+    Watch watch{.metric = section.Text("metric", "")};
+    watch.higher_is_better = section.Choice("goal", {"min", "max"}) == "max";
+    watch.min_change = section.Number("min_change", 0, {0});
+    CallbackPtr callback = make(watch);
+    if (watch.metric.empty()) return;
+
+    std::vector<std::string> known = LossNames();
+    for (const std::string& loss : LossNames()) known.push_back(loss + "/average");
+    for (const std::string& name : job_.validation.names) {
+      if (job_.validation.enabled) known.push_back("test/" + name);
+    }
+    const bool on_test_data = watch.metric.starts_with("test/");
+    // A model's own callbacks may put further metrics.
+    if (std::ranges::count(known, watch.metric) == 0 &&
+        job_.model.recipe->MakeCallbacks().empty()) {
+      section.Refuse("metric", on_test_data && !job_.validation.enabled
+                                   ? "needs validation.enabled to be true"
+                                   : absl::StrCat("must be one of ", absl::StrJoin(known, ", "),
+                                                  ", not ", Quoted(watch.metric)));
+    }
+    job_.watchers.push_back(Every(on_test_data ? job_.validation.every : 0, std::move(callback)));
+  }
+
+  void ReadObjective(const Config& section, const std::string& objective) {
+    job_.objectives.push_back(ReadOptimization(section, job_.model.gan != nullptr));
+    const Config plateau = section.Section("plateau");
+    ReadWatcher(plateau, [&](Watch watch) {
+      PlateauOptions options;
+      options.patience = plateau.Integer("patience", options.patience, kPatience);
+      options.factor = plateau.Number("factor", options.factor, {0, 1});
+      options.minimum = plateau.Number("min_rate", options.minimum, {0});
+      return PlateauSetter(LearningRateOf(objective), std::move(watch), options);
+    });
+  }
+
+  void ReadFineTuning(const Config& section) {
+    job_.initial_weights = ReadPath(section, "fine_tune");
+    job_.weight_options = {.scope = section.Text("scope", ""),
+                           .exclude = ReadPattern(section, "exclude", "")};
+  }
+
+  void ReadOutputs() {
+    const Config checkpoint = top_.Section("checkpoint");
+    job_.checkpoint_every = checkpoint.Integer("every", 500, kSteps);
+    job_.loop.keep_checkpoints = checkpoint.Integer("keep", 3, {0, 1'000'000});
+    ReadWatcher(checkpoint.Section("best"), BestSaver);
+
+    const Config stopping = top_.Section("early_stopping");
+    ReadWatcher(stopping, [&](Watch watch) {
+      return EarlyStopping(std::move(watch), stopping.Integer("patience", 5, kPatience));
+    });
+
+    const Config samples = top_.Section("samples");
+    job_.sample_count = samples.Integer("count", 64, {0, 4096});
+    job_.sample_every = samples.Integer("every", 0, kSteps);
+    job_.averaged_weights = samples.Flag("averaged_weights", true);
+
+    const Config log = top_.Section("log");
+    job_.loop.log_every = log.Integer("every", 50, {1, kSteps.high});
+    job_.average_decay = log.Number("average_decay", 0.95, {0, 0.99999999});
+    job_.histograms = log.Flag("histograms", true);
+  }
+
+  ConfigDocument document_;
+  Config top_;
+  Job job_;
+};
+
+absl::StatusOr<Job> Load(const fs::path& path, const std::vector<Override>& overrides,
+                         const std::vector<Model>& models) {
+  BELFRY_ASSIGN_OR_RETURN(ConfigNode given, ReadConfigFile(path));
+  BELFRY_RETURN_IF_ERROR(ApplyOverrides(overrides, given));
+  return JobReader(std::move(given)).Read(models);
+}
+
+}  // namespace
+
+absl::StatusOr<Job> LoadJob(const fs::path& path, const std::vector<Override>& overrides,
+                            const std::vector<Model>& models) {
+  absl::StatusOr<Job> job = Load(path, overrides, models);
+  if (!job.ok()) return WrongCall(job.status());
+  return job;
+}
+
+CallbackPtr Every(int64_t steps, CallbackPtr callback) {
+  return steps == 0 ? std::move(callback) : EverySteps(steps, std::move(callback));
+}
+
+Trainer BuildTrainer(const Job& job, const TrainerOptions& options) {
+  if (job.model.gan) {
+    return MakeTrainer(*job.model.gan, {job.objectives[0], job.objectives[1], job.pretrain_steps},
+                       options);
+  }
+  return MakeTrainer(*job.model.single_cost, job.objectives[0], options);
+}
+
+}  // namespace belfry::internal

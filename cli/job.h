@@ -1,0 +1,76 @@
+// A configuration, read and checked: the model, and all that the subcommands do with it.
+#ifndef BELFRY_CLI_JOB_H_
+#define BELFRY_CLI_JOB_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "belfry/cli/arguments.h"
+#include "belfry/cli/config_tree.h"
+#include "belfry/cli/main.h"
+#include "belfry/trainers/loop/callbacks.h"
+#include "belfry/trainers/loop/train.h"
+#include "belfry/trainers/loop/weights.h"
+
+namespace belfry::internal {
+
+inline constexpr int kConfigVersion = 1;
+
+struct DataSettings {
+  DataRequest request;
+  bool is_fashion_mnist = false;  // The request then has no path yet.
+  bool flip = false;
+  int workers = 1;
+};
+
+struct ValidationSettings {
+  bool enabled = false;
+  std::vector<std::string> names;  // The losses and the model's metrics.
+  int64_t every = 0;
+  int64_t batch_size = 0;
+  int64_t limit = 0;
+};
+
+// Each `every` is in steps, and 0 stands for once an epoch.
+struct Job {
+  ConfigNode config;  // In force.
+  std::string model_name;
+  Model::Instance model;
+
+  int64_t batch_size = 0;
+  TrainerOptions trainer;
+  std::vector<Optimization> objectives;  // The one, or the generator's and the other.
+  int64_t pretrain_steps = 0;
+  TrainOptions loop;  // Without callbacks.
+  DataSettings data;
+  ValidationSettings validation;
+
+  int64_t checkpoint_every = 0;
+  int64_t sample_every = 0;
+  int64_t sample_count = 0;
+  bool averaged_weights = true;
+  double average_decay = 0;
+  bool histograms = true;
+  Callbacks watchers;  // Of metrics.
+
+  std::filesystem::path initial_weights;
+  WeightOptions weight_options;
+};
+
+// Every error is a wrong call.
+absl::StatusOr<Job> LoadJob(const std::filesystem::path& path,
+                            const std::vector<Override>& overrides,
+                            const std::vector<Model>& models);
+
+// Triggers `callback` as a setting `every` says.
+CallbackPtr Every(int64_t steps, CallbackPtr callback);
+
+// Throws GraphError. The job must outlive the trainer.
+Trainer BuildTrainer(const Job& job, const TrainerOptions& options);
+
+}  // namespace belfry::internal
+
+#endif  // BELFRY_CLI_JOB_H_

@@ -1,0 +1,101 @@
+#include "belfry/cli/main.h"
+
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+
+#include "absl/strings/cord.h"
+#include "belfry/base/log.h"
+#include "belfry/base/status.h"
+#include "belfry/cli/commands.h"
+
+namespace belfry {
+namespace internal {
+namespace {
+
+constexpr std::string_view kWrongCallMark = "belfry/wrong_call";
+
+struct Dispatcher {
+  const std::vector<Model>& models;
+  Console& console;
+
+  static absl::StatusOr<int> Done(const absl::Status& status) {
+    BELFRY_RETURN_IF_ERROR(status);
+    return 0;
+  }
+
+  absl::StatusOr<int> operator()(const Exit& exit) const { return exit.status; }
+  absl::StatusOr<int> operator()(const TrainArguments& arguments) const {
+    BELFRY_ASSIGN_OR_RETURN(const int signal, RunTrain(arguments, models, console));
+    return signal == 0 ? 0 : 128 + signal;
+  }
+  absl::StatusOr<int> operator()(const SampleArguments& arguments) const {
+    return Done(RunSample(arguments, models));
+  }
+  absl::StatusOr<int> operator()(const EvalArguments& arguments) const {
+    return Done(RunEval(arguments, models));
+  }
+  absl::StatusOr<int> operator()(const PredictArguments& arguments) const {
+    return Done(RunPredict(arguments, models));
+  }
+  absl::StatusOr<int> operator()(const InspectArguments& arguments) const {
+    return Done(RunInspect(arguments));
+  }
+  absl::StatusOr<int> operator()(const BenchArguments& arguments) const {
+    return Done(RunBench(arguments));
+  }
+};
+
+absl::StatusOr<int> Dispatch(const Arguments& arguments, const Dispatcher& dispatcher) {
+  try {
+    return std::visit(dispatcher, arguments);
+  } catch (const GraphError& error) {
+    return WrongCall(Invalid(error.what()));
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("there is not enough memory");
+  } catch (const std::exception& error) {
+    return absl::UnknownError(error.what());
+  }
+}
+
+}  // namespace
+
+absl::Status PrintResult(std::string_view text) {
+  std::fwrite(text.data(), 1, text.size(), stdout);
+  if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return absl::OkStatus();
+  return absl::ErrnoToStatus(errno, "cannot write to stdout");
+}
+
+void CreateParent(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (path.has_parent_path()) std::filesystem::create_directories(path.parent_path(), ignored);
+}
+
+absl::Status WrongCall(absl::Status status) {
+  status.SetPayload(kWrongCallMark, {});
+  return status;
+}
+
+absl::Status WrongCallIfNotFound(const absl::Status& status) {
+  return absl::IsNotFound(status) ? WrongCall(status) : status;
+}
+
+absl::Status OpenDevices(Session& session) {
+  const absl::Status status = session.Initialize();
+  return absl::IsResourceExhausted(status) ? status : WrongCall(status);
+}
+
+}  // namespace internal
+
+int Main(int argc, const char* const* argv, const std::vector<Model>& models) {
+  std::signal(SIGXFSZ, SIG_IGN);  // A write past `ulimit -f` then fails as on a full disk.
+  const internal::Arguments arguments = internal::ParseArguments(argc, argv);
+  Console console;
+  const absl::StatusOr<int> result = internal::Dispatch(arguments, {models, console});
+  if (result.ok()) return *result;
+  Log(absl::StrCat("Error: ", result.status().message()));
+  return result.status().GetPayload(internal::kWrongCallMark) ? internal::kExitWrongCall
+                                                              : internal::kExitFailure;
+}
+
+}  // namespace belfry

@@ -1,0 +1,53 @@
+// The tensors that the subcommands know by name, and running those that need only pictures.
+#ifndef BELFRY_CLI_PICTURE_FUNCTION_H_
+#define BELFRY_CLI_PICTURE_FUNCTION_H_
+
+#include <string_view>
+
+#include "belfry/trainers/inference.h"
+
+namespace belfry::internal {
+
+// cli/main.h says what they are.
+inline constexpr char kSamples[] = "samples";
+inline constexpr char kPrediction[] = "prediction";
+inline constexpr char kLogits[] = "logits";
+inline constexpr char kFeatures[] = "features";
+
+bool HasTensor(const Inference& inference, std::string_view name);
+
+// A tensor that depends on one input alone, [batch, height, width, channels].
+class PictureFunction {
+ public:
+  // The tensor `name`, of the first input. Every error is a wrong call.
+  static absl::StatusOr<PictureFunction> Of(Session& session, const Inference& inference,
+                                            std::string_view name);
+  PictureFunction(Session& session, Output input, Output output)
+      : session_(&session), input_(input), output_(output) {}
+
+  const Output& input() const { return input_; }
+  const Output& output() const { return output_; }
+
+  // `pictures` is u8, or of the input's dtype. The result has a row for each.
+  absl::StatusOr<Tensor> operator()(const Tensor& pictures) const;
+
+  // For an output of pictures: from one [height, width, channels] to u8 of such a shape. Pads the
+  // height and width to multiples of `multiple`, and takes the padding's share off the result.
+  absl::StatusOr<Tensor> Transform(const Tensor& picture, int64_t multiple) const;
+
+ private:
+  Session* session_;
+  Output input_;
+  Output output_;
+};
+
+// A part of [height, width, channels]. Past the picture's end, its last row and column repeat.
+Tensor CutOut(const Tensor& picture, int64_t top, int64_t left, int64_t height, int64_t width);
+
+// From a picture to a batch of one, and from a batch to one of its pictures.
+Tensor AsBatch(const Tensor& sample);
+Tensor SampleOf(const Tensor& batch, int64_t index);
+
+}  // namespace belfry::internal
+
+#endif  // BELFRY_CLI_PICTURE_FUNCTION_H_

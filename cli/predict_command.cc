@@ -1,0 +1,182 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "belfry/base/file.h"
+#include "belfry/base/log.h"
+#include "belfry/base/status.h"
+#include "belfry/cli/batches.h"
+#include "belfry/cli/commands.h"
+#include "belfry/cli/graph_report.h"
+#include "belfry/cli/picture_function.h"
+#include "belfry/cli/run_setup.h"
+#include "belfry/cli/trained_run.h"
+#include "belfry/data/folder_listing.h"
+#include "belfry/data/image_files.h"
+#include "belfry/formats/image.h"
+
+namespace belfry::internal {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct PictureFile {
+  fs::path path;
+  fs::path name;  // Within the folder that the user named, if any.
+};
+
+absl::StatusOr<std::vector<PictureFile>> ListPictures(const fs::path& input) {
+  if (std::error_code error; !fs::is_directory(input, error)) {
+    return std::vector<PictureFile>{{input, input.filename()}};
+  }
+  BELFRY_ASSIGN_OR_RETURN(FolderEntries top, ReadFolder(input));
+  BELFRY_ASSIGN_OR_RETURN(const std::vector<std::string> names, ListImages(input, std::move(top)));
+  if (names.empty()) return Invalid(input.string(), " holds no JPEG or PNG pictures");
+  std::vector<PictureFile> files;
+  for (const std::string& name : names) files.push_back({input / name, name});
+  return files;
+}
+
+// <stem><extension>, or else <stem>-2<extension> and so on.
+fs::path UnusedPath(const fs::path& stem, std::string_view extension) {
+  fs::path path = absl::StrCat(stem.string(), extension);
+  std::error_code error;
+  for (int number = 2; fs::exists(fs::symlink_status(path, error)); ++number) {
+    path = absl::StrCat(stem.string(), "-", number, extension);
+  }
+  return path;
+}
+
+std::string OnOneLine(const std::string& text) { return absl::Utf8SafeCEscape(text); }
+
+std::vector<double> Probabilities(const Tensor& logits) {
+  std::vector<double> values(logits.num_elements());
+  for (size_t i = 0; i < values.size(); ++i) values[i] = logits.At(i);
+  const double greatest = std::ranges::max(values);
+  double sum = 0;
+  for (double& value : values) sum += value = std::exp(value - greatest);
+  for (double& value : values) value /= sum;
+  return values;
+}
+
+class Predictor {
+ public:
+  Predictor(const PredictArguments& arguments, const Job& job, const PictureFunction& function,
+            std::vector<std::string> class_names)
+      : arguments_(arguments),
+        job_(job),
+        function_(function),
+        class_names_(std::move(class_names)) {}
+
+  // All are listed first, so that no result is taken for an input.
+  absl::Status Run() {
+    std::vector<PictureFile> files;
+    for (const std::string& input : arguments_.inputs) {
+      const absl::StatusOr<std::vector<PictureFile>> listed = ListPictures(input);
+      if (listed.ok()) files.insert(files.end(), listed->begin(), listed->end());
+      if (!listed.ok()) Skip(input, listed.status());
+    }
+    for (const PictureFile& file : files) {
+      const absl::StatusOr<Tensor> result = Predict(file.path);
+      if (!result.ok()) {
+        Skip(file.path, result.status());
+        continue;
+      }
+      BELFRY_RETURN_IF_ERROR(classifies() ? ReportClasses(file, *result) : Save(file, *result));
+      ++done_;
+    }
+    if (!records_.empty() && !arguments_.out.empty()) {
+      const fs::path path = UnusedPath(fs::path(arguments_.out) / "predictions", ".jsonl");
+      BELFRY_RETURN_IF_ERROR(WriteFileDurably(path, records_));
+      Log(absl::StrCat("Wrote ", path.string(), "."));
+    }
+    if (skipped_ == 0) return absl::OkStatus();
+    return Invalid(skipped_, " of ", done_ + skipped_, " inputs gave no result");
+  }
+
+ private:
+  bool classifies() const { return function_.output().rank() == 2; }
+
+  void Skip(const fs::path& path, const absl::Status& reason) {
+    const bool is_named = reason.message().find(path.string()) != std::string_view::npos;
+    Log(absl::StrCat("Skipped: ", is_named ? "" : path.string() + ": ", reason.message()));
+    ++skipped_;
+  }
+
+  // Logits, or a picture.
+  absl::StatusOr<Tensor> Predict(const fs::path& path) const {
+    const ImageFormat format =
+        FormatOf(function_.input().shape(), job_.data.request.options.format.fit);
+    BELFRY_ASSIGN_OR_RETURN(const Tensor read, ReadImage(path, {.channels = format.channels}));
+    BELFRY_ASSIGN_OR_RETURN(const Tensor picture, ToFormat(read, format));
+    if (!classifies()) return function_.Transform(picture, job_.model.recipe->SizeMultiple());
+    BELFRY_ASSIGN_OR_RETURN(Tensor logits, function_(AsBatch(picture)));
+    if (!AllFinite(logits)) return Invalid("the model gives a NaN or an infinity");
+    return logits;
+  }
+
+  absl::Status Save(const PictureFile& file, const Tensor& picture) const {
+    const fs::path path =
+        UnusedPath(arguments_.out / file.name.parent_path() / file.name.stem(), ".png");
+    CreateParent(path);
+    BELFRY_RETURN_IF_ERROR(WritePng(path, picture));
+    return PrintResult(absl::StrCat(OnOneLine(file.path), " -> ", OnOneLine(path), "\n"));
+  }
+
+  absl::Status ReportClasses(const PictureFile& file, const Tensor& logits) {
+    const std::vector<double> probabilities = Probabilities(logits);
+    std::vector<size_t> labels(probabilities.size());
+    std::iota(labels.begin(), labels.end(), 0);
+    std::ranges::stable_sort(labels, std::greater(), [&](size_t i) { return probabilities[i]; });
+    labels.resize(std::min<size_t>(labels.size(), arguments_.top));
+
+    std::vector<std::string> shown;
+    std::vector<std::string> json;
+    for (const size_t label : labels) {
+      const std::string name =
+          label < class_names_.size() ? class_names_[label] : absl::StrCat(label);
+      shown.push_back(absl::StrFormat("%s (%.1f%%)", name, 100 * probabilities[label]));
+      json.push_back(absl::StrFormat(R"({"label": %d, "name": %s, "probability": %s})", label,
+                                     JsonText(name), JsonNumber(probabilities[label])));
+    }
+    absl::StrAppend(&records_, "{\"file\": ", JsonText(file.path.string()), ", \"classes\": [",
+                    absl::StrJoin(json, ", "), "]}\n");
+    return PrintResult(absl::StrCat(OnOneLine(file.path), ": ", absl::StrJoin(shown, ", "), "\n"));
+  }
+
+  const PredictArguments& arguments_;
+  const Job& job_;
+  PictureFunction function_;
+  std::vector<std::string> class_names_;
+  std::string records_;
+  int64_t done_ = 0;
+  int64_t skipped_ = 0;
+};
+
+}  // namespace
+
+absl::Status RunPredict(const PredictArguments& arguments, const std::vector<Model>& models) {
+  BELFRY_ASSIGN_OR_RETURN(TrainedRun run, LoadRun(arguments.run, models));
+  const bool transforms = HasTensor(run.inference, kPrediction);
+  if (!transforms && !HasTensor(run.inference, kLogits)) {
+    return WrongCall(Invalid("the model ", run.job.model_name,
+                             " names neither \"prediction\" nor \"logits\"",
+                             HasTensor(run.inference, kSamples) ? "; try `sample`" : ""));
+  }
+  BELFRY_ASSIGN_OR_RETURN(const PictureFunction function,
+                          PictureFunction::Of(run.trainer.session(), run.inference,
+                                              transforms ? kPrediction : kLogits));
+  if (transforms && arguments.out.empty()) {
+    return WrongCall(Invalid("--out is needed: the folder for the pictures"));
+  }
+  std::error_code error;
+  if (!arguments.out.empty()) fs::create_directories(arguments.out, error);
+  if (error) return WrongCall(Invalid("cannot create ", arguments.out, ": ", error.message()));
+  BELFRY_ASSIGN_OR_RETURN(auto class_names, ReadClassNames(arguments.run.folder));
+  return Predictor(arguments, run.job, function, std::move(class_names)).Run();
+}
+
+}  // namespace belfry::internal

@@ -1,0 +1,158 @@
+#include "belfry/cli/run_setup.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <iostream>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "belfry/base/file.h"
+#include "belfry/base/log.h"
+#include "belfry/base/status.h"
+#include "belfry/base/text.h"
+#include "belfry/cli/commands.h"
+#include "belfry/data/text_file.h"
+
+namespace belfry::internal {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kConfigName = "config.yaml";
+constexpr std::string_view kClassesName = "classes.txt";
+
+bool Exists(const fs::path& path) {
+  std::error_code error;
+  return fs::exists(path, error);
+}
+
+// Whether a run wrote the folder's config.yaml, rather than a user.
+bool HasStarted(const fs::path& folder) {
+  const absl::StatusOr<std::vector<int64_t>> steps = CheckpointSteps(folder);
+  return Exists(folder / "log.txt") || (steps.ok() && !steps->empty());
+}
+
+fs::path DefaultFolder(const TrainArguments& arguments) {
+  const fs::path config = arguments.config;
+  fs::path parent = config.has_parent_path() ? config.parent_path() : ".";
+  if (config.filename() != kConfigName || !HasStarted(parent)) return "train_log" / config.stem();
+  if (arguments.resume) return parent;
+  std::error_code error;
+  return "train_log" / fs::canonical(parent, error).filename();
+}
+
+fs::path UnusedName(const fs::path& folder) {
+  const fs::path base = (folder / "").lexically_normal().parent_path();
+  for (int number = 2;; ++number) {
+    fs::path name = absl::StrCat(base.string(), "-", number);
+    if (!Exists(name)) return name;
+  }
+}
+
+bool CanAsk() {
+  // A job in the background would be stopped for reading.
+  return isatty(STDIN_FILENO) == 1 && isatty(STDERR_FILENO) == 1 &&
+         tcgetpgrp(STDIN_FILENO) == getpgrp();
+}
+
+absl::StatusOr<FolderChoice> AskAbout(const fs::path& folder) {
+  const fs::path other = UnusedName(folder);
+  std::cerr << folder.string() << " already holds a run.\n  r  Resume it\n"
+            << "  b  Back it up and start anew\n  n  Start in the new folder " << other.string()
+            << "\n  q  Quit\n";
+  for (std::string line; std::cerr << "Which? " && std::getline(std::cin, line);) {
+    const std::string answer = absl::AsciiStrToLower(absl::StripAsciiWhitespace(line));
+    if (answer == "r" || answer == "resume") return FolderChoice{folder, ExistingRun::kResume};
+    if (answer == "b" || answer == "backup") return FolderChoice{folder, ExistingRun::kBackUp};
+    if (answer == "n" || answer == "new") return FolderChoice{other};
+    if (answer == "q" || answer == "quit") break;
+  }
+  return WrongCall(Invalid("nothing was trained; ", folder.string(), " is as it was"));
+}
+
+// Whether a key has no bearing on the weights.
+bool IsHarmless(std::string_view key) {
+  for (const char* section : {"checkpoint.", "samples.", "log.", "fine_tune."}) {
+    if (key.starts_with(section)) return true;
+  }
+  return key == "steps" || key == "devices" || key == "data.workers" || key == "data.cache_mib";
+}
+
+}  // namespace
+
+absl::StatusOr<FolderChoice> ChooseFolder(const TrainArguments& arguments) {
+  const fs::path folder =
+      arguments.logdir.empty() ? DefaultFolder(arguments) : fs::path(arguments.logdir);
+  const absl::StatusOr<bool> holds_run = RunFolder::HoldsRun(folder);
+  if (!holds_run.ok()) return WrongCall(holds_run.status());
+  if (!*holds_run) {
+    return FolderChoice{folder};
+  }
+  if (Exists(folder / kConfigName) && !HasStarted(folder)) {
+    return WrongCall(Invalid(folder.string(), " holds a config.yaml that no run wrote; choose ",
+                             "another folder with --logdir"));
+  }
+  if (arguments.resume) return FolderChoice{folder, ExistingRun::kResume};
+  if (CanAsk()) return AskAbout(folder);
+  return WrongCall(Invalid(folder.string(), " already holds a run; go on with it by --resume, or ",
+                           "choose another folder with --logdir"));
+}
+
+absl::Status CompareWithEarlierConfig(const ConfigNode& config, const fs::path& folder) {
+  const absl::StatusOr<ConfigNode> earlier = ReadConfigFile(folder / kConfigName);
+  if (!earlier.ok()) {
+    Log(absl::StrCat("Cannot compare with the earlier configuration: ",
+                     earlier.status().message()));
+    return absl::OkStatus();
+  }
+  std::map<std::string, std::string> was = FlattenConfig(*earlier);
+  std::map<std::string, std::string> now = FlattenConfig(config);
+  if (was.contains("model") && was["model"] != now["model"]) {
+    return WrongCall(Invalid(folder.string(), " holds a run of the model ", Quoted(was["model"]),
+                             ", not ", Quoted(now["model"])));
+  }
+  std::set<std::string> keys;
+  for (const auto& [key, value] : was) keys.insert(key);
+  for (const auto& [key, value] : now) keys.insert(key);
+  const auto shown = [](const std::string& value) { return value.empty() ? "not set" : value; };
+  std::string changes;
+  for (const std::string& key : keys) {
+    if (IsHarmless(key) || was[key] == now[key]) continue;
+    absl::StrAppend(&changes, "\n  ", key, " was ", shown(was[key]), ", and is now ",
+                    shown(now[key]));
+  }
+  if (!changes.empty()) {
+    Log("Warning: the configuration differs from the run's so far, which changes its course:" +
+        changes);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status WriteConfig(const ConfigNode& config, const fs::path& folder) {
+  return WriteFileDurably(
+      folder / kConfigName,
+      "# The configuration in force. `belfry train config.yaml --resume` goes on with this run.\n" +
+          FormatYaml(config));
+}
+
+absl::Status WriteClassNames(const std::vector<std::string>& names, const fs::path& folder) {
+  if (names.empty()) return absl::OkStatus();
+  std::string text;
+  for (const std::string& name : names) {
+    absl::StrAppend(&text, absl::StrReplaceAll(name, {{"\n", " "}, {"\r", " "}}), "\n");
+  }
+  return WriteFileDurably(folder / kClassesName, text);
+}
+
+absl::StatusOr<std::vector<std::string>> ReadClassNames(const fs::path& folder) {
+  std::vector<std::string> names;
+  if (!Exists(folder / kClassesName)) return names;
+  BELFRY_ASSIGN_OR_RETURN(const std::string text, ReadTextFile(folder / kClassesName, 1 << 26));
+  names = absl::StrSplit(absl::StripTrailingAsciiWhitespace(text), '\n');
+  return names;
+}
+
+}  // namespace belfry::internal

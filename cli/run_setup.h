@@ -1,0 +1,36 @@
+// Which folder a run takes, and what it makes of a run that is already there.
+#ifndef BELFRY_CLI_RUN_SETUP_H_
+#define BELFRY_CLI_RUN_SETUP_H_
+
+#include <filesystem>
+
+#include "belfry/cli/arguments.h"
+#include "belfry/cli/config_tree.h"
+#include "belfry/trainers/loop/run_folder.h"
+
+namespace belfry::internal {
+
+struct FolderChoice {
+  std::filesystem::path path;
+  ExistingRun existing = ExistingRun::kRefuse;
+};
+
+// Writes nothing. If the folder holds a run that is not to be resumed, asks on a terminal and
+// fails elsewhere.
+absl::StatusOr<FolderChoice> ChooseFolder(const TrainArguments& arguments);
+
+// Logs how `config` differs from the folder's, where that changes what the run will compute.
+// Another model is an error.
+absl::Status CompareWithEarlierConfig(const ConfigNode& config,
+                                      const std::filesystem::path& folder);
+
+absl::Status WriteConfig(const ConfigNode& config, const std::filesystem::path& folder);
+
+// classes.txt has a name a line, by label. Data whose labels are numbers has no such file.
+absl::Status WriteClassNames(const std::vector<std::string>& names,
+                             const std::filesystem::path& folder);
+absl::StatusOr<std::vector<std::string>> ReadClassNames(const std::filesystem::path& folder);
+
+}  // namespace belfry::internal
+
+#endif  // BELFRY_CLI_RUN_SETUP_H_

@@ -1,0 +1,235 @@
+#include <chrono>
+
+#include "belfry/base/log.h"
+#include "belfry/base/status.h"
+#include "belfry/cli/batches.h"
+#include "belfry/cli/commands.h"
+#include "belfry/cli/grids.h"
+#include "belfry/cli/job.h"
+#include "belfry/cli/run_setup.h"
+#include "belfry/trainers/loop/text.h"
+
+namespace belfry::internal {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Writes in BeforeTrain, so that a resume that is refused leaves the folder as it was.
+class RunRecorder final : public Callback {
+ public:
+  RunRecorder(const Job& job, const Dataset& data, Console& console)
+      : job_(job), data_(data), console_(console) {}
+
+  absl::Status BeforeTrain(TrainLoop& loop) override {
+    BELFRY_RETURN_IF_ERROR(console_.RecordTo(loop.folder() / "log.txt"));
+    has_begun_ = true;
+    BELFRY_RETURN_IF_ERROR(WriteClassNames(data_.class_names, loop.folder()));
+    return WriteConfig(job_.config, loop.folder());
+  }
+
+  // Pruning would soon take the checkpoint of that step.
+  absl::Status AfterStep(TrainLoop& loop) override {
+    if (loop.step() != job_.pretrain_steps) return absl::OkStatus();
+    Checkpoint checkpoint{.step = loop.step(), .seed = job_.loop.seed};
+    BELFRY_ASSIGN_OR_RETURN(checkpoint.variables, CopyVariables(loop.trainer().session()));
+    const fs::path path = loop.folder() / "pretrained.safetensors";
+    BELFRY_RETURN_IF_ERROR(WriteCheckpoint(path, checkpoint));
+    Log(absl::StrCat("Pre-training is done; its weights are kept in ", path.string(), "."));
+    return absl::OkStatus();
+  }
+
+  bool has_begun() const { return has_begun_; }
+
+ private:
+  const Job& job_;
+  const Dataset& data_;
+  Console& console_;
+  bool has_begun_ = false;
+};
+
+// For weights from a file that is absent, or is another model's.
+absl::Status WrongCallIfMisnamed(const absl::Status& status) {
+  return absl::IsFailedPrecondition(status) ? WrongCall(status) : WrongCallIfNotFound(status);
+}
+
+class TrainCommand {
+ public:
+  TrainCommand(const TrainArguments& arguments, const std::vector<Model>& models, Console& console)
+      : arguments_(arguments), models_(models), console_(console) {}
+
+  // A new folder is made last, so that a mistake leaves none in the way of the next try.
+  absl::StatusOr<int> Run() {
+    BELFRY_ASSIGN_OR_RETURN(job_, LoadJob(arguments_.config, arguments_.overrides, models_));
+    BELFRY_ASSIGN_OR_RETURN(const FolderChoice choice, ChooseFolder(arguments_));
+    if (choice.existing == ExistingRun::kResume) BELFRY_RETURN_IF_ERROR(OpenEarlierRun(choice));
+    const bool resuming = folder_ && folder_->resume_point();
+    if (!resuming && (folder_ || arguments_.resume)) {
+      Log(absl::StrCat(choice.path.string(), " holds no checkpoint, so the run starts at step 0."));
+    }
+
+    BELFRY_ASSIGN_OR_RETURN(const Dataset data, OpenSamples(job_, DataSplit::kTrain));
+    const DataFlow& samples = data.samples;
+    BELFRY_ASSIGN_OR_RETURN(
+        InputSource input,
+        QueueInput(TrainingBatches(job_, samples), job_.loop.seed, {.workers = job_.data.workers}));
+    Trainer trainer = BuildTrainer(job_, job_.trainer);
+    BELFRY_RETURN_IF_ERROR(OpenDevices(trainer.session()));
+    if (!resuming) BELFRY_RETURN_IF_ERROR(LoadInitialWeights(trainer.session()));
+    const auto recorder = std::make_shared<RunRecorder>(job_, data, console_);
+    TrainOptions options = job_.loop;
+    options.callbacks = {recorder};
+    BELFRY_RETURN_IF_ERROR(AddCallbacks(trainer, samples, options.callbacks));
+
+    if (!folder_) {
+      BELFRY_ASSIGN_OR_RETURN(folder_, RunFolder::Open(choice.path, choice.existing));
+    }
+    const size_t towers = job_.trainer.devices.size();
+    Log(absl::StrCat("Training ", job_.model_name, " to step ", options.steps, " on ", towers,
+                     towers == 1 ? " tower" : " towers", " with batches of ", job_.batch_size,
+                     ", in ", choice.path.string(), "."));
+    const auto start = std::chrono::steady_clock::now();
+    const absl::StatusOr<TrainResult> result = Train(trainer, input, *folder_, options);
+    console_.SetStatus("");
+    if (!result.ok()) return Explained(result.status(), recorder->has_begun());
+    if (recorder->has_begun()) SayWhereThingsAre(*result, std::chrono::steady_clock::now() - start);
+    return result->signal;
+  }
+
+ private:
+  absl::Status OpenEarlierRun(const FolderChoice& choice) {
+    BELFRY_ASSIGN_OR_RETURN(folder_, RunFolder::Open(choice.path, choice.existing));
+    if (!folder_->resume_point()) return absl::OkStatus();
+    if (const uint64_t seed = folder_->resume_point()->seed; seed != job_.loop.seed) {
+      std::vector<Override> overrides = arguments_.overrides;
+      if (std::ranges::count(overrides, "seed", &Override::path) > 0) {
+        return WrongCall(Invalid("the run in ", choice.path.string(), " has the seed ", seed,
+                                 ", and cannot go on with ", job_.loop.seed));
+      }
+      Log(absl::StrCat("The run keeps its seed, ", seed, "."));
+      overrides.push_back({"seed", absl::StrCat(seed), "the checkpoint"});
+      BELFRY_ASSIGN_OR_RETURN(job_, LoadJob(arguments_.config, overrides, models_));
+    }
+    return CompareWithEarlierConfig(job_.config, choice.path);
+  }
+
+  absl::Status LoadInitialWeights(Session& session) const {
+    BELFRY_RETURN_IF_ERROR(WrongCallIfMisnamed(job_.model.recipe->InitializeWeights(session)));
+    fs::path path = job_.initial_weights;
+    if (path.empty()) return absl::OkStatus();
+    if (std::error_code error; fs::is_directory(path, error)) {
+      BELFRY_ASSIGN_OR_RETURN(const std::optional<Checkpoint> newest, ReadNewestCheckpoint(path));
+      if (!newest) return WrongCall(Invalid(path.string(), " holds no checkpoint to fine-tune"));
+      path = CheckpointPath(path, newest->step);
+    }
+    const absl::StatusOr<WeightReport> report = LoadWeights(path, session, job_.weight_options);
+    BELFRY_RETURN_IF_ERROR(WrongCallIfMisnamed(report.status()));
+    Log(absl::StrCat("Fine-tuning ", path.string(), ". ", report->ToString()));
+    return absl::OkStatus();
+  }
+
+  // Opens it once, for validation and grids both.
+  absl::StatusOr<DataFlow> TestSamples() {
+    if (!test_samples_) {
+      BELFRY_ASSIGN_OR_RETURN(const Dataset data, OpenSamples(job_, DataSplit::kTest));
+      test_samples_ = data.samples;
+    }
+    return *test_samples_;
+  }
+
+  absl::Status AddSampleWriter(Trainer& trainer, const DataFlow& samples, Callbacks& callbacks) {
+    // Built first, as `sample` builds it, so that both draw the same noise.
+    const Inference inference = trainer.BuildInference({.averaged_weights = job_.averaged_weights});
+    std::function<absl::StatusOr<Tensor>()> draw;
+    if (HasTensor(inference, kSamples)) {
+      BELFRY_ASSIGN_OR_RETURN(const Sampler sampler, Sampler::Of(job_, inference));
+      draw = [sampler, count = job_.sample_count] { return sampler.Grid(count); };
+    } else if (HasTensor(inference, kPrediction)) {
+      absl::StatusOr<DataFlow> shown = TestSamples();
+      if (absl::IsFailedPrecondition(shown.status())) {
+        Log("No data is held out, so the grids show pictures that the model trains on.");
+        shown = samples;
+      }
+      BELFRY_RETURN_IF_ERROR(shown.status());
+      BELFRY_ASSIGN_OR_RETURN(const PictureFunction predict,
+                              PictureFunction::Of(trainer.session(), inference, kPrediction));
+      draw = [this, predict, shown = *shown] {
+        return ComparisonGrid(job_, predict, shown, job_.sample_count);
+      };
+    } else {
+      if (job_.model.gan) Log("The model names no tensor \"samples\", so it draws no pictures.");
+      return absl::OkStatus();
+    }
+    callbacks.push_back(Every(job_.sample_every, SampleWriter(std::move(draw))));
+    draws_samples_ = true;
+    return absl::OkStatus();
+  }
+
+  absl::Status AddValidation(Trainer& trainer, Callbacks& callbacks) {
+    const ValidationSettings& settings = job_.validation;
+    const absl::StatusOr<DataFlow> samples = TestSamples();
+    if (absl::IsFailedPrecondition(samples.status())) {
+      return WrongCall(
+          Invalid(samples.status().message(),
+                  "\nValidation needs one: set data.holdout to a share such as 0.05."));
+    }
+    BELFRY_RETURN_IF_ERROR(samples.status());
+    const Inference inference = trainer.BuildInference({.devices = job_.trainer.devices});
+    for (const std::string& name : settings.names) {
+      BELFRY_RETURN_IF_ERROR(WrongCall(inference.towers()[0].Find(name).status()));
+    }
+    const DataFlow batches =
+        OrderedBatches(job_, Limited(*samples, settings.limit), settings.batch_size);
+    callbacks.push_back(Every(settings.every, InferenceRunner(inference, batches, settings.names)));
+    return absl::OkStatus();
+  }
+
+  absl::Status AddCallbacks(Trainer& trainer, const DataFlow& samples, Callbacks& callbacks) {
+    callbacks.push_back(MovingAverageSummary(job_.average_decay));
+    callbacks.push_back(SummaryWriter());
+    if (job_.histograms) callbacks.push_back(WeightHistograms());
+    if (job_.sample_count > 0) BELFRY_RETURN_IF_ERROR(AddSampleWriter(trainer, samples, callbacks));
+    if (job_.validation.enabled) BELFRY_RETURN_IF_ERROR(AddValidation(trainer, callbacks));
+    for (const Callbacks& more : {job_.model.recipe->MakeCallbacks(), job_.watchers}) {
+      callbacks.insert(callbacks.end(), more.begin(), more.end());
+    }
+    callbacks.push_back(Every(job_.checkpoint_every, ModelSaver()));
+    callbacks.push_back(ProgressBar(console_));
+    return absl::OkStatus();
+  }
+
+  absl::Status Explained(const absl::Status& failure, bool has_begun) const {
+    if (!has_begun) return absl::IsFailedPrecondition(failure) ? WrongCall(failure) : failure;
+    const absl::StatusOr<std::vector<int64_t>> steps = CheckpointSteps(folder_->path());
+    if (!steps.ok() || steps->empty()) return failure;
+    return {failure.code(), absl::StrCat(failure.message(), "\nThe last checkpoint is ",
+                                         CheckpointPath(folder_->path(), steps->back()).string())};
+  }
+
+  void SayWhereThingsAre(const TrainResult& result, std::chrono::duration<double> took) const {
+    Log(absl::StrCat(result.signal == 0 ? "Finished" : "Stopped", " at step ", result.step,
+                     " after ", ClockTime(took.count()), ", and saved ",
+                     CheckpointPath(folder_->path(), result.step).string(), "."));
+    if (result.signal != 0) {
+      Log("To go on, run the same command with --resume.");
+    } else if (draws_samples_) {
+      Log(absl::StrCat("The pictures are in ", (folder_->path() / "samples").string(), "."));
+    }
+  }
+
+  const TrainArguments& arguments_;
+  const std::vector<Model>& models_;
+  Console& console_;
+  Job job_;
+  std::optional<RunFolder> folder_;
+  std::optional<DataFlow> test_samples_;
+  bool draws_samples_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<int> RunTrain(const TrainArguments& arguments, const std::vector<Model>& models,
+                             Console& console) {
+  return TrainCommand(arguments, models, console).Run();
+}
+
+}  // namespace belfry::internal

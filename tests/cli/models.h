@@ -1,0 +1,97 @@
+// Tiny models whose results can be told in advance.
+#ifndef BELFRY_TESTS_CLI_MODELS_H_
+#define BELFRY_TESTS_CLI_MODELS_H_
+
+#include "belfry/belfry.h"
+
+namespace belfry {
+
+// Its features are the means of the columns.
+class Classifier final : public ModelDesc, public Recipe {
+ public:
+  explicit Classifier(const Config& config) : twice_(config.Flag("create_twice", false)) {}
+
+  InputSpecs Inputs() const override {
+    return {{"image", kF32, {kAny, 8, 8, 1}}, {"label", kI32, {kAny}}};
+  }
+  Output BuildGraph(const TowerInputs& in) const override {
+    const Output logit = in["image"] | FullyConnected("fc", 1);
+    if (twice_) in["image"] | FullyConnected("fc", 1);
+    Concat({ZerosLike(logit), logit}, 1) | Named("logits");
+    Mean(in["image"], {1}) | Named("features");
+    const Output label = Reshape(Cast(in["label"], kF32), {-1, 1});
+    Equal(Greater(logit, 0), label) | Named("accuracy");
+    return Mean(SigmoidCrossEntropy(logit, label));
+  }
+  std::vector<std::string> Metrics() const override { return {"accuracy"}; }
+
+ private:
+  bool twice_;
+};
+
+inline GanLosses Contest(const Output& real, const Output& fake) {
+  const auto judge = [](const Output& pictures) {
+    const VariableScope scope("discrim", Reuse::kOnReentry);
+    return pictures | GlobalAvgPool | FullyConnected("score", 1);
+  };
+  const Output on_real = judge(real);
+  return SigmoidGanLosses(on_real, judge(fake));
+}
+
+inline Output GeneratorsNumber() {
+  const VariableScope scope("gen");
+  return GetWeight("number", {});
+}
+
+// Until it is trained, it draws the classes 0, 1 and 2 in the greys 0, 51 and 102.
+class Painter final : public GanModelDesc, public Recipe {
+ public:
+  explicit Painter(const Config& config) : classes_(config.Integer("classes", 3)) {}
+
+  InputSpecs Inputs() const override {
+    return {{"image", kF32, {kAny, 8, 8, 1}}, {"label", kI32, {kAny}}};
+  }
+  GanLosses BuildGraph(const TowerInputs& in) const override {
+    const Output grey = Reshape(Cast(in["label"], kF32), {-1, 1, 1, 1}) * 0.4 - 1;
+    const Output fake = Tile(grey, {1, 8, 8, 1}) + GeneratorsNumber();
+    return Contest(in["image"], fake | Named("samples"));
+  }
+  int64_t NumClasses() const override { return classes_; }
+
+ private:
+  int64_t classes_;
+};
+
+// Doubles each pixel and multiplies it by a gain. It brings its own data, flat greys whose truth is
+// their negative: 8 light ones to train on, and 2 dark ones held out.
+class Doubler final : public GanModelDesc, public Recipe {
+ public:
+  InputSpecs Inputs() const override {
+    return {{"small", kF32, {kAny, kAny, kAny, 1}}, {"large", kF32, {kAny, kAny, kAny, 1}}};
+  }
+  GanLosses BuildGraph(const TowerInputs& in) const override {
+    const Output doubled = in["small"] | SpaceToDepth(4) | DepthToSpace(4) | ResizeNearest(2.0);
+    const Output fake = doubled * GeneratorsNumber() | Named("prediction");
+    L2Loss(fake, in["large"]) | Named("pretrain_loss");
+    return Contest(in["large"], fake);
+  }
+
+  absl::StatusOr<Dataset> Samples(const DataRequest& request) const override {
+    if (!request.path.empty()) return Invalid("it takes no path");
+    const bool held_out = request.options.split == DataSplit::kTest;
+    const int64_t count = held_out ? 2 : 8;
+    const double grey = held_out ? 51 : 255;
+    return Dataset{DataFlow::FromArrays({Tensor::Full(kU8, {count, 4, 4, 1}, grey),
+                                         Tensor::Full(kU8, {count, 8, 8, 1}, 255 - grey)})};
+  }
+  int64_t SizeMultiple() const override { return 4; }
+  std::vector<std::string> Metrics() const override { return {"pretrain_loss"}; }
+  absl::Status InitializeWeights(Session& session) const override {
+    Log("The gain starts at 1.");
+    return session.Set(*session.graph().FindVariable("gen/number"), Tensor::Scalar(1));
+  }
+};
+
+}  // namespace belfry
+
+#endif  // BELFRY_TESTS_CLI_MODELS_H_
