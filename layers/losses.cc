@@ -11,11 +11,15 @@
 namespace belfry {
 namespace {
 
-Output Difference(const Output& predictions, const Output& targets) {
+void RequireSameShape(const Output& predictions, const Output& targets) {
   if (!predictions.shape().IsCompatibleWith(targets.shape())) {
     internal::Fail("the predictions are ", predictions.shape(), ", but the targets ",
                    targets.shape());
   }
+}
+
+Output Difference(const Output& predictions, const Output& targets) {
+  RequireSameShape(predictions, targets);
   return predictions - targets;
 }
 
@@ -37,6 +41,7 @@ Output SigmoidCrossEntropy(Input logits, const Operand& labels) {
   const Output if_true = Softplus(-logits);
   const Output if_false = Softplus(logits);
   if (labels.is_number) return if_true * labels + if_false * (1 - labels.number);
+  if (labels.tensor.rank() > 0) RequireSameShape(logits, labels.tensor);
   const Output from_true = if_true * labels;
   return from_true + if_false * (1 - labels);
 }
