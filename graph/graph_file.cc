@@ -2,6 +2,9 @@
 
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/text_format.h>
+#include <utf8_range.h>
+
+#include <algorithm>
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/strip.h"
@@ -64,6 +67,12 @@ absl::StatusOr<proto::GraphDef> ParseBinary(std::string_view content) {
 
 absl::StatusOr<proto::GraphDef> ParseText(std::string_view content) {
   absl::ConsumePrefix(&content, "\xEF\xBB\xBF");
+  const std::string_view valid =
+      content.substr(0, utf8_range_ValidPrefix(content.data(), content.size()));
+  if (valid.size() < content.size()) {
+    return Damaged(
+        absl::StrCat("line ", std::ranges::count(valid, '\n') + 1, " is not UTF-8 text"));
+  }
   google::protobuf::TextFormat::Parser parser;
   FirstError error;
   parser.RecordErrorsTo(&error);
@@ -95,6 +104,8 @@ absl::StatusOr<std::string> SerializeGraph(const Graph& graph, GraphFormat forma
   file.set_format_version(kGraphFormatVersion);
   file.set_length(content.size());
   file.set_crc32c(Checksum(content));
+  // A SealedGraphFile leaves out an empty graph, and its size is checked.
+  if (content.empty() && format == GraphFormat::kBinary) file.clear_graph();
   const bool written = format == GraphFormat::kText
                            ? google::protobuf::TextFormat::PrintToString(file, &content)
                            : file.SerializeToString(&content);

@@ -1,6 +1,8 @@
 #include "belfry/graph/graph_proto.h"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
@@ -16,6 +18,11 @@ using internal::SourceLine;
 using internal::VariableInfo;
 
 constexpr int kMaxAttrs = 256;
+
+// Text has only one NaN, and a text file's checksum must hold once it has been parsed.
+double Storable(double number) {
+  return std::isnan(number) ? std::numeric_limits<double>::quiet_NaN() : number;
+}
 
 void Write(const TensorType& type, proto::TypeDef& out) {
   out.set_dtype(DTypeName(type.dtype));
@@ -35,7 +42,7 @@ void Write(const SourceLine& source, proto::SourceDef& out) {
 
 void Write(const AttrValue& value, proto::AttrDef& out) {
   if (const auto* integer = std::get_if<int64_t>(&value)) out.set_integer(*integer);
-  if (const auto* number = std::get_if<double>(&value)) out.set_number(*number);
+  if (const auto* number = std::get_if<double>(&value)) out.set_number(Storable(*number));
   if (const auto* text = std::get_if<std::string>(&value)) out.set_text(*text);
   if (const auto* tensor = std::get_if<Tensor>(&value)) Write(*tensor, *out.mutable_tensor());
   if (const auto* integers = std::get_if<Integers>(&value)) {
@@ -50,8 +57,8 @@ void Write(const GraphData& graph, const VariableInfo& variable, proto::Variable
   out.set_role(static_cast<proto::VariableDef::Role>(variable.role));
   proto::InitialValueDef& initial = *out.mutable_initial();
   initial.set_kind(static_cast<proto::InitialValueDef::Kind>(variable.initial.kind));
-  initial.set_offset(variable.initial.offset);
-  initial.set_scale(variable.initial.scale);
+  initial.set_offset(Storable(variable.initial.offset));
+  initial.set_scale(Storable(variable.initial.scale));
   if (variable.initial.kind == InitialValue::Kind::kValues) {
     Write(variable.initial.values, *initial.mutable_values());
   }

@@ -3,6 +3,7 @@
 #include "belfry/base/status.h"
 #include "belfry/graph/build_state.h"
 #include "belfry/graph/tower_context.h"
+#include "belfry/ops/math_ops.h"
 
 namespace belfry {
 namespace {
@@ -14,7 +15,9 @@ Output Gradient(const GradientContext& c) {
   const Output sum = AllReduce(c.gradient, {c.attrs.text("group") + "/gradient", rank,
                                             static_cast<int>(c.attrs.integer("size"))});
   const int64_t root = c.attrs.integer("root");
-  return root < 0 || root == rank ? sum : Output();
+  if (root < 0 || root == rank) return sum;
+  // Zeros that depend on the sum, so that this rank takes part in the next derivative too.
+  return Select(Constant(0, sum.dtype()), sum, 0);
 }
 
 OpDef CollectiveOp(std::string name, bool rooted) {

@@ -24,21 +24,26 @@ absl::Status DeviceSet::CatchUp() {
 }
 
 absl::Status DeviceSet::OpenNewDevices() {
-  // With the name of something that is placed there.
-  std::map<DeviceName, std::string_view> wanted;
+  // With the first thing that is placed there.
+  std::map<DeviceName, std::pair<SourceLine, std::string_view>> wanted;
   for (const OpenDevice& open : devices_) wanted.try_emplace(open.name);
   for (int id = nodes_seen_; id < graph_.num_nodes(); ++id) {
-    wanted.try_emplace(graph_.node(id).device, graph_.node(id).name);
+    const Node& node = graph_.node(id);
+    wanted.try_emplace(node.device, node.source, node.name);
   }
   for (int id = static_cast<int>(variables_.size()); id < graph_.num_variables(); ++id) {
-    wanted.try_emplace(graph_.variable(id).device, graph_.variable(id).name);
+    const VariableInfo& variable = graph_.variable(id);
+    wanted.try_emplace(variable.device, variable.source, variable.name);
   }
   DeviceList all;
   for (const auto& [name, user] : wanted) all.push_back(name);
   for (const auto& [name, user] : wanted) {
     if (indexes_.contains(name)) continue;
     absl::StatusOr<std::unique_ptr<Device>> device = backend_->Open(name, all);
-    if (!device.ok()) return WithContext(device.status(), Quoted(user), " is placed on ", name);
+    if (!device.ok()) {
+      return WithContext(device.status(), user.first.ToString(), ": ", Quoted(user.second),
+                         " is placed on ", name);
+    }
     indexes_[name] = size();
     devices_.push_back({name, *std::move(device)});
   }

@@ -174,6 +174,8 @@ absl::Status Executor::Execute(int device, Instruction& instruction) {
           : stream.Launch(*step.kernel, {instruction.inputs, instruction.outputs,
                                          bound_arenas_[device] + step.scratch_offset}));
 
+  // A stream would go on with its queue after a refusal, and write variables.
+  if (step.may_refuse) BELFRY_RETURN_IF_ERROR(stream.Synchronize());
   if (instruction.event) BELFRY_RETURN_IF_ERROR(stream.Record(*instruction.event));
   if (instruction.signals) lanes_[device].progress.Advance();
   return absl::OkStatus();

@@ -11,13 +11,19 @@ namespace {
 
 class FunctionKernel final : public Kernel {
  public:
-  explicit FunctionKernel(std::function<absl::Status(const KernelArgs&)> run)
-      : run_(std::move(run)) {}
+  explicit FunctionKernel(std::function<absl::Status(const KernelArgs&)> run,
+                          std::vector<bool> overwritable = {})
+      : run_(std::move(run)), overwritable_(std::move(overwritable)) {}
 
   absl::Status Run(const KernelArgs& args) override { return run_(args); }
 
+  bool MayOverwrite(int input, int /*output*/) const override {
+    return input < std::ssize(overwritable_) && overwritable_[input];
+  }
+
  private:
   std::function<absl::Status(const KernelArgs&)> run_;
+  std::vector<bool> overwritable_;  // By input.
 };
 
 }  // namespace
@@ -46,7 +52,11 @@ absl::StatusOr<std::unique_ptr<Kernel>> MakeKernel(const OpSpec& spec, int threa
     if (kernel) return kernel;
   }
   BELFRY_ASSIGN_OR_RETURN(HostKernel plain, reference::FindKernel(spec.op));
-  return KernelOf([plain = std::move(plain), spec](const KernelArgs& args) {
+  std::vector<bool> overwritable;
+  if (FindElementwise(spec.op)) {  // It reads each element before it writes it.
+    for (const TensorType& input : spec.inputs) overwritable.push_back(input == spec.output);
+  }
+  auto run = [plain = std::move(plain), spec](const KernelArgs& args) {
     try {
       return plain({{spec.inputs, spec.attrs}, args.inputs, spec.output, args.outputs[0]});
     } catch (const std::exception& error) {  // From a user's kernel.
@@ -54,7 +64,8 @@ absl::StatusOr<std::unique_ptr<Kernel>> MakeKernel(const OpSpec& spec, int threa
     } catch (...) {
       return absl::InternalError("its kernel threw an exception of an unknown type");
     }
-  });
+  };
+  return std::make_unique<FunctionKernel>(std::move(run), std::move(overwritable));
 }
 
 }  // namespace belfry::internal::cpu

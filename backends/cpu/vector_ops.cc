@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 
 #undef HWY_TARGET_INCLUDE
@@ -46,13 +47,29 @@ HWY_INLINE Vector Log1p(Vector x) {
   return If(hn::Abs(x) < K(0.5F), hn::Log1p(kTag, x), Log(K(1) + x));
 }
 HWY_INLINE Vector Tanh(Vector x) { return If(hn::IsNaN(x), x, hn::Tanh(kTag, x)); }
-HWY_INLINE Vector Sin(Vector x) { return If(hn::IsFinite(x), hn::Sin(kTag, x), K(kNan)); }
-HWY_INLINE Vector Cos(Vector x) { return If(hn::IsFinite(x), hn::Cos(kTag, x), K(kNan)); }
+
+// Highway's sine and cosine hold for small angles. The C library takes over for the others.
+HWY_INLINE Vector ForAnyAngle(Vector x, Vector if_small, float (*function)(float)) {
+  const auto is_small = hn::Abs(x) < K(39000);
+  if (hn::AllTrue(kTag, is_small)) return if_small;
+  std::array<float, kLanes> lanes;
+  hn::StoreU(x, kTag, lanes.data());
+  for (float& lane : lanes) lane = function(lane);
+  return If(is_small, if_small, hn::LoadU(kTag, lanes.data()));
+}
+
+HWY_INLINE Vector Sin(Vector x) { return ForAnyAngle(x, hn::Sin(kTag, x), sinf); }
+HWY_INLINE Vector Cos(Vector x) { return ForAnyAngle(x, hn::Cos(kTag, x), cosf); }
+
+// With the special cases of the C library's.
 HWY_INLINE Vector Pow(Vector x, Vector y) {
-  const Vector magnitude = Exp(y * Log(hn::Abs(x)));
+  const Vector magnitude =
+      If(hn::And(hn::Abs(x) == K(1), hn::Not(hn::IsNaN(y))), K(1), Exp(y * Log(hn::Abs(x))));
   const Vector half = y * K(0.5F);
-  const Vector sign = If(hn::Floor(y) == y, If(hn::Floor(half) == half, K(1), K(-1)), K(kNan));
-  return If(hn::Or(y == K(0), x == K(1)), K(1), If(x < K(0), sign * magnitude, magnitude));
+  const Vector if_whole = If(hn::Floor(half) == half, magnitude, hn::CopySign(magnitude, x));
+  const Vector if_fraction = If(hn::And(x < K(0), hn::IsFinite(x)), K(kNan), magnitude);
+  const Vector power = If(hn::Floor(y) == y, if_whole, if_fraction);
+  return If(hn::Or(y == K(0), x == K(1)), K(1), If(y == K(1), x, power));
 }
 
 template <Elementwise op>

@@ -102,21 +102,28 @@ void AddFiniteChecks(Plan& plan) {
     checked[value] = true;
     Step step = plan.MakeOp("CheckFinite", {plan.UseOf(value)}, subject.type, device, subject.node);
     step.attrs = &attrs;
+    step.may_refuse = true;
     step.after = std::exchange(last_check, step.outputs);
     steps.push_back(std::move(step));
   };
-  // A collective's ranks stay together, and their results are checked where they are read.
+  // A collective's ranks stay together: the first depends on the inputs of all, and their results
+  // are checked where they are used.
   for (Step& step : std::exchange(plan.steps, {})) {
     const int device = step.device;
+    ForEachDependency(step, [&](int value) { check(value, device); });
     if (step.kind == Step::Kind::kCollective) {
       steps.push_back(std::move(step));
       continue;
     }
-    ForEachDependency(step, [&](int value) { check(value, device); });
     step.after = last_check;
     const std::vector<int> outputs = steps.emplace_back(std::move(step)).outputs;
     for (const int output : outputs) check(output, device);
   }
+  const auto check_result = [&](int value) {
+    check(value, std::max(plan.values[value].device, 0));
+  };
+  for (const Use& fetch : plan.fetches) check_result(fetch.value);
+  for (const Commit& commit : plan.commits) check_result(commit.value);
   plan.steps = std::move(steps);
   plan.commits.clear();
 }

@@ -19,7 +19,7 @@ class Scheduler {
     for (int commit = 0; commit < std::ssize(plan_.commits); ++commit) ChooseWriter(commit);
     for (int index = 0; index < std::ssize(plan_.steps); ++index) Consider(index);
     while (!ready_.empty() || !held_.empty()) {
-      if (ready_.empty()) GiveUpWritingInPlace(held_.begin()->second);
+      if (ready_.empty()) GiveUpWritingInPlace(FirstObstacle());
       int index = ready_.begin()->second;
       while (Issue(index)) ++index;
     }
@@ -115,6 +115,20 @@ class Scheduler {
     producers_.push_back(index);
     Register(index);
     ++plan_.variable_copies;
+  }
+
+  // The first held step that another waits for. There is one whenever no step is ready.
+  int FirstObstacle() const {
+    const auto is_awaited = [&](const Priority& held) {
+      const int index = held.second;
+      return !pending_[index].readers.empty() ||
+             std::ranges::any_of(plan_.steps[index].inputs, [&](const Use& use) {
+               const int variable = VariableOf(use);
+               const int writer = variable == kNone ? kNone : old_values_.at(variable).writer;
+               return writer != kNone && writer != index;
+             });
+    };
+    return std::ranges::find_if(held_, is_awaited)->second;
   }
 
   // The step's results go to temporaries, from which later steps copy them.

@@ -1,4 +1,5 @@
 // What towers build and where, and inference towers.
+#include "absl/strings/match.h"
 #include "belfry/graph/graph_data.h"
 #include "belfry/layers/normalization.h"
 #include "belfry/layers/pointwise.h"
@@ -83,7 +84,7 @@ TEST_F(TowersTest, FourTowersMakeOneSlotOfEachKindForEachVariable) {
   Trainer trainer = SyncMultiGpuParameterServerTrainer(model, {Adam(1)}, CpuDevices(4));
   std::vector<std::string> names;
   for (const Variable& variable : trainer.graph().variables()) {
-    if (variable.name().find("net/") != std::string::npos) names.push_back(variable.name());
+    if (absl::StrContains(variable.name(), "net/")) names.push_back(variable.name());
   }
   EXPECT_THAT(names, testing::UnorderedElementsAre("net/W", "net/b", "optimize/cost/net/W/m",
                                                    "optimize/cost/net/W/v", "optimize/cost/net/b/m",

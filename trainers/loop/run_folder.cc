@@ -47,7 +47,8 @@ absl::StatusOr<std::vector<std::string>> FileNames(const fs::path& folder) {
 bool IsFileOfRun(std::string_view name) {
   return name == "config.yaml" || name == "graph.pb" || name == "stats.jsonl" ||
          name == "log.txt" || name == "samples" || name == "best.safetensors" ||
-         name.starts_with("checkpoint-") || name.starts_with("events.out.tfevents.");
+         name == "pretrained.safetensors" || name.starts_with("checkpoint-") ||
+         name.starts_with("events.out.tfevents.");
 }
 
 absl::StatusOr<bool> HasFileOfRun(const fs::path& folder) {

@@ -75,6 +75,7 @@ class PrimitiveKernel final : public Kernel {
       : adapter_(threads),
         stream_(dnnl::threadpool_interop::make_stream(Engine(), &adapter_)),
         primitive_(descriptor.get()),
+        inputs_(operands.size() - 1),
         scratch_bytes_(static_cast<int64_t>(descriptor.scratchpad_desc().get_size())) {
     for (const Operand& operand : operands) Bind(operand);
     if (scratch_bytes_ > 0) Bind({DNNL_ARG_SCRATCHPAD, descriptor.scratchpad_desc()});
@@ -88,7 +89,9 @@ class PrimitiveKernel final : public Kernel {
     adapter_.set_pool(args.pool);
     try {
       auto memory = memories_.begin();
-      for (const void* input : args.inputs) (memory++)->set_data_handle(const_cast<void*>(input));
+      for (const void* input : args.inputs.first(inputs_)) {
+        (memory++)->set_data_handle(const_cast<void*>(input));
+      }
       (memory++)->set_data_handle(args.outputs[0]);
       if (scratch_bytes_ > 0) memory->set_data_handle(args.scratch);
       dnnl_threadpool_interop_set_max_concurrency(adapter_.get_num_threads());
@@ -111,6 +114,7 @@ class PrimitiveKernel final : public Kernel {
   PoolAdapter adapter_;
   dnnl::stream stream_;
   dnnl::primitive primitive_;
+  size_t inputs_;  // The node's shape inputs follow these.
   int64_t scratch_bytes_;
   std::vector<dnnl::memory> memories_;
   std::vector<dnnl_exec_arg_t> arguments_;

@@ -1,0 +1,86 @@
+// Every elementwise op against the reference, over the whole range of floats and at its edges.
+#include <hwy/targets.h>
+
+#include <cmath>
+#include <limits>
+
+#include "belfry/backends/reference/interpreter.h"
+#include "belfry/graph/builder.h"
+#include "belfry/ops/elementwise_table.h"
+#include "belfry/ops/registry.h"
+#include "belfry/runtime/threads.h"
+#include "belfry/tests/support/graph_test.h"
+
+namespace belfry::internal {
+namespace {
+
+using Limits = std::numeric_limits<float>;
+
+// With three inputs, fewer and none so large that a step overflows in float but not in double.
+std::vector<float> ValuesFor(int inputs) {
+  std::vector<float> values = {0, 1, 2.5, Limits::denorm_min(), Limits::infinity()};
+  if (inputs <= 2) {
+    values.insert(values.end(), {Limits::min(), 1e-20, 0.5, 0.999, 1.5, 2, 3, 16, 87, 88.7, 88.8,
+                                 104, 8388607.5, 16777215, 1e10, Limits::max()});
+  }
+  for (double value = 1e-37; inputs == 1 && value < 1e38; value *= 1.05) {
+    values.push_back(static_cast<float>(value));
+  }
+  for (const float value : std::vector(values)) values.push_back(-value);
+  values.push_back(Limits::quiet_NaN());
+  return values;
+}
+
+// Within a few roundings, counting what lies near the denormal numbers as zero.
+bool Agree(Elementwise op, double got, double want) {
+  if (!std::isfinite(want)) return got == want || (std::isnan(got) && std::isnan(want));
+  double scale = std::abs(want);
+  // These two have zeros far from the origin, and a power's error grows with its logarithm.
+  if (op == Elementwise::kSin || op == Elementwise::kCos) scale = std::max(scale, 1e-3);
+  if (op == Elementwise::kPow && want != 0) scale *= std::max(std::abs(std::log(scale)), 1.0);
+  return std::abs(got - want) <= 4 * Limits::epsilon() * scale + Limits::min();
+}
+
+class ElementwiseTest : public GraphTest, public testing::WithParamInterface<int> {
+ protected:
+  ~ElementwiseTest() override { hwy::SetSupportedTargetsForTest(0); }
+};
+
+TEST_P(ElementwiseTest, MatchesTheReferenceOnEveryInstructionSet) {
+  const auto op = static_cast<Elementwise>(GetParam());
+  const ElementwiseInfo& info = InfoOf(op);
+  const std::vector<float> values = ValuesFor(info.inputs);
+  const int64_t count = std::ssize(values);
+  // Each input varies along an axis of its own, so the result holds every combination.
+  RunRequest request;
+  std::vector<Output> inputs;
+  for (Shape shape = {count}; shape.rank() <= info.inputs; shape.Append(1)) {
+    request.feeds.push_back(
+        {inputs.emplace_back(Placeholder("x", kF32, shape)), Floats(shape, values)});
+  }
+  request.fetches = {AddOp(*AllOps().find(info.name)->second, inputs)};
+  const Tensor want = [&] {
+    const SeatGuard without_denormals({});
+    return Must(reference::Interpreter(graph).Run(request))[0];
+  }();
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    const Tensor got = Must(NewSession(graph, kChecked).Run(request))[0];
+    int faults = 0;
+    for (int64_t i = 0; i < want.num_elements() && faults < 4; ++i) {
+      EXPECT_TRUE(Agree(op, got.At(i), want.At(i)) || ++faults == 0)
+          << got.At(i) << ", not " << want.At(i) << ", for a, b, c = " << values[i % count] << ", "
+          << values[i / count % count] << ", " << values[i / count / count] << " on "
+          << hwy::TargetName(target);
+    }
+  }
+}
+
+// The first, BroadcastTo, only copies.
+INSTANTIATE_TEST_SUITE_P(Ops, ElementwiseTest, testing::Range<int>(1, std::size(kElementwiseInfo)),
+                         [](const testing::TestParamInfo<int>& row) {
+                           return std::string(kElementwiseInfo[row.param].name);
+                         });
+
+}  // namespace
+}  // namespace belfry::internal
