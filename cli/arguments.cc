@@ -1,6 +1,7 @@
 #include "belfry/cli/arguments.h"
 
 #include <CLI/CLI.hpp>
+#include <filesystem>
 #include <optional>
 
 #include "absl/strings/numbers.h"
@@ -34,7 +35,9 @@ void AddSet(CLI::App& command, std::vector<Override>& to) {
 }
 
 void AddTrain(CLI::App& command, TrainArguments& train) {
-  command.add_option("CONFIG", train.config, "A YAML file")->required()->type_name("");
+  command.add_option("CONFIG", train.config, "A YAML file, or a run's folder")
+      ->required()
+      ->type_name("");
   command
       .add_option("--logdir", train.logdir,
                   "The run's folder; train_log/<CONFIG's name> by default")
@@ -183,6 +186,7 @@ Arguments ParseArguments(int argc, const char* const* argv) {
     Log(app.help());
     return Exit{kExitWrongCall};
   }
+  if (std::string_view(argv[1]) == "help") return Exit{app.exit(CLI::CallForAllHelp())};
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& help) {
@@ -190,6 +194,10 @@ Arguments ParseArguments(int argc, const char* const* argv) {
   } catch (const CLI::ParseError& error) {
     Log("Error: " + Complaint(app, error, argv[1]));
     return Exit{kExitWrongCall};
+  }
+  if (auto* given = std::get_if<TrainArguments>(&result)) {
+    const std::filesystem::path inside = std::filesystem::path(given->config) / "config.yaml";
+    if (std::error_code error; std::filesystem::exists(inside, error)) given->config = inside;
   }
   return result;
 }

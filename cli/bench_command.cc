@@ -68,7 +68,7 @@ absl::Status RunBench(const BenchArguments& arguments) {
 
   const Clock::time_point start = Clock::now();
   const auto adam = [] { return Optimization{.optimizer = Adam(2e-4, {.beta1 = 0.5})}; };
-  Trainer trainer = MultiGpuGanTrainer(*workload.model, {adam(), adam()}, devices);
+  Trainer trainer = MultiGpuGanTrainer(*workload.model, {adam(), adam()}, devices, {}, kOwnLine);
   BELFRY_RETURN_IF_ERROR(OpenDevices(trainer.session()));
   BELFRY_RETURN_IF_ERROR(trainer.Step(batch));
   const double first_step = SecondsSince(start);

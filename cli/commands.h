@@ -28,6 +28,9 @@ absl::Status PrintResult(std::string_view text);
 // Of a file that is about to be written. A failure is left for the write to report.
 void CreateParent(const std::filesystem::path& path);
 
+// What a trainer is told built it. Errors are shown without it: no line of ours helps the user.
+inline constexpr Location kOwnLine = Location::current();
+
 // Marks an error as the fault of the call or the configuration. WithContext() drops the mark.
 absl::Status WrongCall(absl::Status status);
 // The same if it is about a file that does not exist.

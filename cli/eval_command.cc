@@ -91,12 +91,12 @@ absl::Status AddDistances(const TrainedRun& run, const DataFlow& samples,
   const Tensor first = real.ToTensor();
   const Tensor second = generated.ToTensor();
   const int64_t count = first.shape()[0];
+  BELFRY_ASSIGN_OR_RETURN(const double frechet, FrechetDistance(first, second));
+  BELFRY_ASSIGN_OR_RETURN(const double kernel, KernelDistance(first, second));
   if (count <= first.shape()[1]) {
     Log(absl::StrCat("Warning: ", count, " pictures are too few for ", first.shape()[1],
                      " features; the Fréchet distance comes out too great."));
   }
-  BELFRY_ASSIGN_OR_RETURN(const double frechet, FrechetDistance(first, second));
-  BELFRY_ASSIGN_OR_RETURN(const double kernel, KernelDistance(first, second));
   scores.insert(
       scores.end(),
       {{"frechet_distance", frechet}, {"kernel_distance", kernel}, {"pictures_compared", count}});

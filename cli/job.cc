@@ -256,9 +256,9 @@ CallbackPtr Every(int64_t steps, CallbackPtr callback) {
 Trainer BuildTrainer(const Job& job, const TrainerOptions& options) {
   if (job.model.gan) {
     return MakeTrainer(*job.model.gan, {job.objectives[0], job.objectives[1], job.pretrain_steps},
-                       options);
+                       options, kOwnLine);
   }
-  return MakeTrainer(*job.model.single_cost, job.objectives[0], options);
+  return MakeTrainer(*job.model.single_cost, job.objectives[0], options, kOwnLine);
 }
 
 }  // namespace belfry::internal

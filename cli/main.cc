@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "absl/strings/cord.h"
+#include "absl/strings/strip.h"
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/cli/commands.h"
@@ -93,7 +94,9 @@ int Main(int argc, const char* const* argv, const std::vector<Model>& models) {
   Console console;
   const absl::StatusOr<int> result = internal::Dispatch(arguments, {models, console});
   if (result.ok()) return *result;
-  Log(absl::StrCat("Error: ", result.status().message()));
+  const std::string own_line =
+      absl::StrCat(internal::kOwnLine.file_name(), ":", internal::kOwnLine.line(), ": ");
+  Log(absl::StrCat("Error: ", absl::StripPrefix(result.status().message(), own_line)));
   return result.status().GetPayload(internal::kWrongCallMark) ? internal::kExitWrongCall
                                                               : internal::kExitFailure;
 }

@@ -150,8 +150,9 @@ absl::StatusOr<ConfigNode> ParseYaml(const std::string& text, const std::string&
   return builder.TakeRoot();
 }
 
-// yaml-cpp takes some such lines for keys of another section, and blames others on a later line.
-absl::Status CheckIndentation(std::string_view text, const std::string& source) {
+// For what copying from a page leaves. yaml-cpp takes some such lines for keys of another section,
+// and blames others on a later line.
+absl::Status CheckLines(std::string_view text, const std::string& source) {
   int number = 0;
   for (const std::string_view line : absl::StrSplit(text, '\n')) {
     ++number;
@@ -161,6 +162,13 @@ absl::Status CheckIndentation(std::string_view text, const std::string& source) 
       return Invalid(source, ":", number, ": YAML is indented with spaces, but this line has a ",
                      rest.starts_with("\u00a0") ? "no-break space" : "tab");
     }
+    const size_t colon = rest.find(':');
+    if (colon != std::string_view::npos && rest.substr(colon + 1).starts_with("\u00a0")) {
+      return Invalid(source, ":", number, ": a no-break space follows the colon; type a plain one");
+    }
+    if (line.starts_with("```")) {
+      return Invalid(source, ":", number, ": this is a Markdown fence; delete the lines with ```");
+    }
   }
   return absl::OkStatus();
 }
@@ -169,7 +177,7 @@ absl::Status CheckIndentation(std::string_view text, const std::string& source) 
 
 absl::StatusOr<ConfigNode> ReadConfigFile(const std::filesystem::path& path) {
   BELFRY_ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path, kMaxFileBytes));
-  BELFRY_RETURN_IF_ERROR(CheckIndentation(text, path.string()));
+  BELFRY_RETURN_IF_ERROR(CheckLines(text, path.string()));
   BELFRY_ASSIGN_OR_RETURN(ConfigNode root, ParseYaml(text, path.string(), /*with_lines=*/true));
   if (root.kind == Kind::kNull) return Invalid(path.string(), " is empty");
   if (root.kind != Kind::kSection) {

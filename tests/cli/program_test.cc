@@ -96,6 +96,8 @@ TEST_F(TrainCommandTest, AWrongCallSaysWhyAndLeavesNoFolder) {
   scratch.Write("typo.yaml", scratch.Read("gan.yaml") + "generator:\n  learning_rat: 1\n");
   scratch.Write("unnamed.yaml", "steps: 1\n");
   scratch.Write("no_data.yaml", "model: dcgan\n");
+  scratch.Write("pasted.yaml", "model: dcgan\nsteps:\u00a01\n");
+  scratch.Write("fenced.yaml", "```yaml\nmodel: dcgan\n```\n");
   for (const auto& [command, message] : std::vector<std::pair<std::string, std::string>>{
            {"", "inspect"},
            {"trian gan.yaml", "the nearest is \"train\""},
@@ -106,6 +108,9 @@ TEST_F(TrainCommandTest, AWrongCallSaysWhyAndLeavesNoFolder) {
            {"train typo.yaml",
             "typo.yaml:11: unknown key \"generator.learning_rat\"; the nearest valid key is "
             "\"generator.learning_rate\""},
+           {"train pasted.yaml", "pasted.yaml:2: a no-break space"},
+           {"train fenced.yaml", "Markdown"},
+           {"train gan.yaml --set pretrain_steps=1", "Error: pre-training needs a loss"},
            {"train unnamed.yaml", "model is needed: one of dcgan, classifier"},
            {"train no_data.yaml", "give it with --data"},
            {"train gan.yaml --set model=vae", "must be one of dcgan, classifier"},
@@ -131,6 +136,7 @@ TEST_F(TrainCommandTest, AWrongCallSaysWhyAndLeavesNoFolder) {
   scratch.Write("cut.npz", scratch.Read("data.npz").substr(0, 500));
   EXPECT_THAT(Expect(1, "train gan.yaml --data cut.npz"), HasSubstr("cut.npz"));
   EXPECT_FALSE(Exists("train_log"));
+  EXPECT_THAT(Belfry("help").out, HasSubstr("--features"));
   EXPECT_THAT(Belfry("train --help").out, HasSubstr("--checkpoint-every"));
 }
 

@@ -119,7 +119,7 @@ TEST_F(ResumeTest, SaysWhatDiffersAndRefusesWhatCannotGoOn) {
               AllOf(HasSubstr("keeps its seed, 3"), HasSubstr("towers was 2, and is now 3"),
                     HasSubstr("generator.learning_rate was 0.0002, and is now 0.1"),
                     Not(HasSubstr("steps was"))));
-  EXPECT_THAT(Expect(0, "train a/config.yaml --resume --steps 11"), Not(HasSubstr("Warning")));
+  EXPECT_THAT(Expect(0, "train a --resume --steps 11"), Not(HasSubstr("Warning")));
   EXPECT_EQ(NewestStep("a"), 11);
 }
 
