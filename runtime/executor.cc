@@ -4,6 +4,7 @@
 #include <map>
 
 #include "belfry/base/status.h"
+#include "belfry/runtime/step_summary.h"
 
 namespace belfry::internal {
 
@@ -100,9 +101,10 @@ absl::Status Executor::BindArenas() {
 }
 
 absl::Status Executor::Run(std::span<const Feed> feeds, std::span<Tensor> results,
-                           int64_t run_count) {
+                           int64_t run_count, bool timed) {
   BELFRY_RETURN_IF_ERROR(BindArenas());
   run_count_ = run_count;
+  timed_ = timed;
   for (const int id : per_run_values_) {
     const Value& value = plan_.values[id];
     const Tensor& tensor =
@@ -125,6 +127,20 @@ absl::Status Executor::Run(std::span<const Feed> feeds, std::span<Tensor> result
   if (!failed_.exchange(false)) return absl::OkStatus();
   for (const auto& collective : plan_.collectives) collective->Reset();
   return std::exchange(failure_, {});
+}
+
+void Executor::AppendTimes(Clock::time_point start, Profile& profile) const {
+  const auto since_start = [&](Clock::time_point time) {
+    return std::chrono::duration<double>(time - start).count();
+  };
+  for (const Lane& lane : lanes_) {
+    for (const Instruction& instruction : lane.instructions) {
+      const Step& step = *instruction.step;
+      profile.push_back({step.node != nullptr ? step.node->name : "", DescribeStep(step),
+                         devices_.name(step.device), step.flops, since_start(instruction.ready),
+                         since_start(instruction.begin), since_start(instruction.end)});
+    }
+  }
 }
 
 void Executor::Drive(int device) {
@@ -154,6 +170,7 @@ void Executor::Drive(int device) {
 
 absl::Status Executor::Execute(int device, Instruction& instruction) {
   Stream& stream = devices_.device(device).stream();
+  if (timed_) instruction.ready = Clock::now();
   for (const Wait& wait : instruction.waits) {
     Lane& other = lanes_[wait.device];
     other.progress.WaitFor(other.start + wait.signal, devices_.drivers().seat(device).alone);
@@ -161,6 +178,10 @@ absl::Status Executor::Execute(int device, Instruction& instruction) {
     if (wait.event != nullptr) BELFRY_RETURN_IF_ERROR(stream.Wait(*wait.event));
   }
 
+  if (timed_) {
+    BELFRY_RETURN_IF_ERROR(stream.Synchronize());
+    instruction.begin = Clock::now();
+  }
   const Step& step = *instruction.step;
   for (size_t i = 0; i < step.inputs.size(); ++i) {
     instruction.inputs[i] =
@@ -176,6 +197,10 @@ absl::Status Executor::Execute(int device, Instruction& instruction) {
 
   // A stream would go on with its queue after a refusal, and write variables.
   if (step.may_refuse) BELFRY_RETURN_IF_ERROR(stream.Synchronize());
+  if (timed_) {
+    BELFRY_RETURN_IF_ERROR(stream.Synchronize());
+    instruction.end = Clock::now();
+  }
   if (instruction.event) BELFRY_RETURN_IF_ERROR(stream.Record(*instruction.event));
   if (instruction.signals) lanes_[device].progress.Advance();
   return absl::OkStatus();

@@ -3,6 +3,7 @@
 #define BELFRY_RUNTIME_EXECUTOR_H_
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <deque>
 #include <memory>
@@ -17,6 +18,8 @@ namespace belfry::internal {
 
 class Executor {
  public:
+  using Clock = std::chrono::steady_clock;
+
   static absl::StatusOr<std::unique_ptr<Executor>> Create(Plan plan, DeviceSet& devices,
                                                           bool poison_memory);
 
@@ -24,7 +27,11 @@ class Executor {
 
   // `results` have the types of the plan's fetches. A failure on one device stops the others, and
   // comes back with its node's name.
-  absl::Status Run(std::span<const Feed> feeds, std::span<Tensor> results, int64_t run_count);
+  absl::Status Run(std::span<const Feed> feeds, std::span<Tensor> results, int64_t run_count,
+                   bool timed);
+
+  // Of the latest run, which was timed.
+  void AppendTimes(Clock::time_point start, Profile& profile) const;
 
  private:
   struct Wait {
@@ -39,6 +46,7 @@ class Executor {
     std::unique_ptr<Event> event;
     std::vector<const void*> inputs;
     std::vector<void*> outputs;
+    Clock::time_point ready, begin, end;
   };
   struct Lane {
     std::vector<Instruction> instructions;
@@ -65,6 +73,7 @@ class Executor {
   std::vector<std::byte*> bound_arenas_;
   std::vector<Buffer> constants_;
   int64_t run_count_ = 0;
+  bool timed_ = false;
   std::atomic<bool> failed_ = false;
   absl::Status failure_;
 };

@@ -65,6 +65,7 @@ struct Step {
 
   std::unique_ptr<Kernel> kernel;
   int64_t scratch_offset = 0;
+  double flops = 0;  // For profiles.
 
   // Whether the value `output` may share its memory with each input that `chosen` picks.
   bool MayWriteOver(int output, absl::FunctionRef<bool(const Use&)> chosen) const;

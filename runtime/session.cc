@@ -88,6 +88,12 @@ class Session::Impl {
     return absl::OkStatus();
   }
 
+  Profile SwitchProfile(bool on) {
+    const std::lock_guard lock(mutex_);
+    profile_start_ = on ? std::optional(Executor::Clock::now()) : std::nullopt;
+    return std::exchange(profile_, {});
+  }
+
   absl::Status Get(const Variable& variable, Tensor& result) {
     BELFRY_RETURN_IF_ERROR(CheckOurs(variable, "variable"));
     BELFRY_RETURN_IF_ERROR(Prepare(result, variable.type()));
@@ -148,12 +154,16 @@ class Session::Impl {
   }
 
   absl::Status Execute(Executor& executor, const RunRequest& request,
-                       std::vector<Tensor>& results) const {
+                       std::vector<Tensor>& results) {
     results.resize(request.fetches.size());
     for (size_t i = 0; i < results.size(); ++i) {
       BELFRY_RETURN_IF_ERROR(Prepare(results[i], executor.plan().fetches[i].type));
     }
-    return executor.Run(request.feeds, results, request.run_count.value_or(run_count_));
+    BELFRY_RETURN_IF_ERROR(executor.Run(request.feeds, results,
+                                        request.run_count.value_or(run_count_),
+                                        profile_start_.has_value()));
+    if (profile_start_) executor.AppendTimes(*profile_start_, profile_);
+    return absl::OkStatus();
   }
 
   std::mutex mutex_;
@@ -162,6 +172,8 @@ class Session::Impl {
   internal::DeviceSet devices_;
   std::list<CachedPlan> plans_;  // The most recently used first.
   int64_t run_count_ = 0;
+  std::optional<Executor::Clock::time_point> profile_start_;
+  Profile profile_;
 };
 
 Session::Session(Graph graph, std::unique_ptr<internal::Backend> backend, SessionOptions options)
@@ -195,6 +207,10 @@ absl::StatusOr<PlanSummary> Session::Summarize(const RunRequest& request) {
   BELFRY_RETURN_IF_ERROR(impl_->Enter([&] { return impl_->Summarize(request, summary); }));
   return summary;
 }
+
+void Session::StartProfile() { impl_->SwitchProfile(true); }
+
+Profile Session::StopProfile() { return impl_->SwitchProfile(false); }
 
 absl::StatusOr<Tensor> Session::Get(const Variable& variable) {
   Tensor result;

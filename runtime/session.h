@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "belfry/base/tensor.h"
 #include "belfry/graph/graph.h"
+#include "belfry/runtime/profile.h"
 
 namespace belfry {
 namespace internal {
@@ -83,6 +84,11 @@ class Session {
   absl::Status FindNonFinite(const RunRequest& request);
 
   absl::StatusOr<PlanSummary> Summarize(const RunRequest& request);
+
+  // Times every kernel of the runs between the two calls. A device that queues its work is made to
+  // finish each kernel before the next.
+  void StartProfile();
+  Profile StopProfile();
 
   // A copy of the value.
   absl::StatusOr<Tensor> Get(const Variable& variable);

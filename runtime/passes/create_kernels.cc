@@ -4,6 +4,7 @@
 
 #include "belfry/base/status.h"
 #include "belfry/runtime/passes/passes.h"
+#include "belfry/runtime/step_summary.h"
 
 namespace belfry::internal {
 namespace {
@@ -91,6 +92,7 @@ absl::Status CreateKernels(Plan& plan, const DeviceSet& devices) {
     if (!kernel.ok())
       return WithContext(kernel.status(), step.node->Describe(), " on ", devices.name(step.device));
     step.kernel = *std::move(kernel);
+    step.flops = CountFlops(plan, step);
     for (Packing& packing : step.kernel->TakePackings()) packer.Request(index, std::move(packing));
   }
   packer.InsertSteps();

@@ -1,0 +1,70 @@
+#include "belfry/runtime/step_summary.h"
+
+#include <vector>
+
+#include "absl/strings/str_join.h"
+
+namespace belfry::internal {
+namespace {
+
+std::string DescribeLoop(const LoopProgram& loop) {
+  constexpr size_t kMaxNamed = 5;
+  std::vector<std::string> names;
+  for (const LoopProgram::Op& op : loop.ops) names.emplace_back(InfoOf(op.op).name);
+  for (const LoopProgram::Result& result : loop.results) {
+    if (result.reduction) names.emplace_back(*result.reduction == Reduction::kSum ? "Sum" : "Max");
+  }
+  if (const size_t count = names.size(); count > kMaxNamed) {
+    names.resize(kMaxNamed - 1);
+    names.push_back(absl::StrCat(count - names.size(), " more"));
+  }
+  return absl::StrCat(absl::StrJoin(names, "+"), " ", loop.shape);
+}
+
+}  // namespace
+
+std::string DescribeStep(const Step& step) {
+  std::string text;
+  switch (step.kind) {
+    case Step::Kind::kLoop:
+      return DescribeLoop(step.loop);
+    case Step::Kind::kCollective:
+      return absl::StrCat("Collective of ", step.inputs.size(), " tensors");
+    case Step::Kind::kCopy:
+      text = "Copy";
+      break;
+    case Step::Kind::kPack:
+      text = "Pack";
+      break;
+    case Step::Kind::kOp:
+      text = step.op;
+  }
+  for (const Use& use : step.inputs) {
+    if (use.value != kNone) absl::StrAppend(&text, " ", use.type.shape);
+  }
+  return text;
+}
+
+double CountFlops(const Plan& plan, const Step& step) {
+  const auto size = [](const Shape& shape) { return static_cast<double>(shape.num_elements()); };
+  if (step.kind == Step::Kind::kLoop) {
+    double per_element = static_cast<double>(step.loop.ops.size());
+    for (const LoopProgram::Result& result : step.loop.results)
+      per_element += result.reduction ? 1 : 0;
+    return per_element * size(step.loop.shape);
+  }
+  const Shape& output = plan.values[step.outputs[0]].type.shape;
+  if (step.kind != Step::Kind::kOp || size(output) == 0) return 0;
+  const auto input = [&](int index) -> const Shape& { return step.inputs[index].type.shape; };
+  // Each pixel of y meets each weight once.
+  const auto convolution = [&](const Shape& y, double weights) {
+    return 2 * size(y.Subshape(0, 3)) * weights;
+  };
+  if (step.op == "Conv2D") return convolution(output, size(input(1)));
+  if (step.op == "Conv2DInputGrad") return convolution(input(0), size(input(1)));
+  if (step.op == "Conv2DFilterGrad") return convolution(input(1), size(output));
+  if (step.op == "MatMul") return 2 * size(input(0)) * static_cast<double>(output[-1]);
+  return 0;
+}
+
+}  // namespace belfry::internal
