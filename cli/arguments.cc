@@ -43,6 +43,7 @@ void AddTrain(CLI::App& command, TrainArguments& train) {
                   "The run's folder; train_log/<CONFIG's name> by default")
       ->type_name("DIR");
   command.add_flag("--resume", train.resume, "Goes on from the folder's newest whole checkpoint");
+  command.add_flag("--profile", train.profile, "Times each op of the first warm steps");
   std::vector<Override>& to = train.overrides;
   AddOverride(command, "--steps", "steps", "N", "Stops at this global step", to);
   AddOverride(command, "--towers", "towers", "N", "Splits each batch over N towers", to);
@@ -128,6 +129,7 @@ void AddBench(CLI::App& command, BenchArguments& bench) {
       ->excludes(towers);
   AddCount(command, "--steps", bench.steps, {1, 10'000'000}, "To time, after three to warm up");
   command.add_option("--dtype", bench.dtype, "f32")->type_name("TYPE");
+  command.add_flag("--profile", bench.profile, "Times each op of some further steps");
 }
 
 std::optional<std::string> UnknownFlag(const CLI::App& command) {

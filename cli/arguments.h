@@ -15,6 +15,7 @@ struct TrainArguments {
   std::string config;
   std::string logdir;
   bool resume = false;
+  bool profile = false;
   std::vector<Override> overrides;
 };
 
@@ -58,6 +59,7 @@ struct BenchArguments {
   std::string devices;
   int steps = 0;  // 0 leaves it to the workload.
   std::string dtype = "f32";
+  bool profile = false;
 };
 
 // There is nothing left to do: help, or what is wrong with the call, has been printed.

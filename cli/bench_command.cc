@@ -8,14 +8,13 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/cli/commands.h"
+#include "belfry/cli/profile_report.h"
 #include "belfry/cli/workloads.h"
 
 namespace belfry::internal {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-
-constexpr int kWarmUpSteps = 3;
 
 double SecondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
@@ -82,6 +81,13 @@ absl::Status RunBench(const BenchArguments& arguments) {
   }
   const double step = Median(times);
   BELFRY_ASSIGN_OR_RETURN(const double memory, PeakResidentMib());
+  if (arguments.profile) {
+    const int steps = std::min<int>(kProfiledSteps, std::ssize(times));
+    trainer.session().StartProfile();
+    for (int i = 0; i < steps; ++i) BELFRY_RETURN_IF_ERROR(trainer.Step(batch));
+    BELFRY_RETURN_IF_ERROR(ReportProfile(trainer.session().StopProfile(), steps,
+                                         "train_log/bench-" + workload.name + ".trace.json"));
+  }
   return PrintResult(absl::StrFormat(
       R"({"workload": "%s", "towers": %d, "dtype": "f32", "steps": %d, "images_per_s": %.2f, )"
       R"("step_ms": %.3f, "first_step_s": %.3f, "peak_rss_mib": %.1f})"

@@ -6,6 +6,7 @@
 #include "belfry/cli/commands.h"
 #include "belfry/cli/grids.h"
 #include "belfry/cli/job.h"
+#include "belfry/cli/profile_report.h"
 #include "belfry/cli/run_setup.h"
 #include "belfry/trainers/loop/text.h"
 
@@ -184,6 +185,7 @@ class TrainCommand {
   }
 
   absl::Status AddCallbacks(Trainer& trainer, const DataFlow& samples, Callbacks& callbacks) {
+    if (arguments_.profile) callbacks.push_back(Profiler());
     callbacks.push_back(MovingAverageSummary(job_.average_decay));
     callbacks.push_back(SummaryWriter());
     if (job_.histograms) callbacks.push_back(WeightHistograms());

@@ -246,5 +246,33 @@ TEST_F(BenchCommandTest, EndsWithALineOfJson) {
   EXPECT_THAT(Expect(2, "bench srgan --towers 9"), HasSubstr("the 8 samples"));
 }
 
+// Prints the tracks, whether any two events on one overlap, and the GFLOP of the matrix products.
+constexpr char kReadTrace[] = R"(
+import itertools, json, sys
+events = json.load(open(sys.argv[1]))["traceEvents"]
+spans = sorted((e["tid"], e["ts"], e["ts"] + e["dur"]) for e in events if e["ph"] == "X")
+print([e["args"]["name"] for e in events if e["ph"] == "M"],
+      any(a[0] == b[0] and a[2] > b[1] + 0.002 for a, b in itertools.pairwise(spans)),
+      round(sum(e["args"]["flops"] for e in events if e["name"].startswith("MatMul")) / 1e9, 2))
+)";
+
+TEST_F(BenchCommandTest, ProfilesEachOp) {
+  EXPECT_THAT(Expect(0, "bench mlp --steps 1 --profile"),
+              AllOf(HasSubstr("GFLOP/s"), HasSubstr("MatMul [32, "), HasSubstr("Waiting")));
+  // PyTorch counts 0.294 GFLOP in a step.
+  EXPECT_EQ(Must(RunPython({"-c", kReadTrace, scratch / "train_log/bench-mlp.trace.json"})),
+            "['cpu:0', 'cpu:1'] False 0.29\n");
+}
+
+TEST_F(TrainCommandTest, ProfilingChangesNoBit) {
+  Expect(0, "train gan.yaml --logdir plain --steps 15");
+  EXPECT_THAT(Expect(0, "train gan.yaml --logdir timed --steps 15 --profile"),
+              HasSubstr("The mean of 10 steps"));
+  EXPECT_TRUE(scratch.Read("plain/checkpoint-15.safetensors") ==
+              scratch.Read("timed/checkpoint-15.safetensors"));
+  EXPECT_THAT(Must(RunPython({"-c", kReadTrace, scratch / "timed/trace.json"})),
+              HasSubstr("['cpu:0', 'cpu:1'] False"));
+}
+
 }  // namespace
 }  // namespace belfry
