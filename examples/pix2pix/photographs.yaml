@@ -3,10 +3,16 @@ model: pix2pix
 pairs: grey
 width: 32
 depth: 5
+normalization: instance
+
+# The network uses the borders as cues, so it is tested at the size that it trains on.
+photograph_size: 144
+patch_size: 128
+test_size: 128
 
 steps: 1500
 steps_per_epoch: 250  # Between validations and grids.
-batch_size: 16
+batch_size: 4
 towers: 2
 
 data:

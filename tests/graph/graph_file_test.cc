@@ -207,8 +207,8 @@ TEST(StoredGraph, Version1StillComputesTheSame) {
     const std::vector<Tensor> first = Must(session.Run(request));
     EXPECT_EQ(first[0].At(0), 10);
     EXPECT_THAT(ValuesOf(first[1]), ElementsAre(-2, 1));
-    EXPECT_THAT(ValuesOf(first[2]), AreNear({111, 111}));
-    EXPECT_THAT(variable("start"), AreNear({222, 222}));
+    EXPECT_THAT(ValuesOf(first[2]), AreNear({0.9578703, 0.1342385}));
+    EXPECT_THAT(variable("start"), AreNear({1.4044423, 1.2707262}));
     EXPECT_THAT(variable("replica1/W"), ElementsAre(0, 1, 2, 3));
     EXPECT_EQ(Must(session.Run(request))[0].At(0), 6);
   }

@@ -32,14 +32,13 @@ class PicturesTest : public ::testing::Test {
 
   // Gives the log.
   static std::string Belfry(const Words& words, int status = 0) {
-    std::string log;
-    const LogCapture capture([&](std::string_view line) { absl::StrAppend(&log, line, "\n"); });
     std::vector<const char*> argv = {"belfry"};
     for (const std::string& word : words) argv.push_back(word.c_str());
-    EXPECT_EQ(
-        Main(argv.size(), argv.data(), {SrganModel(), SuperResolutionModel(), Pix2pixModel()}),
-        status)
-        << log;
+    ::testing::internal::CaptureStderr();
+    const int result =
+        Main(argv.size(), argv.data(), {SrganModel(), SuperResolutionModel(), Pix2pixModel()});
+    std::string log = ::testing::internal::GetCapturedStderr();
+    EXPECT_EQ(result, status) << log;
     return log;
   }
 
