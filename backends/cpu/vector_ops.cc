@@ -165,7 +165,8 @@ void ReduceBlock(const float* values, int64_t count, const ReduceLayout& layout,
     }
     values += taken;
     count -= taken;
-    if ((position += taken) == slab) {
+    position += taken;
+    if (position == slab) {
       position = 0;
       totals += inner;
     }

@@ -145,8 +145,8 @@ class Simplifier {
     return key;
   }
 
-  bool IsDuplicate(Key key, int value) {
-    const auto [entry, is_new] = seen_.try_emplace(std::move(key.text), value);
+  bool IsDuplicate(const Key& key, int value) {
+    const auto [entry, is_new] = seen_.try_emplace(key.text, value);
     if (!is_new) replacements_[value] = Resolve(entry->second);
     return !is_new;
   }
@@ -157,7 +157,7 @@ class Simplifier {
     Key key;
     key.Add("Constant");
     key.Add(constant);
-    IsDuplicate(std::move(key), value);
+    IsDuplicate(key, value);
   }
 
   bool CanFold(const Step& step) const {

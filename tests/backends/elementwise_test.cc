@@ -23,8 +23,8 @@ std::vector<float> ValuesFor(int inputs) {
     values.insert(values.end(), {Limits::min(), 1e-20, 0.5, 0.999, 1.5, 2, 3, 16, 87, 88.7, 88.8,
                                  104, 8388607.5, 16777215, 1e10, Limits::max()});
   }
-  for (double value = 1e-37; inputs == 1 && value < 1e38; value *= 1.05) {
-    values.push_back(static_cast<float>(value));
+  for (int power = 0; inputs == 1 && power < 3540; ++power) {  // Up to 1e38.
+    values.push_back(static_cast<float>(1e-37 * std::pow(1.05, power)));
   }
   for (const float value : std::vector(values)) values.push_back(-value);
   values.push_back(Limits::quiet_NaN());

@@ -27,7 +27,7 @@ TEST_F(SessionTest, RefusesWrongFeeds) {
   const Output x = Placeholder("x", kF32, {kAny, 2});
   const Output y = Placeholder("y", kF32, {kAny, 2});
   const Output sum = x + y;
-  const auto run = [&](std::vector<Feed> feeds) { return session.Run({{sum}, {}, feeds}); };
+  const auto run = [&](const std::vector<Feed>& feeds) { return session.Run({{sum}, {}, feeds}); };
   const Tensor good(kF32, {3, 2});
   EXPECT_ERROR(run({{x, good}}), Line(-4) + R"(: Placeholder "y": the run needs it)");
   EXPECT_ERROR(run({{x, good}, {y, Tensor(kF32, {4, 2})}}),

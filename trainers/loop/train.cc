@@ -164,7 +164,8 @@ class Loop final : public TrainLoop {
   // those of the last.
   absl::Status RunSteps() {
     while (step_ < options_.steps && !stopped_) {
-      if (signals_ && (signal_ = signals_->received()) != 0) break;
+      if (signals_) signal_ = signals_->received();
+      if (signal_ != 0) break;
       absl::Status status = Publish();
       // The first step, which plans and fills the queue, would distort the pace.
       if (step_ <= first_step_ + 1) older_mark_ = newer_mark_ = Now();

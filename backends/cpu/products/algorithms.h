@@ -21,6 +21,7 @@ enum class ConvAlgorithm {
   kWinograd6,
   kWinograd7,
   kWinograd8,
+  kUnfolded,
 };
 
 ConvAlgorithm ChooseConvAlgorithm(const ConvGeometry& conv);

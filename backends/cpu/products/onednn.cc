@@ -168,15 +168,18 @@ int64_t EndPad(const ConvAxis& axis) {
   return std::max<int64_t>(Span(axis, axis.output) - axis.pad - axis.input, 0);
 }
 
-std::unique_ptr<Kernel> MakeConv(ConvPass pass, const ConvGeometry& conv, int threads) {
+Layout StoredFilter(const ConvGeometry& conv) {
+  const auto& [batch, in, out, groups, h, w] = conv;
+  if (groups == 1) return {{out, in, h.kernel, w.kernel}, kFloat, Tag::hwio};
+  return {{groups, out / groups, in / groups, h.kernel, w.kernel}, kFloat, Tag::hwigo};
+}
+
+// Leaves the layout of the filter to the library.
+dnnl::primitive_desc Describe(ConvPass pass, const ConvGeometry& conv) {
   const auto& [batch, in, out, groups, h, w] = conv;
   const Layout x({batch, in, h.input, w.input}, kFloat, Tag::nhwc);
   const Layout y({batch, out, h.output, w.output}, kFloat, Tag::nhwc);
-  const Layout filter =
-      groups == 1
-          ? Layout({out, in, h.kernel, w.kernel}, kFloat, Tag::hwio)
-          : Layout({groups, out / groups, in / groups, h.kernel, w.kernel}, kFloat, Tag::hwigo);
-  const Layout any(filter.get_dims(), kFloat, Tag::any);
+  const Layout any(StoredFilter(conv).get_dims(), kFloat, Tag::any);
   const Dims strides = {h.stride, w.stride};
   const Dims gaps = {h.dilation - 1, w.dilation - 1};
   const Dims before = {h.pad, w.pad};
@@ -185,33 +188,37 @@ std::unique_ptr<Kernel> MakeConv(ConvPass pass, const ConvGeometry& conv, int th
   const dnnl::convolution_forward::primitive_desc forward(
       Engine(), dnnl::prop_kind::forward_training, kDirect, x, any, y, strides, gaps, before, after,
       Attributes());
+  if (pass == ConvPass::kForward) return forward;
+  if (pass == ConvPass::kInputGrad) {
+    return dnnl::convolution_backward_data::primitive_desc(
+        Engine(), kDirect, x, any, y, strides, gaps, before, after, forward, Attributes());
+  }
+  return dnnl::convolution_backward_weights::primitive_desc(
+      Engine(), kDirect, x, any, y, strides, gaps, before, after, forward, Attributes());
+}
 
+std::unique_ptr<Kernel> MakeConv(ConvPass pass, const ConvGeometry& conv, int threads) {
+  const dnnl::primitive_desc descriptor = Describe(pass, conv);
+  const auto operand = [&](int role) {
+    return Operand{role, descriptor.query_md(dnnl::query::exec_arg_md, role)};
+  };
+  const Layout filter = StoredFilter(conv);
   if (pass == ConvPass::kFilterGrad) {
-    const dnnl::convolution_backward_weights::primitive_desc backward(
-        Engine(), kDirect, x, any, y, strides, gaps, before, after, forward, Attributes());
-    const Layout packed = backward.diff_weights_desc();
+    const Operand packed = operand(DNNL_ARG_DIFF_WEIGHTS);
     std::unique_ptr<Kernel> kernel = MakePrimitive(
-        backward, {{DNNL_ARG_SRC, x}, {DNNL_ARG_DIFF_DST, y}, {DNNL_ARG_DIFF_WEIGHTS, packed}},
-        threads);
-    if (packed == filter) return kernel;
-    return std::make_unique<ChainedKernel>(std::move(kernel), packed.get_size(),
-                                           MakeReorder(packed, filter, threads));
+        descriptor, {operand(DNNL_ARG_SRC), operand(DNNL_ARG_DIFF_DST), packed}, threads);
+    if (packed.layout == filter) return kernel;
+    return std::make_unique<ChainedKernel>(std::move(kernel), packed.layout.get_size(),
+                                           MakeReorder(packed.layout, filter, threads));
   }
 
-  std::unique_ptr<PrimitiveKernel> kernel;
-  Layout packed;
-  if (pass == ConvPass::kForward) {
-    packed = forward.weights_desc();
-    kernel = MakePrimitive(
-        forward, {{DNNL_ARG_SRC, x}, {DNNL_ARG_WEIGHTS, packed}, {DNNL_ARG_DST, y}}, threads);
-  } else {
-    const dnnl::convolution_backward_data::primitive_desc backward(
-        Engine(), kDirect, x, any, y, strides, gaps, before, after, forward, Attributes());
-    packed = backward.weights_desc();
-    kernel = MakePrimitive(
-        backward, {{DNNL_ARG_DIFF_DST, y}, {DNNL_ARG_WEIGHTS, packed}, {DNNL_ARG_DIFF_SRC, x}},
-        threads);
-  }
+  const bool forward = pass == ConvPass::kForward;
+  const Layout packed = operand(DNNL_ARG_WEIGHTS).layout;
+  std::unique_ptr<PrimitiveKernel> kernel =
+      MakePrimitive(descriptor,
+                    {operand(forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_DST), operand(DNNL_ARG_WEIGHTS),
+                     operand(forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_SRC)},
+                    threads);
   if (packed != filter) {
     kernel->AddPacking({1, FormatName(packed), static_cast<int64_t>(packed.get_size()),
                         MakeReorder(filter, packed, threads)});
@@ -239,6 +246,15 @@ absl::StatusOr<std::unique_ptr<Kernel>> Guarded(int threads,
 }
 
 }  // namespace
+
+bool OneDnnHasOnlyPlainLoops(ConvPass pass, const ConvGeometry& conv, int threads) {
+  try {
+    dnnl_threadpool_interop_set_max_concurrency(threads);
+    return std::string_view(Describe(pass, conv).impl_info_str()).starts_with("ref");
+  } catch (const std::exception&) {
+    return false;  // Making the kernel reports it.
+  }
+}
 
 absl::StatusOr<std::unique_ptr<Kernel>> MakeOneDnnConv(ConvPass pass, const ConvGeometry& conv,
                                                        int threads) {

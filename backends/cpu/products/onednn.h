@@ -10,6 +10,9 @@
 
 namespace belfry::internal::cpu {
 
+// As it has for some kernels that are larger than the image. They are hundreds of times slower.
+bool OneDnnHasOnlyPlainLoops(ConvPass pass, const ConvGeometry& conv, int threads);
+
 absl::StatusOr<std::unique_ptr<Kernel>> MakeOneDnnConv(ConvPass pass, const ConvGeometry& conv,
                                                        int threads);
 absl::StatusOr<std::unique_ptr<Kernel>> MakeOneDnnMatMul(const MatMulGeometry& product,

@@ -7,6 +7,7 @@
 #include "belfry/backends/cpu/products/matmul.h"
 #include "belfry/backends/cpu/products/onednn.h"
 #include "belfry/backends/cpu/products/patches.h"
+#include "belfry/backends/cpu/products/unfolded.h"
 #include "belfry/backends/cpu/products/winograd.h"
 #include "belfry/backends/cpu/products/winograd_matrices.h"
 
@@ -24,14 +25,6 @@ bool IsPointwise(const ConvGeometry& conv) {
     return axis.kernel == 1 && axis.stride == 1 && axis.pad == 0 && axis.input == axis.output;
   };
   return conv.groups == 1 && plain(conv.h) && plain(conv.w);
-}
-
-MatMulGeometry PointwiseProduct(ConvPass pass, const ConvGeometry& conv) {
-  const int64_t pixels = conv.batch * conv.h.input * conv.w.input;
-  const int64_t in = conv.in_channels, out = conv.out_channels;
-  if (pass == ConvPass::kForward) return {1, pixels, out, in, false, false};
-  if (pass == ConvPass::kInputGrad) return {1, pixels, in, out, false, true};
-  return {1, in, out, pixels, true, false};
 }
 
 // oneDNN is faster once it pays to pack both operands.
@@ -62,7 +55,7 @@ ConvAlgorithm ChooseWinograd(const ConvGeometry& conv, double multiplications) {
 
 ConvAlgorithm ChooseConvAlgorithm(const ConvGeometry& conv) {
   const auto& [batch, in, out, groups, h, w] = conv;
-  if (IsPointwise(conv) && !IsLarge(PointwiseProduct(ConvPass::kForward, conv))) {
+  if (IsPointwise(conv) && !IsLarge(ProductOfPatches(ConvPass::kForward, conv))) {
     return ConvAlgorithm::kPointwise;
   }
   if (groups == 1 && (IsCropped(h) || IsCropped(w))) return ConvAlgorithm::kInputPatches;
@@ -90,7 +83,10 @@ absl::StatusOr<std::unique_ptr<Kernel>> MakeConvKernel(ConvAlgorithm algorithm, 
       kernel = MakeOutputPatchConv(pass, conv, threads);
       break;
     case ConvAlgorithm::kPointwise:
-      if (IsPointwise(conv)) kernel = MakeBlockedMatMul(PointwiseProduct(pass, conv), threads);
+      if (IsPointwise(conv)) kernel = MakeBlockedMatMul(ProductOfPatches(pass, conv), threads);
+      break;
+    case ConvAlgorithm::kUnfolded:
+      kernel = MakeUnfoldedConv(pass, conv, threads);
       break;
     default:
       kernel = MakeWinogradConv(pass, conv, static_cast<int>(algorithm), threads);
@@ -103,7 +99,13 @@ absl::StatusOr<std::unique_ptr<Kernel>> MakeConvKernel(ConvAlgorithm algorithm, 
 
 absl::StatusOr<std::unique_ptr<Kernel>> MakeConvKernel(ConvPass pass, const ConvGeometry& conv,
                                                        int threads) {
-  return MakeConvKernel(ChooseConvAlgorithm(conv), pass, conv, threads);
+  const ConvAlgorithm algorithm = ChooseConvAlgorithm(conv);
+  if (algorithm == ConvAlgorithm::kOneDnn && conv.groups == 1 &&
+      OneDnnHasOnlyPlainLoops(pass, conv, threads)) {
+    std::unique_ptr<Kernel> unfolded = MakeUnfoldedConv(pass, conv, threads);
+    return unfolded ? std::move(unfolded) : MakeInputPatchConv(pass, conv, threads);
+  }
+  return MakeConvKernel(algorithm, pass, conv, threads);
 }
 
 absl::StatusOr<std::unique_ptr<Kernel>> MakeMatMulKernel(const MatMulGeometry& product,

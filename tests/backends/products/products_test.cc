@@ -23,7 +23,8 @@ constexpr ConvPass kPasses[] = {ConvPass::kForward, ConvPass::kInputGrad, ConvPa
 constexpr double kDirectBound = 5e-6;
 double Bound(ConvAlgorithm algorithm) {
   constexpr double kWinogradBounds[] = {5e-6, 1e-5, 2e-5, 5e-5, 1e-4};
-  return algorithm < kWinograd4 ? kDirectBound : kWinogradBounds[static_cast<int>(algorithm) - 4];
+  if (algorithm < kWinograd4 || algorithm > kWinograd8) return kDirectBound;
+  return kWinogradBounds[static_cast<int>(algorithm) - 4];
 }
 
 ConvAxis Axis(int64_t input, int64_t kernel, int64_t stride, int64_t before, int64_t after,
@@ -147,6 +148,32 @@ TEST(Patches, ComputeThinLayersInSeveralBands) {
   CheckConv({2, 5, 3, 1, Axis(37, 3, 1, 1, 1), Axis(131, 3, 1, 1, 1)}, {kOutputPatches});
   CheckConv({1, 2, 2, 1, Axis(30, 2, 1, 9, 7), Axis(300, 1, 1, 0, 0)},
             {kInputPatches, kOutputPatches});
+}
+
+TEST(Unfolded, ComputesAnyUngroupedConvolution) {
+  CheckConv(Square(5, 40, 33, 1, 3, 1), {kUnfolded});
+  CheckConv(Square(3, 17, 70, 2, 3, 2), {kUnfolded});
+  Draws draws;
+  for (int i = 0; i < 10; ++i) {
+    CheckConv({draws.Between(1, 3), draws.Between(1, 19), draws.Between(1, 21), 1, draws.AnyAxis(3),
+               draws.AnyAxis(3)},
+              {kUnfolded});
+  }
+}
+
+// Which sizes oneDNN has no tuned code for depends on the processor.
+TEST(Unfolded, StandsInForOneDnnsPlainLoops) {
+  for (const ConvGeometry& conv : {Square(4, 96, 96, 1, 3, 1), Square(4, 96, 96, 2, 3, 2)}) {
+    for (ConvPass pass : kPasses) {
+      const Problem problem = MakeProblem(pass, conv);
+      const auto make = [&](int threads) { return MakeConvKernel(pass, conv, threads); };
+      if (OneDnnHasOnlyPlainLoops(pass, conv, 1)) {
+        CheckOwnKernel(problem, kDirectBound, make);
+      } else if (pass == ConvPass::kFilterGrad) {
+        CheckOneDnn(problem, make);
+      }
+    }
+  }
 }
 
 TEST(Pointwise, ComputesOneByOneConvolutions) {

@@ -23,7 +23,8 @@ Fault fault = Fault::kFailOnce;
 std::set<std::string> struck;
 
 bool Strikes(const char* operation) {
-  if (countdown < 0 || countdown-- > 0) return false;
+  if (countdown < 0) return false;
+  if (countdown-- > 0) return false;
   if (fault == Fault::kDie) _exit(kDied);
   if (fault == Fault::kFailFromThen) countdown = 0;
   struck.insert(operation);
