@@ -7,5 +7,8 @@ local_repository(
 )
 
 load("//third_party:conda.bzl", "conda_libraries")
+load("//third_party:cuda.bzl", "cuda_headers")
 
 conda_libraries(name = "conda")
+
+cuda_headers(name = "cuda")

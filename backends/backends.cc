@@ -1,7 +1,10 @@
 #include "belfry/backends/backends.h"
 
 #include "belfry/backends/cpu/cpu_backend.h"
+#include "belfry/backends/cuda/cuda_driver.h"
+#include "belfry/backends/gpu/gpu_backend.h"
 #include "belfry/backends/reference/kernels.h"
+#include "belfry/backends/simulated/simulated_driver.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/ops/registry.h"
@@ -9,7 +12,18 @@
 namespace belfry {
 
 Session NewSession(Graph graph, const SessionOptions& options) {
-  return {std::move(graph), internal::cpu::NewBackend(options.threads_per_device), options};
+  using namespace internal;
+  const auto simulate = [seed = options.seed] { return simulated::NewDriver({.seed = seed}); };
+  std::unique_ptr<Backend> backend = cpu::NewBackend(options.threads_per_device);
+  backend = gpu::NewBackend("sim", simulate, options.gpu, std::move(backend));
+  backend = gpu::NewBackend("gpu", std::bind_front(cuda::LoadDriver, options.gpu), options.gpu,
+                            std::move(backend));
+  return {std::move(graph), std::move(backend), options};
+}
+
+int CountGpus() {
+  const auto driver = internal::cuda::LoadDriver({});
+  return driver.ok() ? (*driver)->CountCards() : 0;
 }
 
 absl::Status RegisterOp(const OpDef& op, HostKernel kernel) {

@@ -10,6 +10,9 @@ namespace belfry {
 
 Session NewSession(Graph graph, const SessionOptions& options = {});
 
+// The number of GPUs that sessions can use: 0 without a driver, or in a build without CUDA.
+int CountGpus();
+
 // Lets sessions run the op, which must be kPure or kChecked, and lets stored graphs name it. `op`
 // must last as long as the program. Registering the same object again replaces its kernel.
 absl::Status RegisterOp(const OpDef& op, HostKernel kernel);

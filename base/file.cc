@@ -84,4 +84,17 @@ absl::Status WriteFileDurably(const fs::path& path, std::string_view content) {
   return WriteFileDurably(path, std::span(&content, 1));
 }
 
+absl::StatusOr<std::filesystem::path> CacheFolder() {
+  namespace fs = std::filesystem;
+  const std::pair<const char*, const char*> choices[] = {
+      {"BELFRY_CACHE", ""}, {"XDG_CACHE_HOME", "belfry"}, {"HOME", ".cache/belfry"}};
+  for (const auto& [variable, below] : choices) {
+    const char* value = std::getenv(variable);
+    if (value == nullptr || *value == '\0') continue;
+    std::error_code ignored;
+    return fs::absolute(*below == '\0' ? fs::path(value) : fs::path(value) / below, ignored);
+  }
+  return absl::FailedPreconditionError("there is no cache folder: set BELFRY_CACHE or HOME");
+}
+
 }  // namespace belfry::internal

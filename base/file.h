@@ -20,6 +20,9 @@ absl::Status WriteFileDurably(const std::filesystem::path& path,
                               std::span<const std::string_view> pieces);
 absl::Status WriteFileDurably(const std::filesystem::path& path, std::string_view content);
 
+// $BELFRY_CACHE, else $XDG_CACHE_HOME/belfry, else ~/.cache/belfry.
+absl::StatusOr<std::filesystem::path> CacheFolder();
+
 }  // namespace belfry::internal
 
 #endif  // BELFRY_BASE_FILE_H_

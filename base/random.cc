@@ -11,7 +11,7 @@ namespace belfry {
 uint64_t DeriveKey(uint64_t key, uint64_t salt) {
   // No stream reaches this position, so keys and draws never coincide.
   const auto words = internal::Philox(key, ~uint64_t{0}, salt);
-  return uint64_t{words[1]} << 32 | words[0];
+  return uint64_t{words.at[1]} << 32 | words.at[0];
 }
 
 uint64_t DeriveKey(uint64_t key, std::string_view salt) {
@@ -22,7 +22,7 @@ uint64_t DeriveKey(uint64_t key, std::string_view salt) {
 
 uint32_t RandomStream::Bits32() {
   if (next_word_ % 4 == 0) block_ = internal::Philox(key_, position_, next_word_ / 4);
-  return block_[next_word_++ % 4];
+  return block_.at[next_word_++ % 4];
 }
 
 uint64_t RandomStream::Bits64() {
@@ -46,18 +46,8 @@ namespace internal {
 void FillRandom(Distribution distribution, uint64_t key, uint64_t position, int64_t first,
                 std::span<float> out) {
   for (size_t done = 0; done < out.size(); done += 4) {
-    std::array<float, 4> draws;
-    std::ranges::transform(Philox(key, position, (first + done) / 4), draws.begin(),
-                           [](uint32_t bits) { return static_cast<float>(bits >> 8) * 0x1p-24F; });
-    if (distribution == Distribution::kNormal) {
-      for (int i = 0; i < 4; i += 2) {  // Box-Muller.
-        const float radius = std::sqrt(-2 * std::log(1 - draws[i]));
-        const float angle = 2 * std::numbers::pi_v<float> * draws[i + 1];
-        draws[i] = radius * std::cos(angle);
-        draws[i + 1] = radius * std::sin(angle);
-      }
-    }
-    std::copy_n(draws.begin(), std::min<size_t>(4, out.size() - done), out.begin() + done);
+    const Four<float> draws = DrawFour(distribution, key, position, (first + done) / 4);
+    std::copy_n(draws.at, std::min<size_t>(4, out.size() - done), out.begin() + done);
   }
 }
 

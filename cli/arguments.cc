@@ -47,7 +47,7 @@ void AddTrain(CLI::App& command, TrainArguments& train) {
   std::vector<Override>& to = train.overrides;
   AddOverride(command, "--steps", "steps", "N", "Stops at this global step", to);
   AddOverride(command, "--towers", "towers", "N", "Splits each batch over N towers", to);
-  AddOverride(command, "--devices", "devices", "LIST", "As in cpu:0,cpu:1", to);
+  AddOverride(command, "--devices", "devices", "LIST", "As in gpu:0,gpu:1 or cpu:0,cpu:1", to);
   AddOverride(command, "--seed", "seed", "N", "Of weights, noise and the data's order", to);
   AddOverride(command, "--data", "data.path", "PATH", "A folder or file of pictures", to);
   AddOverride(command, "--checkpoint-every", "checkpoint.every", "N", "Steps between saves", to);

@@ -3,7 +3,6 @@
 #include <fstream>
 
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
@@ -14,12 +13,6 @@
 namespace belfry::internal {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-double SecondsSince(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
 // Not getrusage's figure, which counts the parent's memory from before exec.
 absl::StatusOr<double> PeakResidentMib() {
   std::ifstream status("/proc/self/status");
@@ -28,21 +21,6 @@ absl::StatusOr<double> PeakResidentMib() {
     if (word == "VmHWM:" && status >> kib) return kib / 1024;
   }
   return absl::UnavailableError("cannot read the peak memory from /proc/self/status");
-}
-
-double Median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
-
-absl::StatusOr<Workload> FindWorkload(const std::string& name) {
-  std::vector<std::string> names;
-  for (Workload& workload : Workloads()) {
-    if (workload.name == name) return std::move(workload);
-    names.push_back(workload.name);
-  }
-  return WrongCall(
-      Invalid("the workload must be one of ", absl::StrJoin(names, ", "), ", not ", Quoted(name)));
 }
 
 absl::StatusOr<DeviceList> ChooseDevices(const BenchArguments& arguments, int64_t batch_size) {
@@ -61,28 +39,23 @@ absl::Status RunBench(const BenchArguments& arguments) {
     return WrongCall(Invalid("--dtype ", Quoted(arguments.dtype),
                              " is not supported: Belfry trains in f32 only"));
   }
-  BELFRY_ASSIGN_OR_RETURN(const Workload workload, FindWorkload(arguments.workload));
+  const absl::StatusOr<Workload> found = FindWorkload(arguments.workload);
+  BELFRY_RETURN_IF_ERROR(WrongCall(found.status()));
+  const Workload& workload = *found;
   BELFRY_ASSIGN_OR_RETURN(const DeviceList devices, ChooseDevices(arguments, workload.batch_size));
   const Datapoint batch = RandomBatch(workload);
 
-  const Clock::time_point start = Clock::now();
-  const auto adam = [] { return Optimization{.optimizer = Adam(2e-4, {.beta1 = 0.5})}; };
-  Trainer trainer = MultiGpuGanTrainer(*workload.model, {adam(), adam()}, devices, {}, kOwnLine);
+  const auto start = std::chrono::steady_clock::now();
+  Trainer trainer = TrainerFor(workload, {.devices = devices}, kOwnLine);
   BELFRY_RETURN_IF_ERROR(OpenDevices(trainer.session()));
   BELFRY_RETURN_IF_ERROR(trainer.Step(batch));
-  const double first_step = SecondsSince(start);
-  for (int i = 1; i < kWarmUpSteps; ++i) BELFRY_RETURN_IF_ERROR(trainer.Step(batch));
-
-  std::vector<double> times(arguments.steps > 0 ? arguments.steps : workload.steps);
-  for (double& seconds : times) {
-    const Clock::time_point before = Clock::now();
-    BELFRY_RETURN_IF_ERROR(trainer.Step(batch));
-    seconds = SecondsSince(before);
-  }
-  const double step = Median(times);
+  const std::chrono::duration<double> first_step = std::chrono::steady_clock::now() - start;
+  const int timed_steps = arguments.steps > 0 ? arguments.steps : workload.steps;
+  BELFRY_ASSIGN_OR_RETURN(const double step,
+                          MedianStepSeconds(trainer, batch, kWarmUpSteps - 1, timed_steps));
   BELFRY_ASSIGN_OR_RETURN(const double memory, PeakResidentMib());
   if (arguments.profile) {
-    const int steps = std::min<int>(kProfiledSteps, std::ssize(times));
+    const int steps = std::min(kProfiledSteps, timed_steps);
     trainer.session().StartProfile();
     for (int i = 0; i < steps; ++i) BELFRY_RETURN_IF_ERROR(trainer.Step(batch));
     BELFRY_RETURN_IF_ERROR(ReportProfile(trainer.session().StopProfile(), steps,
@@ -92,8 +65,8 @@ absl::Status RunBench(const BenchArguments& arguments) {
       R"({"workload": "%s", "towers": %d, "dtype": "f32", "steps": %d, "images_per_s": %.2f, )"
       R"("step_ms": %.3f, "first_step_s": %.3f, "peak_rss_mib": %.1f})"
       "\n",
-      workload.name, devices.size(), times.size(), workload.batch_size / step, 1000 * step,
-      first_step, memory));
+      workload.name, devices.size(), timed_steps, workload.batch_size / step, 1000 * step,
+      first_step.count(), memory));
 }
 
 }  // namespace belfry::internal

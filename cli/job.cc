@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "absl/strings/str_join.h"
+#include "belfry/backends/backends.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/cli/commands.h"
@@ -28,6 +29,15 @@ absl::Status ApplyOverrides(const std::vector<Override>& overrides, ConfigNode& 
   }
   for (const Override& one : overrides) BELFRY_RETURN_IF_ERROR(ApplyOverride(one, root));
   return absl::OkStatus();
+}
+
+GpuOptions ReadGpuOptions(const Config& section) {
+  const GpuOptions usual;
+  return {.tf32 = section.Flag("tf32", usual.tf32),
+          .deterministic = section.Flag("deterministic", usual.deterministic),
+          .graphs = section.Flag("graphs", usual.graphs),
+          .devices_per_card = static_cast<int>(section.Integer("devices_per_card", 1, {1, 64})),
+          .timeout_seconds = section.Number("timeout_seconds", usual.timeout_seconds, {1})};
 }
 
 class JobReader {
@@ -106,8 +116,11 @@ class JobReader {
         top_.Refuse("devices", absl::StrCat("is wrong: ", device.status().message()));
       }
     }
-    const int64_t towers = top_.Integer("towers", std::max<int64_t>(std::ssize(named), 1),
-                                        {1, DeviceName::kMaxIndex + 1});
+    const int gpus = named.empty() ? CountGpus() : 0;
+    const int64_t usual =
+        named.empty() ? std::min<int64_t>(gpus, job_.batch_size) : std::ssize(named);
+    const int64_t towers =
+        top_.Integer("towers", std::max<int64_t>(usual, 1), {1, DeviceName::kMaxIndex + 1});
     if (towers < std::ssize(named)) {
       top_.Refuse("towers", absl::StrCat("is ", towers, ", which leaves some of the ", named.size(),
                                          " devices idle; name fewer with --devices"));
@@ -117,6 +130,9 @@ class JobReader {
                                          "; each tower needs at least one sample"));
     }
     TrainerOptions& options = job_.trainer;
+    options.session.gpu = ReadGpuOptions(top_.Section("gpu"));
+    const int logical_gpus = gpus * options.session.gpu.devices_per_card;
+    for (int i = 0; i < logical_gpus; ++i) named.push_back({"gpu", i});
     options.devices = CpuDevices(towers);
     for (int i = 0; i < towers && !named.empty(); ++i) options.devices[i] = named[i % named.size()];
 

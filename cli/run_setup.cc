@@ -78,7 +78,8 @@ bool IsHarmless(std::string_view key) {
   for (const char* section : {"checkpoint.", "samples.", "log.", "fine_tune."}) {
     if (key.starts_with(section)) return true;
   }
-  return key == "steps" || key == "devices" || key == "data.workers" || key == "data.cache_mib";
+  return key == "steps" || key == "devices" || key == "data.workers" || key == "data.cache_mib" ||
+         key == "gpu.graphs" || key == "gpu.timeout_seconds" || key == "gpu.devices_per_card";
 }
 
 }  // namespace

@@ -1,7 +1,13 @@
 #include "belfry/cli/workloads.h"
 
+#include <algorithm>
+#include <chrono>
+
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "belfry/base/random.h"
+#include "belfry/base/status.h"
+#include "belfry/base/text.h"
 #include "belfry/graph/variables.h"
 #include "belfry/layers/arg_scope.h"
 #include "belfry/layers/linear.h"
@@ -146,14 +152,29 @@ class Srgan final : public GanModelDesc {
   }
 };
 
-}  // namespace
-
 std::vector<Workload> Workloads() {
   return {{"mlp", 64, 300, std::make_shared<Mlp>()},
           {"dcgan28", 128, 20, std::make_shared<Dcgan>(28, 1, 2)},
           {"wgan_gp28", 64, 20, std::make_shared<WganGp>()},
           {"dcgan64", 64, 5, std::make_shared<Dcgan>(64, 3, 4)},
           {"srgan", 8, 6, std::make_shared<Srgan>()}};
+}
+
+}  // namespace
+
+absl::StatusOr<Workload> FindWorkload(std::string_view name) {
+  std::vector<std::string> names;
+  for (Workload& workload : Workloads()) {
+    if (workload.name == name) return std::move(workload);
+    names.push_back(workload.name);
+  }
+  return Invalid("the workload must be one of ", absl::StrJoin(names, ", "), ", not ",
+                 Quoted(name));
+}
+
+Trainer TrainerFor(const Workload& workload, const TrainerOptions& options, Location location) {
+  const auto adam = [] { return Optimization{.optimizer = Adam(2e-4, {.beta1 = 0.5})}; };
+  return MakeTrainer(*workload.model, {adam(), adam()}, options, location);
 }
 
 Datapoint RandomBatch(const Workload& workload) {
@@ -166,6 +187,19 @@ Datapoint RandomBatch(const Workload& workload) {
     }
   }
   return batch;
+}
+
+absl::StatusOr<double> MedianStepSeconds(Trainer& trainer, const Datapoint& batch,
+                                         int untimed_steps, int timed_steps) {
+  for (int i = 0; i < untimed_steps; ++i) BELFRY_RETURN_IF_ERROR(trainer.Step(batch));
+  std::vector<double> times(timed_steps);
+  for (double& seconds : times) {
+    const auto before = std::chrono::steady_clock::now();
+    BELFRY_RETURN_IF_ERROR(trainer.Step(batch));
+    seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - before).count();
+  }
+  std::ranges::sort(times);
+  return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
 }
 
 }  // namespace belfry::internal

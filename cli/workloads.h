@@ -18,10 +18,17 @@ struct Workload {
   std::shared_ptr<const GanModelDesc> model;
 };
 
-std::vector<Workload> Workloads();
+absl::StatusOr<Workload> FindWorkload(std::string_view name);
+
+// With two Adams. By default it is the towered GAN trainer.
+Trainer TrainerFor(const Workload& workload, const TrainerOptions& options,
+                   Location location = Location::current());
 
 // Uniform in [-1, 1], and always the same.
 Datapoint RandomBatch(const Workload& workload);
+
+absl::StatusOr<double> MedianStepSeconds(Trainer& trainer, const Datapoint& batch,
+                                         int untimed_steps, int timed_steps);
 
 }  // namespace belfry::internal
 

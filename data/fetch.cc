@@ -172,18 +172,6 @@ absl::Status Install(const PublicDataset& dataset, const fs::path& folder) {
 
 }  // namespace
 
-absl::StatusOr<fs::path> CacheFolder() {
-  const std::pair<const char*, const char*> choices[] = {
-      {"BELFRY_CACHE", ""}, {"XDG_CACHE_HOME", "belfry"}, {"HOME", ".cache/belfry"}};
-  for (const auto& [variable, below] : choices) {
-    const char* value = std::getenv(variable);
-    if (value == nullptr || *value == '\0') continue;
-    std::error_code ignored;
-    return fs::absolute(*below == '\0' ? fs::path(value) : fs::path(value) / below, ignored);
-  }
-  return absl::FailedPreconditionError("there is no cache folder: set BELFRY_CACHE or HOME");
-}
-
 absl::StatusOr<fs::path> Fetch(const PublicDataset& dataset, const fs::path& folder) {
   if (HoldsAll(dataset, folder)) return folder;
   absl::Status status = Install(dataset, folder);

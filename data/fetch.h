@@ -27,9 +27,6 @@ struct PublicDataset {
   std::string suffix = ".gz";           // Of the names in those two folders.
 };
 
-// $BELFRY_CACHE, else $XDG_CACHE_HOME/belfry, else ~/.cache/belfry.
-absl::StatusOr<std::filesystem::path> CacheFolder();
-
 // Returns `folder` once it holds the files, unpacked and verified; or Debian's, if only that can be
 // had. Each file takes its name when it is whole, and processes take turns at fetching.
 absl::StatusOr<std::filesystem::path> Fetch(const PublicDataset& dataset,

@@ -1,5 +1,6 @@
 #include "belfry/data/photographs.h"
 
+#include "belfry/base/file.h"
 #include "belfry/base/status.h"
 #include "belfry/data/fetch.h"
 

@@ -30,6 +30,17 @@ class Event {
   virtual absl::Status Synchronize() = 0;
 };
 
+// Work that was captured, with its addresses and arguments frozen.
+class Recording {
+ public:
+  virtual ~Recording() = default;
+  // Queues it on the stream that captured it.
+  virtual absl::Status Replay() = 0;
+};
+
+// A device that queues its work has a stream for each. Others have one for all.
+enum class StreamUse { kCompute, kInput, kCommunication };
+
 // Runs its work in order. One thread at a time calls it. Whatever a call points to stays valid
 // until the next Synchronize(), which also reports the errors of deferred work.
 class Stream {
@@ -45,6 +56,13 @@ class Stream {
   // Holds back later work until the event's latest Record(), which has been called, has passed.
   virtual absl::Status Wait(Event& event) = 0;
   virtual absl::Status Synchronize() = 0;
+
+  // Keeps, and does not run, what `issue` gives this stream and those that wait for it; it must
+  // then wait for them. Null, without a call of `issue`, if the stream does not replay.
+  virtual absl::StatusOr<std::unique_ptr<Recording>> Capture(
+      absl::FunctionRef<absl::Status()> /*issue*/) {
+    return nullptr;
+  }
 };
 
 // One node, with all sizes known. `attrs` outlives the kernel.
@@ -59,20 +77,24 @@ class Device {
  public:
   virtual ~Device() = default;
 
-  // Such devices read each other's memory, feeds and constants in place.
+  // Such devices read each other's memory, feeds and constants in place. All others queue their
+  // work.
   virtual bool shares_host_memory() const = 0;
   // For the thread that drives its stream.
   virtual Seat seat() const = 0;
-  virtual Stream& stream() = 0;
+  virtual Stream& stream(StreamUse use) = 0;
+  Stream& stream() { return stream(StreamUse::kCompute); }
 
   virtual absl::StatusOr<Buffer> Allocate(int64_t bytes) = 0;
+  // Host memory that a stream can copy to and from while the caller goes on.
+  virtual absl::StatusOr<Buffer> AllocateStaging(int64_t bytes) { return Allocate(bytes); }
   // Null if the stream's work is done by the time each call returns.
   virtual absl::StatusOr<std::unique_ptr<Event>> CreateEvent() = 0;
   virtual absl::StatusOr<std::unique_ptr<Kernel>> CreateKernel(const OpSpec& spec) = 0;
   virtual absl::StatusOr<std::unique_ptr<Kernel>> CreateKernel(const LoopProgram& program) = 0;
 };
 
-// A bucket of tensors, each summed over the ranks in their order, or taken from `root`.
+// A bucket of tensors, each summed over the ranks in a fixed order, or taken from `root`.
 struct CollectiveSpec {
   std::vector<TensorType> tensors;
   int root = -1;  // Negative for a sum.
@@ -86,9 +108,8 @@ class Collective {
   // Its inputs and outputs are the rank's own tensors. It may block until all ranks have come.
   virtual absl::StatusOr<std::unique_ptr<Kernel>> CreateKernel(const CollectiveSpec& spec,
                                                                int rank) = 0;
-  // From any thread, when a run has failed: kernels stop waiting, until Reset().
+  // From any thread, when a run has failed: kernels stop waiting. It is then of no more use.
   virtual void Abort() = 0;
-  virtual void Reset() = 0;
 };
 
 class Backend {

@@ -18,7 +18,8 @@ absl::Status DeviceSet::CatchUp() {
   while (std::ssize(variables_) < graph_.num_variables()) {
     const VariableInfo& variable = graph_.variable(static_cast<int>(variables_.size()));
     BELFRY_RETURN_IF_ERROR(WithContext(InitializeVariable(variable), variable.source.ToString(),
-                                       ": variable ", Quoted(variable.name)));
+                                       ": variable ", Quoted(variable.name), " on ",
+                                       variable.device));
   }
   return absl::OkStatus();
 }
@@ -83,13 +84,11 @@ absl::Status DeviceSet::ReserveArena(int index, int64_t bytes) {
 }
 
 absl::Status DeviceSet::ReadVariable(int id, Tensor& value) const {
-  return CopyNow(IndexOf(graph_.variable(id).device), value.bytes().data(), variable(id),
-                 value.type().bytes());
+  return CopyNow(DeviceOfVariable(id), value.bytes().data(), variable(id), value.type().bytes());
 }
 
 absl::Status DeviceSet::WriteVariable(int id, const Tensor& value) const {
-  return CopyNow(IndexOf(graph_.variable(id).device), variable(id), value.bytes().data(),
-                 value.type().bytes());
+  return CopyNow(DeviceOfVariable(id), variable(id), value.bytes().data(), value.type().bytes());
 }
 
 absl::StatusOr<Buffer> DeviceSet::Upload(int index, const Tensor& value) const {
@@ -100,8 +99,9 @@ absl::StatusOr<Buffer> DeviceSet::Upload(int index, const Tensor& value) const {
 
 absl::Status DeviceSet::CopyNow(int index, void* to, const void* from, int64_t bytes) const {
   Stream& stream = device(index).stream();
-  BELFRY_RETURN_IF_ERROR(stream.Copy(to, from, bytes));
-  return stream.Synchronize();
+  absl::Status status = stream.Copy(to, from, bytes);
+  status.Update(stream.Synchronize());
+  return WithContext(status, "copying on ", name(index));
 }
 
 }  // namespace belfry::internal

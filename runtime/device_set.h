@@ -31,6 +31,7 @@ class DeviceSet {
   // One thread for each device.
   ThreadPool& drivers() const { return *drivers_; }
 
+  bool OnHost(int index) const { return index == kHost || device(index).shares_host_memory(); }
   // Whether kernels on `device` can reach the memory of `owner`, which may be kHost.
   bool CanRead(int device, int owner) const {
     return device == owner || (OnHost(device) && OnHost(owner));
@@ -42,6 +43,7 @@ class DeviceSet {
   absl::Status ReserveArena(int index, int64_t bytes);
   std::byte* arena(int index) const { return devices_[index].arena.get(); }
 
+  int DeviceOfVariable(int id) const { return IndexOf(graph_.variable(id).device); }
   std::byte* variable(int id) const { return variables_[id].get(); }
   // `value` has the variable's type.
   absl::Status ReadVariable(int id, Tensor& value) const;
@@ -58,7 +60,6 @@ class DeviceSet {
     int64_t arena_bytes = 0;
   };
 
-  bool OnHost(int index) const { return index == kHost || device(index).shares_host_memory(); }
   absl::Status OpenNewDevices();
   absl::Status InitializeVariable(const VariableInfo& variable);
   absl::Status CopyNow(int index, void* to, const void* from, int64_t bytes) const;

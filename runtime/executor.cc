@@ -1,10 +1,6 @@
 #include "belfry/runtime/executor.h"
 
-#include <exception>
-#include <map>
-
 #include "belfry/base/status.h"
-#include "belfry/runtime/step_summary.h"
 
 namespace belfry::internal {
 
@@ -15,8 +11,7 @@ Executor::Executor(Plan plan, DeviceSet& devices, bool poison_memory)
       devices_(devices),
       poison_memory_(poison_memory),
       lanes_(plan_.arena_bytes.size()),
-      addresses_(plan_.values.size()),
-      bound_arenas_(lanes_.size()) {}
+      addresses_{std::vector<void*>(plan_.values.size()), std::vector<std::byte*>(lanes_.size())} {}
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Plan plan, DeviceSet& devices,
                                                            bool poison_memory) {
@@ -27,40 +22,30 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Plan plan, DeviceSet&
 }
 
 absl::Status Executor::CutIntoLanes() {
-  const std::vector<int> producers = plan_.Producers();
-  // For each step, the latest step of each other device that it needs and that its own device has
-  // not yet waited for.
-  std::vector<std::vector<int>> awaited(plan_.steps.size());
-  std::vector<bool> signals(plan_.steps.size());
-  std::map<std::pair<int, int>, int> waited_up_to;
-  for (size_t index = 0; index < plan_.steps.size(); ++index) {
-    const Step& step = plan_.steps[index];
-    std::map<int, int> latest;
-    ForEachDependency(step, [&](int value) {
-      const int producer = producers[value];
-      if (producer == kNone || plan_.steps[producer].device == step.device) return;
-      const int source = plan_.steps[producer].device;
-      int& known = waited_up_to.try_emplace({step.device, source}, kNone).first->second;
-      if (producer > known) latest[source] = known = producer;
-    });
-    for (const auto& [source, producer] : latest) {
-      awaited[index].push_back(producer);
-      signals[producer] = true;
+  const std::vector<std::vector<Segment>> segments = CutIntoSegments(plan_, devices_);
+  std::vector<std::vector<Wait>> wait_for(segments.size());
+  for (int device = 0; device < std::ssize(segments); ++device) {
+    Lane& lane = lanes_[device];
+    for (const Segment& segment : segments[device]) {
+      const bool is_last = &segment == &segments[device].back();
+      BELFRY_ASSIGN_OR_RETURN(Launcher launcher,
+                              Launcher::Create(plan_, devices_, segment, is_last));
+      Instruction& instruction = lane.instructions.emplace_back(std::move(launcher));
+      if (segment.is_awaited) {
+        instruction.signals = true;
+        ++lane.signals;
+        absl::StatusOr<std::unique_ptr<Event>> event = devices_.device(device).CreateEvent();
+        BELFRY_RETURN_IF_ERROR(WithContext(event.status(), "on ", devices_.name(device)));
+        instruction.event = *std::move(event);
+      }
+      wait_for[device].push_back({device, lane.signals, instruction.event.get()});
     }
   }
-
-  std::vector<Wait> wait_for(plan_.steps.size());
-  for (size_t index = 0; index < plan_.steps.size(); ++index) {
-    const Step& step = plan_.steps[index];
-    Lane& lane = lanes_[step.device];
-    Instruction& instruction = lane.instructions.emplace_back(&step);
-    instruction.inputs.resize(step.inputs.size());
-    instruction.outputs.resize(step.outputs.size());
-    for (const int producer : awaited[index]) instruction.waits.push_back(wait_for[producer]);
-    if (signals[index]) {
-      instruction.signals = true;
-      BELFRY_ASSIGN_OR_RETURN(instruction.event, devices_.device(step.device).CreateEvent());
-      wait_for[index] = {step.device, ++lane.signals, instruction.event.get()};
+  for (size_t device = 0; device < segments.size(); ++device) {
+    for (size_t index = 0; index < segments[device].size(); ++index) {
+      for (const auto& [source, segment] : segments[device][index].awaited) {
+        lanes_[device].instructions[index].waits.push_back(wait_for[source][segment]);
+      }
     }
   }
   return absl::OkStatus();
@@ -70,15 +55,15 @@ absl::Status Executor::BindLastingValues() {
   for (int id = 0; id < std::ssize(plan_.values); ++id) {
     Value& value = plan_.values[id];
     if (value.home == Home::kVariable)
-      addresses_[id] = devices_.variable(static_cast<int>(value.place));
-    if (value.home == Home::kRunCount) addresses_[id] = &run_count_;
+      addresses_.values[id] = devices_.variable(static_cast<int>(value.place));
+    if (value.home == Home::kRunCount) addresses_.values[id] = &run_count_;
     if (value.home == Home::kFeed || value.home == Home::kResult) per_run_values_.push_back(id);
     if (value.home != Home::kConstant) continue;
-    addresses_[id] = value.constant.bytes().data();
+    addresses_.values[id] = value.constant.bytes().data();
     if (value.device != kHost) {
       BELFRY_ASSIGN_OR_RETURN(constants_.emplace_back(),
                               devices_.Upload(value.device, value.constant));
-      addresses_[id] = constants_.back().get();
+      addresses_.values[id] = constants_.back().get();
     }
   }
   return absl::OkStatus();
@@ -91,11 +76,18 @@ absl::Status Executor::BindArenas() {
     BELFRY_RETURN_IF_ERROR(devices_.ReserveArena(device, plan_.arena_bytes[device]));
   }
   for (int device = 0; device < std::ssize(lanes_); ++device) {
-    moved |= std::exchange(bound_arenas_[device], devices_.arena(device)) != devices_.arena(device);
+    moved |=
+        std::exchange(addresses_.arenas[device], devices_.arena(device)) != devices_.arena(device);
   }
-  for (size_t id = 0; moved && id < plan_.values.size(); ++id) {
+  if (!moved) return absl::OkStatus();
+  warmth_ = Warmth::kCold;
+  for (Lane& lane : lanes_) {
+    for (Instruction& instruction : lane.instructions) instruction.launcher.ForgetCapture();
+  }
+  for (size_t id = 0; id < plan_.values.size(); ++id) {
     const Value& value = plan_.values[id];
-    if (value.home == Home::kArena) addresses_[id] = bound_arenas_[value.device] + value.place;
+    if (value.home == Home::kArena)
+      addresses_.values[id] = addresses_.arenas[value.device] + value.place;
   }
   return absl::OkStatus();
 }
@@ -109,36 +101,42 @@ absl::Status Executor::Run(std::span<const Feed> feeds, std::span<Tensor> result
     const Value& value = plan_.values[id];
     const Tensor& tensor =
         value.home == Home::kFeed ? feeds[value.place].value : results[value.place];
-    addresses_[id] = const_cast<std::byte*>(tensor.bytes().data());
+    addresses_.values[id] = const_cast<std::byte*>(tensor.bytes().data());
   }
   for (int device = 0; device < std::ssize(lanes_); ++device) {
     lanes_[device].start = lanes_[device].progress.count();
     if (!poison_memory_) continue;
     Stream& stream = devices_.device(device).stream();
-    BELFRY_RETURN_IF_ERROR(stream.Fill(bound_arenas_[device], 0xFF, plan_.arena_bytes[device]));
-    BELFRY_RETURN_IF_ERROR(stream.Synchronize());
+    absl::Status status = stream.Fill(addresses_.arenas[device], 0xFF, plan_.arena_bytes[device]);
+    status.Update(stream.Synchronize());
+    BELFRY_RETURN_IF_ERROR(WithContext(status, "on ", devices_.name(device)));
   }
-  {
-    const SeatGuard seated(devices_.drivers().seat(0));
-    devices_.drivers().OnEachThread([this](int device) {
-      if (device < std::ssize(lanes_)) Drive(device);
+  const auto on_each_lane = [this](void (Executor::*work)(int)) {
+    devices_.drivers().OnEachThread([&](int device) {
+      if (device < std::ssize(lanes_)) (this->*work)(device);
     });
-  }
-  if (!failed_.exchange(false)) return absl::OkStatus();
-  for (const auto& collective : plan_.collectives) collective->Reset();
-  return std::exchange(failure_, {});
+  };
+  const SeatGuard seated(devices_.drivers().seat(0));
+  // Apart from running, so that no device waits in a collective for one that is still capturing.
+  if (warmth_ == Warmth::kWarm) on_each_lane(&Executor::Capture);
+  if (!failed_) on_each_lane(&Executor::Drive);
+  if (failed_.exchange(false)) return std::exchange(failure_, {});
+  warmth_ = warmth_ == Warmth::kCold ? Warmth::kWarm : Warmth::kCaptured;
+  return absl::OkStatus();
 }
 
 void Executor::AppendTimes(Clock::time_point start, Profile& profile) const {
-  const auto since_start = [&](Clock::time_point time) {
-    return std::chrono::duration<double>(time - start).count();
-  };
   for (const Lane& lane : lanes_) {
     for (const Instruction& instruction : lane.instructions) {
-      const Step& step = *instruction.step;
-      profile.push_back({step.node != nullptr ? step.node->name : "", DescribeStep(step),
-                         devices_.name(step.device), step.flops, since_start(instruction.ready),
-                         since_start(instruction.begin), since_start(instruction.end)});
+      instruction.launcher.AppendTimes(start, instruction.ready, profile);
+    }
+  }
+}
+
+void Executor::Capture(int device) {
+  for (Instruction& instruction : lanes_[device].instructions) {
+    if (absl::Status status = instruction.launcher.Capture(addresses_); !status.ok()) {
+      return Fail(std::move(status));
     }
   }
 }
@@ -146,68 +144,45 @@ void Executor::AppendTimes(Clock::time_point start, Profile& profile) const {
 void Executor::Drive(int device) {
   Lane& lane = lanes_[device];
   for (Instruction& instruction : lane.instructions) {
-    absl::Status status;
-    try {
-      status = Execute(device, instruction);
-    } catch (const std::exception& error) {  // From a user's kernel.
-      status = absl::InternalError(error.what());
+    if (absl::Status status = Execute(device, instruction); !status.ok()) Fail(std::move(status));
+    if (!failed_.load(std::memory_order_relaxed)) continue;
+    // Wakes whoever waits for this lane; they then see the failure.
+    lane.progress.Advance(lane.start + lane.signals - lane.progress.count());
+    for (const StreamUse use :
+         {StreamUse::kInput, StreamUse::kCommunication, StreamUse::kCompute}) {
+      const absl::Status drained = devices_.device(device).stream(use).Synchronize();
+      if (!drained.ok()) Fail(instruction.launcher.BlameAll(drained));
     }
-    if (!status.ok()) {
-      const Node* node = instruction.step->node;
-      Fail(WithContext(status, node != nullptr ? node->Describe() : "a copy", " on ",
-                       devices_.name(device)));
-    }
-    if (failed_.load(std::memory_order_relaxed)) {
-      // Wakes whoever waits for this lane; they then see the failure.
-      lane.progress.Advance(lane.start + lane.signals - lane.progress.count());
-      break;
-    }
-  }
-  if (const absl::Status status = devices_.device(device).stream().Synchronize(); !status.ok()) {
-    Fail(WithContext(status, "on ", devices_.name(device)));
+    return;
   }
 }
 
 absl::Status Executor::Execute(int device, Instruction& instruction) {
   Stream& stream = devices_.device(device).stream();
+  const auto here = [&](const absl::Status& status) {
+    return WithContext(status, "between the steps on ", devices_.name(device));
+  };
   if (timed_) instruction.ready = Clock::now();
   for (const Wait& wait : instruction.waits) {
     Lane& other = lanes_[wait.device];
     other.progress.WaitFor(other.start + wait.signal, devices_.drivers().seat(device).alone);
     if (failed_) return absl::OkStatus();
-    if (wait.event != nullptr) BELFRY_RETURN_IF_ERROR(stream.Wait(*wait.event));
+    if (wait.event != nullptr) BELFRY_RETURN_IF_ERROR(here(stream.Wait(*wait.event)));
   }
-
-  if (timed_) {
-    BELFRY_RETURN_IF_ERROR(stream.Synchronize());
-    instruction.begin = Clock::now();
-  }
-  const Step& step = *instruction.step;
-  for (size_t i = 0; i < step.inputs.size(); ++i) {
-    instruction.inputs[i] =
-        step.inputs[i].value == kNone ? nullptr : addresses_[step.inputs[i].value];
-  }
-  for (size_t i = 0; i < step.outputs.size(); ++i)
-    instruction.outputs[i] = addresses_[step.outputs[i]];
-  BELFRY_RETURN_IF_ERROR(
-      step.kind == Step::Kind::kCopy
-          ? stream.Copy(instruction.outputs[0], instruction.inputs[0], step.inputs[0].type.bytes())
-          : stream.Launch(*step.kernel, {instruction.inputs, instruction.outputs,
-                                         bound_arenas_[device] + step.scratch_offset}));
-
-  // A stream would go on with its queue after a refusal, and write variables.
-  if (step.may_refuse) BELFRY_RETURN_IF_ERROR(stream.Synchronize());
-  if (timed_) {
-    BELFRY_RETURN_IF_ERROR(stream.Synchronize());
-    instruction.end = Clock::now();
-  }
-  if (instruction.event) BELFRY_RETURN_IF_ERROR(stream.Record(*instruction.event));
+  BELFRY_RETURN_IF_ERROR(instruction.launcher.Run(addresses_, timed_));
+  if (instruction.event) BELFRY_RETURN_IF_ERROR(here(stream.Record(*instruction.event)));
   if (instruction.signals) lanes_[device].progress.Advance();
   return absl::OkStatus();
 }
 
 void Executor::Fail(absl::Status status) {
-  if (failed_.exchange(true)) return;
+  const std::lock_guard lock(failure_mutex_);
+  if (failed_.exchange(true)) {
+    // What one device refused may be the rubbish that another left when it broke.
+    const bool was_refusal = absl::IsOutOfRange(failure_) || absl::IsInvalidArgument(failure_);
+    if (was_refusal && absl::IsInternal(status)) failure_ = std::move(status);
+    return;
+  }
   failure_ = std::move(status);
   for (const auto& collective : plan_.collectives) collective->Abort();
 }

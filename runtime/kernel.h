@@ -52,6 +52,9 @@ class Kernel {
   // Computes the outputs or, on an asynchronous device, queues that on `args.stream`.
   virtual absl::Status Run(const KernelArgs& args) = 0;
 
+  // Once work that Run() queued is done: why it refused its data, if it did.
+  virtual absl::Status Refusal() const { return absl::OkStatus(); }
+
   virtual int64_t scratch_bytes() const { return 0; }
   // Whether the output may be given the memory of the input, which has the same size.
   virtual bool MayOverwrite(int /*input*/, int /*output*/) const { return false; }

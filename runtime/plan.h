@@ -53,6 +53,7 @@ struct Step {
   Kind kind = Kind::kOp;
   const Node* node = nullptr;  // For messages.
   int device = kHost;
+  StreamUse stream = StreamUse::kCompute;
   std::vector<Use> inputs;
   std::vector<int> outputs;
   std::vector<int> after;  // Values that must have been computed, though it does not read them.

@@ -159,9 +159,13 @@ class Session::Impl {
     for (size_t i = 0; i < results.size(); ++i) {
       BELFRY_RETURN_IF_ERROR(Prepare(results[i], executor.plan().fetches[i].type));
     }
-    BELFRY_RETURN_IF_ERROR(executor.Run(request.feeds, results,
-                                        request.run_count.value_or(run_count_),
-                                        profile_start_.has_value()));
+    absl::Status status = executor.Run(
+        request.feeds, results, request.run_count.value_or(run_count_), profile_start_.has_value());
+    if (!status.ok()) {
+      // They have been aborted, and plans may share what lies behind them.
+      if (!executor.plan().collectives.empty()) plans_.clear();
+      return status;
+    }
     if (profile_start_) executor.AppendTimes(*profile_start_, profile_);
     return absl::OkStatus();
   }

@@ -18,7 +18,8 @@ namespace internal {
 class Backend;
 }  // namespace internal
 
-// Switches for finding faults. None of them changes a result's bits.
+// Switches for finding faults. None of them changes a result's bits, but for folding on a GPU:
+// the CPU folds, and rounds some functions otherwise.
 struct PlanOptions {
   bool merge_duplicates = true;
   bool fold_constants = true;
@@ -26,6 +27,19 @@ struct PlanOptions {
   bool reuse_memory = true;
   bool verify = false;         // Checks the plan after each pass.
   bool poison_memory = false;  // Fills the arenas with NaN before each run.
+};
+
+struct GpuOptions {
+  // Lets convolutions and matrix products round their operands to TF32's ten bits.
+  bool tf32 = false;
+  // Leaves out the convolution engines whose bits differ from run to run.
+  bool deterministic = true;
+  // Replays a warm run as CUDA graphs.
+  bool graphs = true;
+  // gpu:i is on the card i / devices_per_card, with its own memory and streams.
+  int devices_per_card = 1;
+  // A device that takes longer over its part of a run fails it.
+  double timeout_seconds = 300;
 };
 
 struct SessionOptions {
@@ -36,6 +50,7 @@ struct SessionOptions {
   // The least recently used plan makes room for a new one.
   int max_plans = 32;
   PlanOptions plan;
+  GpuOptions gpu;
 };
 
 struct Feed {

@@ -4,6 +4,9 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 cache=${BELFRY_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/belfry}
 
+# Empty without a toolkit. CUDA_HOME=none builds without one.
+cuda_home=${CUDA_HOME:-$(nvcc=$(command -v nvcc) && dirname "$(dirname "$(readlink -f "$nvcc")")" || true)}
+
 fail() {
   echo "$*" >&2
   exit 1
@@ -51,7 +54,7 @@ bazel() {
   (
     cd "$root" &&
       CONDA_PREFIX=$prefix JAVA_HOME=$prefix/lib/jvm CC=$tools-gcc AR=$tools-ar LD=$tools-ld \
-        PATH=$prefix/bin:/usr/bin:/bin \
+        BELFRY_CUDA_HOME=$cuda_home PATH=$prefix/bin:/usr/bin:/bin \
         "$prefix/bin/bazel-real" --output_user_root="$prefix/share/bazel" --max_idle_secs=900 \
         "$command" "${options[@]}" "$@"
   )

@@ -35,14 +35,14 @@ def _prelude(copts, testonly):
     name = "for_tests" if "-O0" in copts else "for_sources"
     return ["-include", "tools/%s.h" % name], ["//tools:" + name]
 
-def belfry_library(name, copts = [], **kwargs):
+def belfry_library(name, copts = [], implementation_deps = [], **kwargs):
     """A library whose headers are included as "belfry/<folder>/<file>"."""
     kwargs.setdefault("include_prefix", "belfry/" + native.package_name())
     include, prelude = _prelude(copts, kwargs.get("testonly"))
     native.cc_library(
         name = name,
         copts = _WARNINGS + copts + include,
-        implementation_deps = prelude,
+        implementation_deps = implementation_deps + prelude,
         linkstatic = True,
         visibility = _visible_to_later_folders(),
         **kwargs
@@ -58,12 +58,13 @@ def belfry_binary(name, copts = [], deps = [], **kwargs):
         **kwargs
     )
 
-def belfry_test(name, deps = [], srcs = None, size = "medium", **kwargs):
+def belfry_test(name, deps = [], srcs = None, size = "medium", uses_gpus = False, **kwargs):
     """A GoogleTest program made from `name`.cc. Unoptimized, which compiles three times as fast."""
     include, prelude = _prelude(UNOPTIMIZED, testonly = True)
     native.cc_test(
         name = name,
         size = size,
+        env = {} if uses_gpus else {"CUDA_VISIBLE_DEVICES": ""},
         srcs = srcs or [name + ".cc"],
         copts = _WARNINGS + UNOPTIMIZED + include,
         deps = deps + prelude + ["//tests/support:status_matchers"],

@@ -119,7 +119,8 @@ std::vector<Round> Aggregate(const TowerCosts& costs, const std::vector<Variable
 
   std::vector<Round> rounds(async ? towers : 1, Round(copies.size()));
   for (int round = 0; round < std::ssize(rounds); ++round) {
-    for (size_t index = 0; index < variables.size(); ++index) {
+    // Collectives run in the order in which they are built, and the last layers are ready first.
+    for (size_t index = variables.size(); index-- > 0;) {
       const std::vector<Output> own = Column(terms, index);
       if (async ? !own[round] : std::ranges::count(own, Output()) == std::ssize(own)) continue;
       const std::vector<Output> sums = Combine(Column(copies, index), own, async ? round : -1);
@@ -130,6 +131,7 @@ std::vector<Round> Aggregate(const TowerCosts& costs, const std::vector<Variable
             {variable, scaled ? sums[copy] * (1.0 / towers) : sums[copy]});
       }
     }
+    for (auto& gradients : rounds[round]) std::ranges::reverse(gradients);
   }
   return rounds;
 }

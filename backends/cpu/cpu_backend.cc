@@ -25,7 +25,7 @@ class CpuDevice final : public Device, private Stream {
 
   bool shares_host_memory() const override { return true; }
   Seat seat() const override { return pool_.seat(0); }
-  Stream& stream() override { return *this; }
+  Stream& stream(StreamUse /*use*/) override { return *this; }
 
   absl::StatusOr<Buffer> Allocate(int64_t bytes) override {
     const int64_t alignment = bytes >= kHugePage ? kHugePage : 64;
@@ -73,7 +73,7 @@ class CpuBackend final : public Backend {
   absl::StatusOr<std::unique_ptr<Device>> Open(const DeviceName& name,
                                                const DeviceList& all) override {
     if (name.kind != "cpu") {
-      return absl::NotFoundError("there is no such device; this Belfry has cpu:0, cpu:1 and so on");
+      return absl::NotFoundError("there is no such device; the kinds are cpu, gpu and sim");
     }
     if (threads_per_device_ < 0 || threads_per_device_ > kMaxThreadsPerDevice) {
       return Invalid("threads_per_device must be from 0 to ", kMaxThreadsPerDevice, ", not ",

@@ -23,11 +23,6 @@ class SharedMemoryCollective final : public Collective {
     arrivals_.Advance(2 * ranks());
   }
 
-  void Reset() override {
-    aborted_ = false;
-    std::ranges::fill(targets_, arrivals_.count());
-  }
-
  private:
   class RankKernel final : public Kernel {
    public:

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "belfry/backends/reference/kernels.h"
+#include "belfry/backends/refusals.h"
 #include "belfry/base/status.h"
 #include "belfry/ops/geometry.h"
 #include "belfry/ops/image_ops.h"
@@ -113,9 +114,7 @@ absl::Status CheckIndices(const TensorType& type, const void* data, int64_t leng
   const int64_t count = type.shape.num_elements();
   for (int64_t i = 0; i < count; ++i) {
     const int64_t index = IndexAt(type.dtype, data, i);
-    if (index >= 0 && index < length) continue;
-    return Invalid("the ", attrs.text("what"), " ", index, " is outside the range [0, ", length,
-                   ")", count > 1 ? absl::StrCat(" at element ", i, " of ", type) : "");
+    if (index < 0 || index >= length) return RefuseIndex(attrs, type, i, index, length);
   }
   return absl::OkStatus();
 }

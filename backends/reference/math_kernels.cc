@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "belfry/backends/reference/kernels.h"
+#include "belfry/backends/refusals.h"
 #include "belfry/base/random.h"
 #include "belfry/base/status.h"
 #include "belfry/ops/dims.h"
@@ -96,11 +97,7 @@ absl::Status CheckFinite(const KernelContext& c) {
   const int64_t count = c.shape(0).num_elements();
   for (int64_t i = 0; i < count; ++i) {
     const double value = Load(c, 0, i);
-    if (!std::isfinite(value)) {
-      return absl::OutOfRangeError(
-          absl::StrCat(c.attrs.text("what"), " is ", std::isnan(value) ? "NaN" : "infinite",
-                       count > 1 ? absl::StrCat(" at element ", i, " of ", c.inputs[0]) : ""));
-    }
+    if (!std::isfinite(value)) return RefuseNonFinite(c.attrs, c.inputs[0], i, value);
     Store(c, i, value);
   }
   return absl::OkStatus();

@@ -87,7 +87,9 @@ def losses(name: str, g: Callable, d: Callable, source: Tensor, real: Tensor) ->
     fake = g(source)
     on_real, on_fake = d(real), d(fake)
     if name == "wgan_gp28":
-        mixed = torch.lerp(real, fake.detach().float(), torch.rand(len(real), 1, 1, 1)).requires_grad_()
+        mixed = torch.lerp(
+            real, fake.detach().float(), torch.rand(len(real), 1, 1, 1, device=real.device)
+        ).requires_grad_()
         (slope,) = torch.autograd.grad(d(mixed).sum(), mixed, create_graph=True)
         penalty = (slope.square().sum((1, 2, 3)).sqrt() - 1).square().mean()
         return -on_fake.mean(), on_fake.mean() - on_real.mean() + 10 * penalty
@@ -97,15 +99,32 @@ def losses(name: str, g: Callable, d: Callable, source: Tensor, real: Tensor) ->
     return g_loss, 0.5 * (F.softplus(-on_real).mean() + F.softplus(on_fake).mean())
 
 
+def captured(work: Callable[[], None]) -> Callable[[], None]:
+    """As a CUDA graph, after the warming up on a side stream that capturing needs."""
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(3):
+            work()
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        work()
+    return graph.replay
+
+
 def worker(rank: int, args: argparse.Namespace, rendezvous: str) -> None:
     torch.set_num_threads(args.threads // args.processes)
     if args.processes > 1:
         dist.init_process_group("gloo", f"file://{rendezvous}", rank=rank, world_size=args.processes)
     torch.manual_seed(0)
     batch, source_shape, image_shape = SHAPES[args.workload]
-    g, d = networks(args.workload)
-    source = torch.randn(batch // args.processes, *source_shape)
-    real = torch.rand(batch // args.processes, *image_shape) * 2 - 1
+    batch = args.batch or batch
+    g, d = (network.to(args.device) for network in networks(args.workload))
+    source = torch.randn(batch // args.processes, *source_shape, device=args.device)
+    real = torch.rand(batch // args.processes, *image_shape, device=args.device) * 2 - 1
+    on_gpu = args.device == "cuda"
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False
     if args.mode != "eager":
         g, d = (m.to(memory_format=torch.channels_last) for m in (g, d))
         source, real = (t.contiguous(memory_format=torch.channels_last) if t.dim() == 4 else t for t in (source, real))
@@ -135,10 +154,9 @@ def worker(rank: int, args: argparse.Namespace, rendezvous: str) -> None:
         traced = make_fx(gradients)(*inputs)
         compute = torch.no_grad()(torch.compile(traced))
     variables = [*g.parameters(), *d.parameters()]
-    optimizers = [torch.optim.Adam(m.parameters(), 2e-4, (0.5, 0.999), fused=True) for m in (g, d)]
+    optimizers = [torch.optim.Adam(m.parameters(), 2e-4, (0.5, 0.999), fused=True, capturable=on_gpu) for m in (g, d)]
 
-    def step() -> float:
-        start = time.perf_counter()
+    def update() -> None:
         grads = compute(*inputs)
         if args.processes > 1:
             flat = torch.cat([t.reshape(-1) for t in grads])
@@ -150,6 +168,14 @@ def worker(rank: int, args: argparse.Namespace, rendezvous: str) -> None:
             variable.grad = grad if same_layout else torch.empty_like(variable).copy_(grad)
         for optimizer in optimizers:
             optimizer.step()
+
+    work = captured(update) if on_gpu else update
+
+    def step() -> float:
+        start = time.perf_counter()
+        work()
+        if on_gpu:
+            torch.cuda.synchronize()
         return time.perf_counter() - start
 
     first_step = step()
@@ -169,6 +195,8 @@ if __name__ == "__main__":
     parser.add_argument("--threads", type=int, default=2, help="in all, over every process")
     parser.add_argument("--processes", type=int, default=1)
     parser.add_argument("--steps", type=int, default=20)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--batch", type=int, help="in place of the workload's")
     parser.add_argument("--bf16", action="store_true")
     parser.add_argument("--count-flops", action="store_true")
     options = parser.parse_args()

@@ -76,11 +76,8 @@ BENCHMARK(AdamUpdate)->ArgName("weights")->Arg(1 << 14)->Arg(1 << 20);
 
 void TwoTowers(benchmark::State& state, std::string_view name, Replication replication,
                Aggregation aggregation) {
-  const std::vector<internal::Workload> workloads = internal::Workloads();
-  const auto workload = std::ranges::find(workloads, name, &internal::Workload::name);
-  const auto adam = [] { return Optimization{.optimizer = Adam(2e-4, {.beta1 = 0.5})}; };
-  Trainer trainer =
-      MakeTrainer(*workload->model, {adam(), adam()}, {CpuDevices(2), replication, aggregation});
+  const absl::StatusOr<internal::Workload> workload = internal::FindWorkload(name);
+  Trainer trainer = internal::TrainerFor(*workload, {CpuDevices(2), replication, aggregation});
   const Datapoint batch = internal::RandomBatch(*workload);
   Time(state, workload->batch_size, [&] { return trainer.Step(batch); });
 }

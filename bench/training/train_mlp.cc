@@ -10,10 +10,7 @@ namespace {
 
 class Mlp final : public GanModelDesc, public Recipe {
  public:
-  Mlp() {
-    const std::vector<internal::Workload> all = internal::Workloads();
-    model_ = std::ranges::find(all, "mlp", &internal::Workload::name)->model;
-  }
+  Mlp() : model_(internal::FindWorkload("mlp")->model) {}
 
   InputSpecs Inputs() const override { return model_->Inputs(); }
   GanLosses BuildGraph(const TowerInputs& in) const override { return model_->BuildGraph(in); }

@@ -7,7 +7,7 @@
 namespace belfry::internal {
 namespace {
 
-constexpr int64_t kBucketBytes = 16 << 20;
+constexpr int64_t kBucketBytes = 4 << 20;
 
 // The device of each rank.
 std::vector<int> RanksOf(const Plan& plan, const Step& step) {
@@ -76,16 +76,22 @@ class Bucket {
       for (const Use& use : step.inputs) all_inputs.push_back(use.value);
     }
     for (int rank = 0; rank < std::ssize(ranks); ++rank) {
-      Step own{.kind = Step::Kind::kCollective,
-               .node = plan.values[steps_[0].outputs[rank]].node,
-               .device = ranks[rank],
-               .after = all_inputs,
-               .joined_to_next = rank + 1 < std::ssize(ranks)};
+      Step own{
+          .kind = Step::Kind::kCollective,
+          .node = plan.values[steps_[0].outputs[rank]].node,
+          .device = ranks[rank],
+          .stream = devices.OnHost(ranks[rank]) ? StreamUse::kCompute : StreamUse::kCommunication,
+          .after = all_inputs,
+          .joined_to_next = rank + 1 < std::ssize(ranks)};
       for (const Step& step : steps_) {
         own.inputs.push_back(step.inputs[rank]);
         own.outputs.push_back(step.outputs[rank]);
       }
-      BELFRY_ASSIGN_OR_RETURN(own.kernel, collective->CreateKernel(spec, rank));
+      absl::StatusOr<std::unique_ptr<Kernel>> kernel = collective->CreateKernel(spec, rank);
+      if (!kernel.ok()) {
+        return WithContext(kernel.status(), own.node->Describe(), " on ", devices.name(own.device));
+      }
+      own.kernel = *std::move(kernel);
       plan.steps.push_back(std::move(own));
     }
     steps_.clear();

@@ -40,9 +40,9 @@ class Partitioner {
     if (plan_.values[value].home == Value::Home::kConstant) {  // Uploaded once, with the plan.
       entry->second = plan_.AddValue(plan_.values[value]);
     } else {
-      entry->second =
-          plan_.steps.emplace_back(plan_.MakeCopy(value, devices_.Copier(device, source)))
-              .outputs[0];
+      Step& copy = plan_.steps.emplace_back(plan_.MakeCopy(value, devices_.Copier(device, source)));
+      if (plan_.values[value].home == Value::Home::kFeed) copy.stream = StreamUse::kInput;
+      entry->second = copy.outputs[0];
       ++plan_.transfers;
     }
     plan_.values[entry->second].device = device;

@@ -67,19 +67,24 @@ class Arena {
 
 constexpr int kEndOfRun = INT32_MAX;
 
+// Whether the step touches the value in turn with the other users of that arena.
+bool IsInTurn(const Step& step, const Value& value) {
+  return value.device == step.device && step.stream == StreamUse::kCompute;
+}
+
 // For each value in an arena, the step after which its memory is free. Nothing tells a device when
-// another is done with a value, so those last to the end of the run.
+// another device or stream is done with a value, so those last to the end of the run.
 std::vector<int> LastUses(const Plan& plan) {
   std::vector<int> last(plan.values.size(), kEndOfRun);
   for (int index = 0; index < std::ssize(plan.steps); ++index) {
     const Step& step = plan.steps[index];
     for (const Use& use : step.inputs) {
       if (use.value == kNone || last[use.value] == kEndOfRun) continue;
-      last[use.value] = plan.values[use.value].device == step.device ? index : kEndOfRun;
+      last[use.value] = IsInTurn(step, plan.values[use.value]) ? index : kEndOfRun;
     }
     for (const int output : step.outputs) {
       const Value& value = plan.values[output];
-      if (value.home == Value::Home::kArena && value.device == step.device) last[output] = index;
+      if (value.home == Value::Home::kArena && IsInTurn(step, value)) last[output] = index;
     }
   }
   return last;
@@ -99,16 +104,18 @@ void PlanMemory(Plan& plan, int devices, bool reuse) {
     arenas[plan.values[id].device].Release(plan.values[id].place, plan.values[id].type.bytes());
   };
 
-  // What another device writes may arrive at any time.
+  // What another device or stream writes may arrive at any time.
   for (const Step& step : plan.steps) {
-    Value& value = plan.values[step.outputs[0]];
-    if (value.home == Value::Home::kArena && value.device != step.device) place(value);
+    for (const int output : step.outputs) {
+      Value& value = plan.values[output];
+      if (value.home == Value::Home::kArena && !IsInTurn(step, value)) place(value);
+    }
   }
   for (int index = 0; index < std::ssize(plan.steps); ++index) {
     Step& step = plan.steps[index];
     for (const int output : step.outputs) {
       Value& value = plan.values[output];
-      if (value.home != Value::Home::kArena || value.device != step.device) continue;
+      if (value.home != Value::Home::kArena || !IsInTurn(step, value)) continue;
       const auto dying = std::ranges::find_if(step.inputs, [&](const Use& use) {
         return use.value != kNone && last[use.value] == index &&
                use.type.bytes() == value.type.bytes() &&

@@ -9,6 +9,14 @@
 namespace belfry::internal {
 namespace {
 
+// Whether `step` should be put off for its input from `source`. A collective that has a stream of
+// its own holds nothing up, so it starts early and its readers are put off.
+bool Crosses(const Step& source, const Step& step) {
+  if (source.stream == StreamUse::kCommunication) return true;
+  if (step.kind == Step::Kind::kCollective) return step.stream != StreamUse::kCommunication;
+  return source.device != step.device && source.kind != Step::Kind::kPack;
+}
+
 class Scheduler {
  public:
   Scheduler(Plan& plan, const GraphData& graph, const DeviceSet& devices)
@@ -59,9 +67,7 @@ class Scheduler {
     ForEachDependency(step, [&](int value) {
       const int producer = producers_[value];
       if (producer == kNone) return;
-      const Step& source = plan_.steps[producer];
-      const bool crosses = step.kind == Step::Kind::kCollective ||
-                           (source.device != step.device && source.kind != Step::Kind::kPack);
+      const bool crosses = Crosses(plan_.steps[producer], step);
       pending.depth = std::max(pending.depth, pending_[producer].depth + (crosses ? 1 : 0));
       if (pending_[producer].issued) return;
       ++pending.missing_inputs;

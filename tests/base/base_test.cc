@@ -44,9 +44,18 @@ TEST(DeviceName, ParsesLists) {
   }
 }
 
+TEST(Random, ItsOwnLogarithmAndSineAgreeWithTheCLibrary) {
+  for (int i = 1; i <= 4096; ++i) {
+    const double x = i / 4096.0;
+    EXPECT_NEAR(LogOfFraction(x * x), std::log(x * x), 1e-10);
+    EXPECT_NEAR(DirectionOf(x).cosine, std::cos(2 * M_PI * x), 2e-10);
+    EXPECT_NEAR(DirectionOf(x).sine, std::sin(2 * M_PI * x), 2e-10);
+  }
+}
+
 TEST(Random, PhiloxGivesThePublishedAnswers) {
-  EXPECT_THAT(Philox(0, 0, 0), ElementsAre(0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8));
-  EXPECT_THAT(Philox(0x299f31d0a4093822, 0x0370734413198a2e, 0x85a308d3243f6a88),
+  EXPECT_THAT(Philox(0, 0, 0).at, ElementsAre(0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8));
+  EXPECT_THAT(Philox(0x299f31d0a4093822, 0x0370734413198a2e, 0x85a308d3243f6a88).at,
               ElementsAre(0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1));
 }
 

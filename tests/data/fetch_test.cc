@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 
+#include "belfry/base/file.h"
 #include "belfry/base/log.h"
 #include "belfry/data/fetch.h"
 #include "belfry/tests/formats/encoders.h"

@@ -2,40 +2,13 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "belfry/tests/examples/configurations.h"
 #include "example_test.h"
 
 namespace belfry {
 namespace {
 
 namespace fs = std::filesystem;
-
-// Lists the source tree, to which the test's data links, and so also finds a folder that
-// BUILD.bazel does not name.
-std::vector<std::string> Configurations() {
-  const fs::path root = fs::canonical("examples/dcgan/fashion.yaml").parent_path() / "../..";
-  std::vector<std::string> paths;
-  for (const fs::path& path : fs::recursive_directory_iterator(root / "examples")) {
-    const fs::path relative = path.lexically_relative(root);
-    const bool is_in_example = std::ranges::distance(relative) == 3;  // Not in someone's run.
-    if (is_in_example && path.extension() == ".yaml") paths.push_back(relative);
-  }
-  std::ranges::sort(paths);
-  return paths;
-}
-
-// {train,val}/{a,b}/{0,1}.png: two classes, or pairs, or just pictures.
-void WritePictures(const fs::path& folder) {
-  constexpr int kSide = 288;
-  RandomStream random(1);
-  for (const char* part : {"train/a", "train/b", "val/a", "val/b"}) {
-    fs::create_directories(folder / part);
-    for (const char* name : {"0.png", "1.png"}) {
-      Tensor picture(kU8, {kSide, kSide, 3});
-      for (uint8_t& value : picture.values<uint8_t>()) value = random.Below(256);
-      ASSERT_OK(WritePng(folder / part / name, picture));
-    }
-  }
-}
 
 class ConfigurationTest : public ExampleTest, public ::testing::WithParamInterface<std::string> {};
 

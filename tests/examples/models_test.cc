@@ -75,6 +75,26 @@ TEST_F(ModelTest, AlternatingResumesWithinAPeriodAndLogsTestLosses) {
   }
 }
 
+TEST_F(ModelTest, ARunMovesBetweenSimulatedGpusAndTheCpu) {
+  const std::string small = " --set width=4 --set validation.limit=16";
+  ASSERT_OK(Train("dcgan/alternating", "--logdir cpu --steps 8" + small));
+  ASSERT_OK(Train("dcgan/alternating", "--logdir moved --steps 6 --devices sim:2,sim:3" + small));
+  ASSERT_OK(Train("dcgan/alternating", "--logdir moved --steps 8 --resume" + small));
+  EXPECT_NEAR(Logged("moved", "test/d_loss"), Logged("cpu", "test/d_loss"), 1e-4);
+}
+
+TEST_F(ModelTest, AnAbsentGpuIsNeverReplacedByTheCpu) {
+  EXPECT_ERROR(Train("dcgan/fashion", "--devices gpu:0,gpu:1"), "gpu:0: there is no such device: ");
+}
+
+TEST_F(ModelTest, TheReadmesProgramTrains) {
+  scratch.Write("gan.yaml", "steps: 2\nbatch_size: 4\ntowers: 2\ndata: {path: data.npz}\n");
+  ASSERT_OK(internal::RunProgram(
+      {std::filesystem::absolute("tests/examples/readme_gan"), "train", "gan.yaml"}, scratch.path(),
+      scratch / "output"));
+  EXPECT_EQ(CheckpointOf("train_log/gan", 2).step, 2);
+}
+
 TEST_F(ModelTest, WganTakesFiveCriticStepsToOne) {
   ASSERT_OK(Train("wgan_gp/fashion",
                   "--logdir run --steps 11 --checkpoint-every 1 --set checkpoint.keep=0"));

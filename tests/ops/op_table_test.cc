@@ -10,91 +10,15 @@
 #include "belfry/graph/graph_data.h"
 #include "belfry/graph/graph_file.h"
 #include "belfry/ops/elementwise_table.h"
-#include "belfry/ops/gradients.h"
-#include "belfry/ops/math_ops.h"
-#include "belfry/ops/reduction_ops.h"
 #include "belfry/ops/registry.h"
-#include "belfry/tests/ops/op_table.h"
+#include "belfry/tests/ops/row_graph.h"
 #include "belfry/tests/support/graph_test.h"
 
 namespace belfry {
 
-void PrintTo(const OpRow& row, std::ostream* out) { *out << row.name; }
-
 namespace {
 
 using internal::reference::Interpreter;
-
-std::vector<OpRow> AllRows() {
-  std::vector<OpRow> rows;
-  for (const auto family : {ArrayRows, CoreRows, LayerRows})
-    std::ranges::move(family(), std::back_inserter(rows));
-  return rows;
-}
-
-Tensor ValueOf(const Argument& argument, uint64_t seed, DType dtype) {
-  Tensor values = RandomTensor(argument.shape, seed, argument.low, argument.high, kF64);
-  for (double& value : values.values<double>()) {
-    if (argument.integer) {
-      value = std::floor(value);
-    } else if (std::abs(std::remainder(value, 0.5)) < 0.01) {
-      value += 0.03;
-    }
-  }
-  return values.Cast(argument.integer ? kI32 : kF32).Cast(argument.integer ? kI32 : dtype);
-}
-
-// A row's graph. costs[0] is a random projection of the result, squared so that linear ops have a
-// second derivative too; costs[1] is such a projection of its gradients.
-struct RowGraph {
-  RowGraph(const OpRow& row, DType dtype) {
-    const LogCapture quiet([](std::string_view) {});
-    const GraphScope scope(graph);
-    Arguments arguments;
-    for (const Argument& argument : row.arguments) {
-      Shape shape = argument.shape;
-      for (int axis = 0;
-           argument.unknown_sizes && axis < (shape.rank() == 4 ? 3 : std::min(shape.rank() - 1, 1));
-           ++axis) {
-        shape[axis] = kAny;
-      }
-      arguments.push_back(Placeholder("argument", argument.integer ? kI32 : dtype, shape));
-      feeds.push_back({arguments.back(), ValueOf(argument, feeds.size(), dtype)});
-      if (!argument.integer) floats.push_back(arguments.back());
-    }
-    everything = {row.build(arguments)};
-    if (!row.differentiable) return;
-
-    std::vector<Output> results = everything;
-    for (int order = 0; order < 2; ++order) {
-      std::vector<Output> terms = {Constant(0, dtype)};
-      for (const Output& result : results) {
-        if (result) terms.push_back(Project(result));
-      }
-      costs.push_back(AddN(terms));
-      results = gradients.emplace_back(Gradients(costs.back(), floats));
-      std::ranges::copy_if(results, std::back_inserter(everything),
-                           [](const Output& x) { return bool{x}; });
-    }
-  }
-
-  Output Project(const Output& x) {
-    const Shape shape = Must(Interpreter(graph).Run({{x}, {}, feeds, 0}))[0].shape();
-    return Sum(Square(x + 1) *
-               Constant(RandomTensor(shape, 100 + graph.num_nodes(), -1, 1).Cast(x.dtype())));
-  }
-
-  RunRequest Request(std::vector<Output> fetches) const {
-    return {std::move(fetches), {}, feeds, 0};
-  }
-
-  Graph graph;
-  std::vector<Feed> feeds;
-  std::vector<Output> floats;
-  std::vector<Output> costs;
-  std::vector<std::vector<Output>> gradients;
-  std::vector<Output> everything;  // The result and all gradients.
-};
 
 class OpTableTest : public testing::TestWithParam<OpRow> {};
 

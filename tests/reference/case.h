@@ -32,6 +32,7 @@ struct Settings {
   int bits_w = 0;  // Of dorefa.
   int bits_a = 0;
   OptimizerPtr optimizer;
+  std::string device_kind = "cpu";  // No key sets it.
 };
 
 struct Case {

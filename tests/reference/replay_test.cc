@@ -6,32 +6,12 @@
 #include "belfry/backends/reference/interpreter.h"
 #include "belfry/base/random.h"
 #include "belfry/formats/safetensors.h"
+#include "belfry/tests/reference/recorded_cases.h"
 #include "belfry/tests/reference/replayer.h"
 #include "belfry/tests/support/graph_test.h"
 
 namespace belfry::replay {
 namespace {
-
-const std::filesystem::path kCases = "tests/reference/cases";
-
-// Each variable may be off by 0.2% of its largest move, and 5e-6.
-void ExpectWithinTolerance(const NamedTensors& start, const NamedTensors& got,
-                           const NamedTensors& want) {
-  ASSERT_FALSE(want.empty());
-  for (const auto& [name, expected] : want) {
-    ASSERT_TRUE(got.contains(name)) << name;
-    ASSERT_EQ(got.at(name).type(), expected.type()) << name;
-    const double statistic = absl::StrContains(name, "variance") ? 1 : 0;
-    double move = 0;
-    for (int64_t i = 0; i < expected.num_elements(); ++i) {
-      const double before = start.contains(name) ? start.at(name).At(i) : statistic;
-      move = std::max(move, std::abs(expected.At(i) - before));
-    }
-    for (int64_t i = 0; i < expected.num_elements(); ++i) {
-      ASSERT_NEAR(got.at(name).At(i), expected.At(i), 2e-3 * move + 5e-6) << name << " at " << i;
-    }
-  }
-}
 
 class ReplayTest : public testing::Test {
  protected:
@@ -49,10 +29,7 @@ TEST_P(RecordedCaseTest, MatchesTensorpack) {
   EXPECT_THAT(log, testing::Not(testing::HasSubstr("no effect")));
 }
 
-INSTANTIATE_TEST_SUITE_P(, RecordedCaseTest,
-                         testing::Values("gan_one_tower", "gan_two_towers", "gan_odd_kernel",
-                                         "gan_alternating", "gan_sync_bn", "wgan_gp_two_towers",
-                                         "dorefa_parameter_server", "dorefa_replicated"),
+INSTANTIATE_TEST_SUITE_P(, RecordedCaseTest, testing::ValuesIn(kCaseNames),
                          [](const auto& test) { return test.param; });
 
 // Random weights and batches. The samples of a run do not depend on how many towers share them.

@@ -10,6 +10,7 @@ namespace {
 
 TrainerOptions OptionsOf(const Settings& settings, const SessionOptions& session) {
   TrainerOptions options{.devices = CpuDevices(settings.towers), .session = session};
+  for (DeviceName& device : options.devices) device.kind = settings.device_kind;
   const std::string& trainer = settings.trainer;
   if (trainer == "separate_gan") options.schedule = Schedule::kAlternating;
   if (trainer == "replicated") options.replication = Replication::kCopied;

@@ -10,7 +10,6 @@
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/reduction_ops.h"
 #include "belfry/ops/softmax_ops.h"
-#include "belfry/tests/runtime/deferred_backend.h"
 #include "belfry/tests/support/graph_test.h"
 
 namespace belfry {
@@ -23,8 +22,6 @@ constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 class ExecutionTest : public GraphTest, public testing::WithParamInterface<const char*> {
  protected:
-  ExecutionTest() { session = NewDeferredSession(graph, kChecked); }
-
   Variable Scalar(std::string_view name, double value, int device = 0) {
     const DeviceScope placed(devices[device]);
     return GetVariable(name, {}, {.initializer = ConstantInit(value)});
@@ -161,7 +158,7 @@ TEST_P(ExecutionTest, ReplicasStayBitEqual) {
   OnEachDevice([&](int rank) {
     const Variable w = replicas.emplace_back(Scalar(absl::StrCat("w", rank), 0.3, rank));
     const Output sum = AllReduce(Sin(w * (rank + 1.7)), {"gradient", rank, 4});
-    step.targets.push_back(Assign(w, Cos(w + sum)));
+    step.targets.push_back(Assign(w, 1 / (1 + Square(w + sum))));
     return sum;
   });
   for (int run = 0; run < 1000; ++run) ASSERT_OK(session.Run(step));
@@ -198,12 +195,15 @@ TEST_P(ExecutionTest, AFailingKernelWakesTheOtherDevices) {
   const Output x = Placeholder("x", kF32, {});
   const std::vector<Output> sums = OnEachDevice([&](int rank) {
     const Output own = AllReduce(x, {"before", rank, 4}) / 4;
-    return AllReduce(rank == 3 ? AddOp(kFragile, {own}) : own, {"after", rank, 4});
+    const auto on_a_cpu = [&] {
+      const DeviceScope placed(Cpu(devices[3].index));
+      return AddOp(kFragile, {own});
+    };
+    return AllReduce(rank == 3 ? on_a_cpu() : own, {"after", rank, 4});
   });
   const auto request = [&](double fed) { return RunRequest{sums, {}, {{x, Tensor::Scalar(fed)}}}; };
-  // A stream that fails later cannot tell at which node.
-  const std::string where = absl::StrCat(
-      devices[3].kind == "cpu" ? Line(-5) + R"(: Fragile "Fragile" )" : "", "on ", devices[3]);
+  const std::string where =
+      Line(-6) + R"(: Fragile "Fragile" on )" + Cpu(devices[3].index).ToString();
   for (int round = 0; round < 50; ++round) {
     EXPECT_ERROR(session.Run(request(1)), where + ": it is one");
     EXPECT_ERROR(session.Run(request(2)), where + ": it is two");
@@ -300,7 +300,7 @@ TEST_P(ExecutionTest, FindNonFiniteChecksWhatIsOnlyFetchedOrStored) {
 // Ranks that share a device, or whose devices differ in kind, add for themselves.
 INSTANTIATE_TEST_SUITE_P(Devices, ExecutionTest,
                          testing::Values("cpu:0,cpu:1,cpu:2,cpu:3", "cpu:3,cpu:2,cpu:3,cpu:2",
-                                         "gpu:0,gpu:1,gpu:2,gpu:3", "gpu:2,cpu:0,cpu:1,gpu:3"));
+                                         "sim:0,sim:1,sim:2,sim:3", "sim:2,cpu:0,cpu:1,sim:3"));
 
 }  // namespace
 }  // namespace belfry

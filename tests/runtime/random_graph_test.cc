@@ -13,7 +13,6 @@
 #include "belfry/ops/random_ops.h"
 #include "belfry/ops/reduction_ops.h"
 #include "belfry/ops/shape_ops.h"
-#include "belfry/tests/runtime/deferred_backend.h"
 #include "belfry/tests/support/graph_test.h"
 
 namespace belfry {
@@ -293,15 +292,20 @@ TEST(RandomGraphs, ThreadsAndPlacementChangeNoBit) {
   });
 }
 
-TEST(RandomGraphs, DeferredDevicesGiveTheSameBits) {
+TEST(RandomGraphs, SimulatedGpusAgreeWithTheCpu) {
   ForEachGraph([](uint64_t seed, const RandomGraph&, const std::vector<Tensor>& want) {
-    for (const char* devices : {"gpu:0,gpu:1,gpu:2,gpu:3", "gpu:1,cpu:0,gpu:0,cpu:1"}) {
+    for (const char* devices : {"sim:0,sim:1,sim:2,sim:3", "sim:1,cpu:0,sim:0,cpu:1"}) {
       const RandomGraph random(seed, devices);
-      for (const SessionOptions& options : {kChecked, SessionOptions()}) {
-        const uint64_t order = DeriveKey(seed, uint64_t{options.plan.verify});
-        EXPECT_TRUE(SameBits(random.Trace(NewDeferredSession(random.graph, options, order)), want))
-            << devices;
+      // The CPU folds constants, and rounds some functions otherwise than a GPU.
+      SessionOptions checked = kChecked;
+      checked.plan.fold_constants = false;
+      const std::vector<Tensor> got = random.Trace(NewSession(random.graph, checked));
+      for (size_t i = 0; i < want.size(); ++i) {
+        ASSERT_TRUE(Close(got[i], want[i], 2e-5)) << "tensor " << i << " on " << devices;
       }
+      const SessionOptions plain = {.plan = {.fold_constants = false, .fuse = false},
+                                    .gpu = {.graphs = false, .devices_per_card = 4}};
+      EXPECT_TRUE(SameBits(random.Trace(NewSession(random.graph, plain)), got)) << devices;
     }
   });
 }

@@ -13,7 +13,6 @@
 #include "belfry/ops/reduction_ops.h"
 #include "belfry/ops/shape_ops.h"
 #include "belfry/runtime/threads.h"
-#include "belfry/tests/runtime/deferred_backend.h"
 #include "belfry/tests/support/graph_test.h"
 
 namespace belfry {
@@ -54,10 +53,10 @@ TEST_F(SessionTest, RefusesEmptyAndForeignHandles) {
 }
 
 TEST_F(SessionTest, RefusesAnAbsentDevice) {
-  const DeviceScope placed("gpu:3");
+  const DeviceScope placed("gpu:1000");
   const Output x = Placeholder("x", kF32, {});
-  EXPECT_ERROR(session.Initialize(), Line(-1) + R"(: "x" is placed on gpu:3: there is no such)");
-  EXPECT_ERROR(session.Run({{x}}), "gpu:3");
+  EXPECT_ERROR(session.Initialize(), Line(-1) + R"(: "x" is placed on gpu:1000: there is no such)");
+  EXPECT_ERROR(session.Run({{x}}), "gpu:1000");
 }
 
 TEST_F(SessionTest, RefusesANegativeThreadCount) {
@@ -201,11 +200,11 @@ TEST_F(SessionTest, AValueTravelsOnceAndOnlyToOtherMemory) {
   const auto transfers = [&](const char* device) {
     const Output w = GetVariable("w", {4}).Read();
     const DeviceScope placed(device);
-    return Must(NewDeferredSession(graph, kChecked).Summarize({{Sum(w), w * 2}})).transfers;
+    return Must(NewSession(graph, kChecked).Summarize({{Sum(w), w * 2}})).transfers;
   };
   const VariableScope shared("", Reuse::kIfExists);
   EXPECT_EQ(transfers("cpu:1"), 0);
-  EXPECT_EQ(transfers("gpu:0"), 1);
+  EXPECT_EQ(transfers("sim:0"), 1);
 }
 
 }  // namespace

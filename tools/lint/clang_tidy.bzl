@@ -6,7 +6,8 @@ def _flags(ctx, compilation):
     args.add("--config=%s/flags.cfg" % ctx.attr.preludes)
     args.add("-include-pch", "%s/%s.pch" % (ctx.attr.preludes, prelude))
     args.add_all(compilation.defines, format_each = "-D%s")
-    args.add_all(compilation.local_defines, format_each = "-D%s")
+    for define in getattr(ctx.rule.attr, "local_defines", []):
+        args.add("-D" + define.replace("'", ""))
     args.add_all(compilation.includes, format_each = "-I%s")
     args.add_all(compilation.quote_includes, before_each = "-iquote")
     args.add_all(compilation.system_includes, before_each = "-isystem")
@@ -15,7 +16,11 @@ def _flags(ctx, compilation):
 def _clang_tidy(target, ctx):
     if CcInfo not in target or target.label.workspace_name:
         return []
-    compilation = target[CcInfo].compilation_context
+    private = getattr(ctx.rule.attr, "implementation_deps", [])
+    compilation = cc_common.merge_compilation_contexts(compilation_contexts = [
+        each[CcInfo].compilation_context
+        for each in [target] + [dep for dep in private if dep.label.workspace_name]
+    ])
     flags = _flags(ctx, compilation)
     sources = getattr(ctx.rule.files, "srcs", [])
     stamps = []

@@ -1,0 +1,178 @@
+#include "belfry/backends/cuda/context.h"
+
+#include "belfry/backends/cuda/compiler.h"
+#include "belfry/backends/gpu/loop_code.h"
+#include "belfry/base/status.h"
+
+namespace belfry::internal::cuda {
+namespace {
+
+CUdeviceptr Address(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+
+absl::StatusOr<bool> IsReady(CUresult result) {
+  if (result == CUDA_ERROR_NOT_READY) return false;
+  BELFRY_RETURN_IF_ERROR(Check(result, "queued work"));
+  return true;
+}
+
+class CudaMarker final : public gpu::Marker {
+ public:
+  CudaMarker(const Context& context, CUevent event) : context_(context), event_(event) {}
+  ~CudaMarker() override { BELFRY_CUDA(cuEventDestroy, event_).IgnoreError(); }
+
+  static CUevent EventOf(Marker& marker) { return static_cast<CudaMarker&>(marker).event_; }
+
+  absl::StatusOr<bool> IsPassed() override {
+    BELFRY_RETURN_IF_ERROR(context_.Enter());
+    return IsReady(Loaded<CudaApi>().cuEventQuery(event_));
+  }
+
+ private:
+  const Context& context_;
+  CUevent event_;
+};
+
+class CudaGraph final : public Recording {
+ public:
+  CudaGraph(gpu::Queue& queue, CUgraphExec graph) : queue_(queue), graph_(graph) {}
+  ~CudaGraph() override {
+    if (EnterStream(queue_).ok()) BELFRY_CUDA(cuGraphExecDestroy, graph_).IgnoreError();
+  }
+
+  absl::Status Replay() override {
+    BELFRY_ASSIGN_OR_RETURN(CUstream stream, EnterStream(queue_));
+    return BELFRY_CUDA(cuGraphLaunch, graph_, stream);
+  }
+
+ private:
+  gpu::Queue& queue_;
+  CUgraphExec graph_;
+};
+
+class CudaQueue final : public gpu::Queue {
+ public:
+  CudaQueue(const Context& context, CUstream stream) : context_(context), stream_(stream) {}
+  ~CudaQueue() override { BELFRY_CUDA(cuStreamDestroy, stream_).IgnoreError(); }
+
+  absl::StatusOr<CUstream> Enter() const {
+    BELFRY_RETURN_IF_ERROR(context_.Enter());
+    return stream_;
+  }
+
+  // Addresses are unified, so one call serves the host, this card and its peers.
+  absl::Status Copy(void* to, const void* from, int64_t bytes) override {
+    if (bytes == 0) return absl::OkStatus();
+    BELFRY_RETURN_IF_ERROR(context_.Enter());
+    return BELFRY_CUDA(cuMemcpyAsync, Address(to), Address(from), bytes, stream_);
+  }
+  absl::Status Fill(void* to, uint8_t byte, int64_t bytes) override {
+    if (bytes == 0) return absl::OkStatus();
+    BELFRY_RETURN_IF_ERROR(context_.Enter());
+    return BELFRY_CUDA(cuMemsetD8Async, Address(to), byte, bytes, stream_);
+  }
+  absl::Status Record(gpu::Marker& marker) override {
+    BELFRY_RETURN_IF_ERROR(context_.Enter());
+    return BELFRY_CUDA(cuEventRecord, CudaMarker::EventOf(marker), stream_);
+  }
+  absl::Status Wait(gpu::Marker& marker) override {
+    BELFRY_RETURN_IF_ERROR(context_.Enter());
+    return BELFRY_CUDA(cuStreamWaitEvent, stream_, CudaMarker::EventOf(marker), 0);
+  }
+  absl::StatusOr<bool> IsDone() override {
+    BELFRY_RETURN_IF_ERROR(context_.Enter());
+    return IsReady(Loaded<CudaApi>().cuStreamQuery(stream_));
+  }
+
+  absl::StatusOr<std::unique_ptr<Recording>> Capture(
+      absl::FunctionRef<absl::Status()> issue) override {
+    BELFRY_RETURN_IF_ERROR(context_.Enter());
+    // In the global mode, other sessions' threads could not allocate meanwhile.
+    BELFRY_RETURN_IF_ERROR(
+        BELFRY_CUDA(cuStreamBeginCapture, stream_, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+    absl::Status status = issue();
+    CUgraph graph = nullptr;
+    status.Update(BELFRY_CUDA(cuStreamEndCapture, stream_, &graph));
+    CUgraphExec executable = nullptr;
+    if (status.ok()) status = BELFRY_CUDA(cuGraphInstantiate, &executable, graph, 0);
+    if (graph != nullptr) BELFRY_CUDA(cuGraphDestroy, graph).IgnoreError();
+    BELFRY_RETURN_IF_ERROR(status);
+    return std::make_unique<CudaGraph>(*this, executable);
+  }
+
+ private:
+  const Context& context_;
+  CUstream stream_;
+};
+
+}  // namespace
+
+absl::Status Check(CUresult result, std::string_view call) {
+  if (result == CUDA_SUCCESS) return absl::OkStatus();
+  const char* text = nullptr;
+  Loaded<CudaApi>().cuGetErrorString(result, &text);
+  return {result == CUDA_ERROR_OUT_OF_MEMORY ? absl::StatusCode::kResourceExhausted
+                                             : absl::StatusCode::kInternal,
+          absl::StrCat("CUDA error ", result, " in ", call, ": ", text ? text : "unknown")};
+}
+
+absl::StatusOr<Context*> Context::Of(int card) {
+  static std::mutex mutex;
+  static auto& contexts = *new std::map<int, Context*>();
+  const std::lock_guard lock(mutex);
+  if (contexts.contains(card)) return contexts[card];
+
+  CUdevice device = 0;
+  BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuDeviceGet, &device, card));
+  int capability = 0;
+  for (const auto digit : {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                           CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR}) {
+    int value = 0;
+    BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuDeviceGetAttribute, &value, digit, device));
+    capability = 10 * capability + value;
+  }
+  CUcontext context = nullptr;
+  BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuDevicePrimaryCtxRetain, &context, device));
+  for (const auto& [index, peer] : contexts) {
+    // Where this is refused, the driver takes copies through the host.
+    for (const auto& [from, to] :
+         {std::pair(context, peer->context_), std::pair(peer->context_, context)}) {
+      BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuCtxSetCurrent, from));
+      BELFRY_CUDA(cuCtxEnablePeerAccess, to, 0).IgnoreError();
+    }
+  }
+  return contexts[card] = new Context(context, capability);
+}
+
+absl::Status Context::Enter() const { return BELFRY_CUDA(cuCtxSetCurrent, context_); }
+
+absl::StatusOr<std::unique_ptr<gpu::Queue>> Context::NewQueue() const {
+  BELFRY_RETURN_IF_ERROR(Enter());
+  CUstream stream = nullptr;
+  BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
+  return std::make_unique<CudaQueue>(*this, stream);
+}
+
+absl::StatusOr<std::unique_ptr<gpu::Marker>> Context::NewMarker() const {
+  BELFRY_RETURN_IF_ERROR(Enter());
+  CUevent event = nullptr;
+  BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING));
+  return std::make_unique<CudaMarker>(*this, event);
+}
+
+absl::StatusOr<CUfunction> Context::FunctionOf(const gpu::KernelCode& code) {
+  const std::lock_guard lock(mutex_);
+  CUfunction& function = functions_[absl::StrCat(code.source, code.operands)];
+  if (function != nullptr) return function;
+  BELFRY_ASSIGN_OR_RETURN(const std::string image, CompileCached(WholeSource(code), capability_));
+  BELFRY_RETURN_IF_ERROR(Enter());
+  CUmodule module = nullptr;
+  BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuModuleLoadData, &module, image.c_str()));
+  BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuModuleGetFunction, &function, module, "Entry"));
+  return function;
+}
+
+absl::StatusOr<CUstream> EnterStream(gpu::Queue& queue) {
+  return static_cast<CudaQueue&>(queue).Enter();
+}
+
+}  // namespace belfry::internal::cuda

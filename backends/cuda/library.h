@@ -1,0 +1,49 @@
+// Functions of a shared library that is opened at run time.
+#ifndef BELFRY_BACKENDS_CUDA_LIBRARY_H_
+#define BELFRY_BACKENDS_CUDA_LIBRARY_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace belfry::internal::cuda {
+
+// The base of a struct whose members are all BELFRY_IMPORTs. The library is never closed.
+class Library {
+ public:
+  // Where the system looks for libraries, and then in the toolkit that the build used.
+  explicit Library(const std::string& file);
+
+  const absl::Status& status() const { return status_; }
+
+ protected:
+  void* Find(const char* symbol);
+
+ private:
+  std::string file_;
+  void* handle_;
+  absl::Status status_;
+};
+
+// The headers' macros give some functions a suffix, which the second step lets in.
+#define BELFRY_IMPORT(function) BELFRY_IMPORT_EXPANDED(function)
+#define BELFRY_IMPORT_EXPANDED(function) \
+  decltype(&::function) function = reinterpret_cast<decltype(&::function)>(Find(#function))
+
+// Opens it on the first call. Thread-safe.
+template <typename Api>
+absl::StatusOr<const Api*> Load() {
+  static const Api* const api = new Api();
+  if (!api->status().ok()) return api->status();
+  return api;
+}
+
+// For a library that Load() has opened.
+template <typename Api>
+const Api& Loaded() {
+  return **Load<Api>();
+}
+
+}  // namespace belfry::internal::cuda
+
+#endif  // BELFRY_BACKENDS_CUDA_LIBRARY_H_

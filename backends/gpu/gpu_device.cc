@@ -1,0 +1,126 @@
+#include "belfry/backends/gpu/gpu_device.h"
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+#include "belfry/backends/gpu/kernels.h"
+#include "belfry/base/status.h"
+
+namespace belfry::internal::gpu {
+
+class GpuDevice::GpuEvent final : public Event {
+ public:
+  GpuEvent(GpuDevice& device, std::unique_ptr<Marker> marker)
+      : device_(device), marker_(std::move(marker)) {}
+
+  static Marker& MarkerOf(Event& event) { return *static_cast<GpuEvent&>(event).marker_; }
+
+  absl::Status Synchronize() override {
+    return device_.WaitUntil([this] { return marker_->IsPassed(); });
+  }
+
+ private:
+  GpuDevice& device_;
+  std::unique_ptr<Marker> marker_;
+};
+
+class GpuDevice::GpuStream final : public QueueStream {
+ public:
+  GpuStream(GpuDevice& device, std::unique_ptr<Queue> queue)
+      : device_(device), queue_(std::move(queue)) {}
+
+  Queue& queue() override { return *queue_; }
+
+  absl::Status Launch(Kernel& kernel, KernelArgs args) override {
+    args.stream = this;
+    return kernel.Run(args);
+  }
+  absl::Status Copy(void* to, const void* from, int64_t bytes) override {
+    return queue_->Copy(to, from, bytes);
+  }
+  absl::Status Fill(void* to, uint8_t byte, int64_t bytes) override {
+    return queue_->Fill(to, byte, bytes);
+  }
+  absl::Status Record(Event& event) override { return queue_->Record(GpuEvent::MarkerOf(event)); }
+  absl::Status Wait(Event& event) override { return queue_->Wait(GpuEvent::MarkerOf(event)); }
+  absl::Status Synchronize() override {
+    BELFRY_RETURN_IF_ERROR(device_.WaitUntil([this] { return queue_->IsDone(); }));
+    if (this == &device_.stream(StreamUse::kCompute)) device_.has_timed_out_ = false;
+    return absl::OkStatus();
+  }
+  absl::StatusOr<std::unique_ptr<Recording>> Capture(
+      absl::FunctionRef<absl::Status()> issue) override {
+    if (!device_.options_.graphs) return nullptr;
+    return WithHint(queue_->Capture(issue));
+  }
+
+ private:
+  static absl::StatusOr<std::unique_ptr<Recording>> WithHint(
+      absl::StatusOr<std::unique_ptr<Recording>> recording) {
+    if (recording.ok()) return recording;
+    return WithContext(recording.status(), "capturing a graph, which gpu.graphs turns off");
+  }
+
+  GpuDevice& device_;
+  std::unique_ptr<Queue> queue_;
+};
+
+absl::StatusOr<std::unique_ptr<Device>> GpuDevice::Open(Driver& driver, int card_index,
+                                                        const GpuOptions& options) {
+  BELFRY_ASSIGN_OR_RETURN(std::unique_ptr<Card> card, driver.Open(card_index));
+  std::unique_ptr<GpuDevice> device(new GpuDevice(std::move(card), card_index, options));
+  for (std::unique_ptr<Stream>& stream : device->streams_) {
+    BELFRY_ASSIGN_OR_RETURN(std::unique_ptr<Queue> queue, device->card_->NewQueue());
+    stream = std::make_unique<GpuStream>(*device, std::move(queue));
+  }
+  return device;
+}
+
+void GpuDevice::Watch(const std::shared_ptr<Communicator>& communicator) {
+  std::erase_if(watched_, std::mem_fn(&std::weak_ptr<Communicator>::expired));
+  watched_.push_back(communicator);
+}
+
+absl::StatusOr<std::unique_ptr<Event>> GpuDevice::CreateEvent() {
+  BELFRY_ASSIGN_OR_RETURN(std::unique_ptr<Marker> marker, card_->NewMarker());
+  return std::make_unique<GpuEvent>(*this, std::move(marker));
+}
+
+absl::StatusOr<std::unique_ptr<Kernel>> GpuDevice::CreateKernel(const OpSpec& spec) {
+  return MakeKernel(spec, *card_);
+}
+
+absl::StatusOr<std::unique_ptr<Kernel>> GpuDevice::CreateKernel(const LoopProgram& program) {
+  return MakeKernel(program, *card_);
+}
+
+// A blocking wait could not be ended, so it polls.
+absl::Status GpuDevice::WaitUntil(absl::FunctionRef<absl::StatusOr<bool>()> is_done) {
+  using Clock = std::chrono::steady_clock;
+  constexpr double kSpinSeconds = 0.5;
+  constexpr double kGraceSeconds = 5;  // For aborted work to drain.
+  const bool is_late = has_timed_out_;
+  const double limit =
+      is_late ? std::min(options_.timeout_seconds, kGraceSeconds) : options_.timeout_seconds;
+  for (const Clock::time_point start = Clock::now();;) {
+    BELFRY_ASSIGN_OR_RETURN(const bool done, is_done());
+    if (done) return absl::OkStatus();
+    const double waited = std::chrono::duration<double>(Clock::now() - start).count();
+    if (waited > limit) break;
+    if (waited < kSpinSeconds) {
+      std::this_thread::yield();
+      continue;
+    }
+    for (const std::weak_ptr<Communicator>& watched : watched_) {
+      if (const auto communicator = watched.lock()) BELFRY_RETURN_IF_ERROR(communicator->Check());
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  has_timed_out_ = true;
+  if (is_late) card_->Abandon();
+  return absl::DeadlineExceededError(absl::StrCat("the device was not done after ", limit,
+                                                  " seconds; gpu.timeout_seconds sets that limit"));
+}
+
+}  // namespace belfry::internal::gpu

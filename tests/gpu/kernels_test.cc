@@ -1,0 +1,106 @@
+// The kernels that the GPU backend makes, as far as no GPU is needed.
+#include <dlfcn.h>
+
+#include <map>
+
+#include "belfry/backends/gpu/kernels.h"
+#include "belfry/backends/gpu/loop_code.h"
+#include "belfry/backends/reference/interpreter.h"
+#include "belfry/data/subprocess.h"
+#include "belfry/ops/registry.h"
+#include "belfry/tests/formats/scratch.h"
+#include "belfry/tests/ops/row_graph.h"
+#include "belfry/tests/support/graph_test.h"
+#include "simulation.h"
+
+namespace belfry::internal {
+namespace {
+
+TEST(GpuKernels, EveryOpThatComputesHasOne) {
+  for (const auto& [name, op] : BuiltInOps()) {
+    if (op->kind == OpKind::kPure || op->kind == OpKind::kChecked || op->kind == OpKind::kRandom) {
+      EXPECT_TRUE(gpu::Kernels().contains(name)) << name;
+    }
+  }
+}
+
+TEST(GpuKernels, AnOpWithoutOneIsRefused) {
+  const auto driver = simulated::NewDriver({});
+  EXPECT_ERROR(gpu::MakeKernel(OpSpec{"Mine", {}, {}, {}}, *Must(driver->Open(0))),
+               "\"Mine\" has no GPU kernel");
+}
+
+TEST(GpuKernels, ConvolveWhateverTheLibraryRefuses) {
+  for (const bool takes_unpadded : {true, false}) {
+    int refusals = 0;
+    const auto refuse = [&](ConvPass, const ConvGeometry& conv) {
+      if (takes_unpadded && conv.h.pad == 0 && conv.w.pad == 0 &&
+          conv.h.input == gpu::SpanOf(conv.h) && conv.w.input == gpu::SpanOf(conv.w)) {
+        return absl::OkStatus();
+      }
+      ++refusals;
+      return absl::UnimplementedError("no engine");
+    };
+    std::string log;
+    const LogCapture capture([&](std::string_view message) { log += message; });
+    for (const OpRow& entry : AllRows()) {
+      if (!entry.name.starts_with("Conv")) continue;
+      const RowGraph row(entry, kF32, Sim(0));
+      const RunRequest request = row.Request(row.everything);
+      const auto want = Must(reference::Interpreter(row.graph).Run(request));
+      const auto got =
+          Must(SimulatedSession(row.graph, {.on_convolution = refuse}, kChecked).Run(request));
+      for (size_t i = 0; i < want.size(); ++i)
+        EXPECT_TRUE(Close(got[i], want[i], 2e-5)) << entry.name;
+    }
+    EXPECT_GT(refusals, 0);
+    EXPECT_EQ(log.find("gets a slow GPU kernel: no engine") == std::string::npos, takes_unpadded);
+  }
+}
+
+// The simulated device interprets loops. Here it runs the very text that NVRTC gets, which the
+// host's compiler has built with each kernel in a namespace of its own.
+TEST(GpuKernels, TheirSourceComputesWhatIsSimulated) {
+  std::map<std::string, size_t> numbers;
+  const auto run_table = [](const simulated::Options& machine) {
+    std::vector<Tensor> all;
+    for (const OpRow& entry : AllRows()) {
+      const RowGraph row(entry, kF32, Sim(0));
+      std::ranges::move(Must(SimulatedSession(row.graph, machine).Run(row.Request(row.everything))),
+                        std::back_inserter(all));
+    }
+    return all;
+  };
+  const std::vector<Tensor> want = run_table({.on_compile = [&](gpu::KernelCode& code) {
+    numbers.try_emplace(code.source, numbers.size());
+    return absl::OkStatus();
+  }});
+
+  std::string source =
+      absl::StrCat("#include <math.h>\n#include <stdint.h>\n", gpu::DeviceHeaders());
+  for (const auto& [text, number] : numbers) {
+    absl::StrAppend(&source, "namespace belfry::internal::device::k", number, " {\n", text,
+                    "extern \"C\" void Run", number,
+                    "(const Body* body, Operands operands, uint32_t thread) {"
+                    " (*body)(operands, thread); }\n}\n");
+  }
+  const Scratch scratch;
+  ASSERT_OK(RunProgram({BELFRY_HOST_COMPILER, "-std=c++20", "-ffp-contract=off", "-shared", "-fPIC",
+                        scratch.Write("kernels.cc", source), "-o", "kernels.so", "-lm"},
+                       scratch.path(), scratch / "log"));
+  void* const library = dlopen((scratch / "kernels.so").c_str(), RTLD_NOW);
+  ASSERT_NE(library, nullptr) << dlerror();
+
+  const std::vector<Tensor> got = run_table({.on_compile = [&](gpu::KernelCode& code) {
+    const auto run = reinterpret_cast<void (*)(const void*, void* const*, uint32_t)>(
+        dlsym(library, absl::StrCat("Run", numbers.at(code.source)).c_str()));
+    code.on_host = [run, body = code.body](void* const* operands, uint32_t thread) {
+      run(body.data(), operands, thread);
+    };
+    return absl::OkStatus();
+  }});
+  EXPECT_TRUE(std::ranges::equal(got, want, &Tensor::SameBits));
+}
+
+}  // namespace
+}  // namespace belfry::internal

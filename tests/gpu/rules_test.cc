@@ -1,0 +1,66 @@
+// The simulated driver catches what CUDA forbids or leaves to chance.
+#include "belfry/tests/support/status_matchers.h"
+#include "simulation.h"
+
+namespace belfry::internal {
+namespace {
+
+class RulesTest : public testing::Test {
+ protected:
+  std::shared_ptr<gpu::Driver> driver = simulated::NewDriver({});
+  std::unique_ptr<gpu::Card> card = Must(driver->Open(0));
+  std::unique_ptr<gpu::Queue> first = Must(card->NewQueue());
+  std::unique_ptr<gpu::Queue> second = Must(card->NewQueue());
+  std::unique_ptr<gpu::Marker> marker = Must(card->NewMarker());
+  Buffer memory = Must(card->Allocate(8));
+  Buffer pinned = Must(card->AllocatePinned(8));
+};
+
+TEST_F(RulesTest, MemoryStartsAsNanAndIsOutOfReach) {
+  float value = 0;
+  ASSERT_OK(first->Copy(&value, memory.get(), sizeof(value)));
+  ASSERT_TRUE(Must(first->IsDone()));
+  EXPECT_TRUE(std::isnan(value));
+  EXPECT_DEATH(*static_cast<volatile std::byte*>(memory.get()) = {}, "");
+  EXPECT_ERROR(first->Fill(memory.get() + 4, 0, 8), "past the end");
+  EXPECT_ERROR(Must(Must(driver->Open(1))->NewQueue())->Fill(memory.get(), 0, 8), "another device");
+}
+
+TEST_F(RulesTest, OnlyAnEarlierRecordOrdersAccesses) {
+  ASSERT_OK(first->Fill(memory.get(), 1, 4));
+  ASSERT_OK(second->Wait(*marker));
+  ASSERT_OK(first->Record(*marker));
+  EXPECT_OK(second->Fill(memory.get() + 4, 2, 4));
+  EXPECT_ERROR(second->Copy(pinned.get(), memory.get(), 8), "a race");
+  ASSERT_OK(second->Wait(*marker));
+  EXPECT_OK(second->Copy(pinned.get(), memory.get(), 8));
+  EXPECT_ERROR(first->Fill(memory.get(), 1, 1), "a race");
+}
+
+TEST_F(RulesTest, ACaptureRunsOnlyWhenItIsReplayed) {
+  *pinned = std::byte{0};
+  const auto recording = Must(first->Capture([&] { return first->Fill(pinned.get(), 7, 1); }));
+  ASSERT_TRUE(Must(first->IsDone()));
+  EXPECT_EQ(*pinned, std::byte{0});
+  ASSERT_OK(recording->Replay());
+  ASSERT_TRUE(Must(first->IsDone()));
+  EXPECT_EQ(*pinned, std::byte{7});
+}
+
+TEST_F(RulesTest, ACaptureHasItsRules) {
+  float pageable = 0;
+  EXPECT_ERROR(first->Capture([&] { return first->Copy(&pageable, memory.get(), 4); }), "pinned");
+  EXPECT_ERROR(first->Capture([&] { return first->IsDone().status(); }), "asking after");
+  EXPECT_ERROR(first->Capture([&] { return card->Allocate(1).status(); }), "Allocate");
+  ASSERT_OK(second->Record(*marker));
+  EXPECT_ERROR(first->Capture([&] { return first->Wait(*marker); }), "other work");
+  const auto fork = [&] {
+    EXPECT_OK(first->Record(*marker));
+    return second->Wait(*marker);
+  };
+  EXPECT_ERROR(first->Capture(fork), "waited for all its queues");
+  EXPECT_ERROR(second->Wait(*marker), "once it has ended");
+}
+
+}  // namespace
+}  // namespace belfry::internal
