@@ -16,8 +16,8 @@ class Kernel;
 class Stream;
 class ThreadPool;
 
-// All pointers are to the device's memory. Scratch and packed inputs are aligned to 64 bytes;
-// other operands usually are, but only their element's alignment is promised.
+// All pointers are to the device's memory. Scratch, packed inputs and all on a GPU are aligned to
+// 64 bytes; other operands usually are, but only their element's alignment is promised.
 struct KernelArgs {
   std::span<const void* const> inputs;
   std::span<void* const> outputs;  // Uninitialized: a kernel writes every element.

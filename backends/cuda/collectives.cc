@@ -15,7 +15,8 @@
 namespace belfry::internal::cuda {
 namespace {
 
-constexpr std::chrono::seconds kPatience(2);
+constexpr std::chrono::seconds kLaunchPatience(30);
+constexpr std::chrono::seconds kReleasePatience(10);
 
 struct NcclApi : Library {
   NcclApi() : Library("libnccl.so.2") {}
@@ -87,7 +88,7 @@ class NcclCommunicator final : public gpu::Communicator {
   // With no work queued, aborting only releases. Unlike destroying, it waits for no other rank.
   ~NcclCommunicator() override {
     Abort();
-    const auto deadline = std::chrono::steady_clock::now() + 5 * kPatience;
+    const auto deadline = std::chrono::steady_clock::now() + kReleasePatience;
     for (const std::future<void>& end : ends_) end.wait_until(deadline);
   }
 
@@ -114,7 +115,7 @@ class NcclCommunicator final : public gpu::Communicator {
         rank->is_aborted = true;
         std::packaged_task<void()> abort([rank] {
           // A launch that takes longer is waiting for another rank, and needs the abort.
-          if (rank->in_use.try_lock_for(kPatience)) rank->in_use.unlock();
+          if (rank->in_use.try_lock_for(kLaunchPatience)) rank->in_use.unlock();
           Api().ncclCommAbort(rank->communicator);
         });
         ends_.push_back(abort.get_future());

@@ -40,7 +40,9 @@ absl::Status Check(cudnnStatus_t result) {
   if (result == CUDNN_STATUS_SUCCESS) return absl::OkStatus();
   std::array<char, 512> detail{};
   Api().cudnnGetLastErrorString(detail.data(), detail.size());
-  const bool is_unsupported = CUDNN_STATUS_CATEGORY(result) == CUDNN_STATUS_NOT_SUPPORTED;
+  const int category = CUDNN_STATUS_CATEGORY(result);
+  const bool is_unsupported =
+      category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM;
   return {is_unsupported ? absl::StatusCode::kUnimplemented : absl::StatusCode::kInternal,
           absl::StrCat(Api().cudnnGetErrorString(result), " ", detail.data())};
 }
@@ -208,6 +210,7 @@ absl::StatusOr<bool> IsAllowed(const Descriptor& choice, const GpuOptions& optio
   return std::ranges::none_of(notes, [&](cudnnBackendNumericalNote_t note) {
     return note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
            note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
+           (note == CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13 && !options.tf32) ||
            (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && !options.tf32) ||
            (note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC && options.deterministic);
   });
@@ -270,8 +273,9 @@ gpu::ProgramOr Convolutions::Plan(ConvPass pass, const ConvGeometry& conv) {
     const absl::StatusOr<std::vector<Descriptor>> choices = EngineChoices(graph, mode);
     last_refusal.Update(choices.status());
     for (const Descriptor& choice : choices.value_or(std::vector<Descriptor>())) {
-      BELFRY_ASSIGN_OR_RETURN(const bool is_allowed, IsAllowed(choice, options_));
-      if (!is_allowed) continue;
+      const absl::StatusOr<bool> is_allowed = IsAllowed(choice, options_);
+      last_refusal.Update(is_allowed.status());
+      if (!is_allowed.value_or(false)) continue;
       Descriptor plan =
           Descriptor(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
               .Set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, choice)

@@ -1,65 +1,15 @@
 #include "belfry/backends/gpu/gpu_backend.h"
 
 #include <algorithm>
-#include <atomic>
 #include <map>
 #include <set>
 
+#include "belfry/backends/gpu/gpu_collective.h"
 #include "belfry/backends/gpu/gpu_device.h"
 #include "belfry/base/status.h"
 
 namespace belfry::internal::gpu {
 namespace {
-
-// Connecting takes seconds, so the plans over the same devices share it.
-struct Connection {
-  std::shared_ptr<Communicator> communicator;
-  std::atomic<bool> is_aborted = false;
-};
-
-class GpuCollective final : public Collective {
- public:
-  GpuCollective(Driver& driver, std::vector<GpuDevice*> ranks, std::weak_ptr<Connection>& shared)
-      : driver_(driver), ranks_(std::move(ranks)), shared_(shared) {}
-
-  absl::StatusOr<std::unique_ptr<Kernel>> CreateKernel(const CollectiveSpec& spec,
-                                                       int rank) override {
-    if (!connection_) BELFRY_RETURN_IF_ERROR(Connect());
-    Sequence sequence(ranks_[rank]->card());
-    std::vector<Sequence::Slot> slots;
-    for (const auto side : {&Sequence::Input, &Sequence::Output}) {
-      for (int i = 0; i < std::ssize(spec.tensors); ++i) {
-        slots.push_back((sequence.*side)(i, spec.tensors[i]));
-      }
-    }
-    sequence.Add(connection_->communicator->Plan(spec, rank), std::move(slots));
-    return std::move(sequence).Finish();
-  }
-
-  void Abort() override {
-    if (connection_ && !connection_->is_aborted.exchange(true)) connection_->communicator->Abort();
-  }
-
- private:
-  absl::Status Connect() {
-    if (auto known = shared_.lock(); known && !known->is_aborted) {
-      connection_ = std::move(known);
-      return absl::OkStatus();
-    }
-    std::vector<int> cards;
-    for (const GpuDevice* rank : ranks_) cards.push_back(rank->card_index());
-    BELFRY_ASSIGN_OR_RETURN(const std::shared_ptr<Communicator> communicator,
-                            driver_.Connect(cards));
-    for (GpuDevice* rank : ranks_) rank->Watch(communicator);
-    shared_ = connection_ = std::make_shared<Connection>(communicator);
-    return absl::OkStatus();
-  }
-
-  Driver& driver_;
-  std::vector<GpuDevice*> ranks_;
-  std::weak_ptr<Connection>& shared_;
-  std::shared_ptr<Connection> connection_;
-};
 
 class GpuBackend final : public Backend {
  public:
@@ -105,7 +55,7 @@ class GpuBackend final : public Backend {
     }
     if (ours.empty()) return others_->CreateCollective(ranks);
     if (cards.size() < std::max<size_t>(ranks.size(), 2)) return nullptr;
-    return std::make_unique<GpuCollective>(*driver_, ours, connections_[ours]);
+    return NewCollective(*driver_, ours, options_.timeout_seconds, connections_[ours]);
   }
 
  private:

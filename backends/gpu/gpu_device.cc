@@ -9,6 +9,11 @@
 
 namespace belfry::internal::gpu {
 
+absl::Status TimedOut(std::string_view what, double seconds) {
+  return absl::DeadlineExceededError(
+      absl::StrCat(what, " after ", seconds, " seconds; gpu.timeout_seconds sets that limit"));
+}
+
 class GpuDevice::GpuEvent final : public Event {
  public:
   GpuEvent(GpuDevice& device, std::unique_ptr<Marker> marker)
@@ -119,8 +124,7 @@ absl::Status GpuDevice::WaitUntil(absl::FunctionRef<absl::StatusOr<bool>()> is_d
   }
   has_timed_out_ = true;
   if (is_late) card_->Abandon();
-  return absl::DeadlineExceededError(absl::StrCat("the device was not done after ", limit,
-                                                  " seconds; gpu.timeout_seconds sets that limit"));
+  return TimedOut("the device was not done", limit);
 }
 
 }  // namespace belfry::internal::gpu

@@ -12,6 +12,9 @@
 
 namespace belfry::internal::gpu {
 
+// As in "the device was not done after 300 seconds".
+absl::Status TimedOut(std::string_view what, double seconds);
+
 class GpuDevice final : public Device {
  public:
   static absl::StatusOr<std::unique_ptr<Device>> Open(Driver& driver, int card_index,

@@ -15,7 +15,7 @@ namespace {
 
 // Has the sequence refuse its input with explain(element, value) unless all lies in [low, high].
 template <typename T, typename Explain>
-void AddRangeCheck(const OpSpec& spec, int input, T low, T high, Explain explain,
+void AddRangeCheck(const OpSpec& spec, int input, T low, T high, const Explain& explain,
                    Sequence& sequence) {
   const int64_t count = spec.inputs[input].shape.num_elements();
   if (count == 0) return;

@@ -30,6 +30,11 @@ class ThreadsProgram final : public gpu::Program {
     if (workspace_bytes_ > 0 && reinterpret_cast<uintptr_t>(operands.back().address) % 256 != 0) {
       return absl::InternalError("a library's workspace is not aligned");
     }
+    for (const Operand& operand : operands) {
+      if (reinterpret_cast<uintptr_t>(operand.address) % 64 != 0) {
+        return absl::InternalError("an operand is not aligned");
+      }
+    }
     const auto run = [body = body_, threads = threads_, workspace = workspace_bytes_,
                       last = operands.size() - 1](void* const* addresses) {
       std::fill_n(static_cast<std::byte*>(addresses[last]), workspace, std::byte{0xFF});

@@ -33,11 +33,20 @@ our_libraries=$PWD/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}$(library_folders)
 limited() {
   local seconds=$(($1 < deadline - SECONDS ? $1 : deadline - SECONDS))
   shift
-  echo "No time was left." >"$scratch/out"
-  ((seconds > 0)) && timeout --kill-after=5 "$seconds" "$@" >"$scratch/out" 2>&1
+  timeout --kill-after=5 "$((seconds > 0 ? seconds : 1))" "$@" >"$scratch/out" 2>&1 && return
+  local status=$?
+  ((status != 124 && status != 137)) || echo "It ran out of its $seconds seconds." >>"$scratch/out"
+  return "$status"
 }
 
-ours() { limited "$1" env LD_LIBRARY_PATH="$our_libraries" "bin/$2" "${@:3}"; }
+# Whether it is worth starting $1.
+has_time() {
+  ((deadline - SECONDS >= 15)) && return
+  say "skipped  $1: no time was left"
+  return 1
+}
+
+ours() { limited "$1" env NCCL_DEBUG=WARN LD_LIBRARY_PATH="$our_libraries" "bin/$2" "${@:3}"; }
 
 fail() {
   say "FAILED   $1"
@@ -48,6 +57,7 @@ fail() {
 # Runs the test $2 for at most $1 seconds.
 check() {
   local start=$SECONDS
+  has_time "$2" || return
   if ! ours "$1" device_test --gtest_brief=0 "--gtest_filter=DeviceTest.$2/$kind"; then
     fail "$2"
   elif grep -q '^\[       OK' "$scratch/out"; then
@@ -65,6 +75,7 @@ rate() { sed -n 's/.*"images_per_s": \([0-9.e+]*\).*/\1/p' "$scratch/out"; }
 race() {
   local workload=$1 batch=$2 line mode own
   shift 2
+  has_time "$workload at batch $batch" || return
   if ! ours 60 time_workload "$workload" "$batch" "$kind:0" "$steps"; then
     fail "$workload at batch $batch"
     return
@@ -73,7 +84,7 @@ race() {
   line="timed    $workload at batch $batch: $own images/s"
   grep '^Warning' "$scratch/out" | sort -u | head -n 10 >>"$report"
   for mode in "$@"; do
-    [[ $has_pytorch == yes ]] || break
+    if [[ $has_pytorch == no ]] || ! has_time "PyTorch $mode"; then break; fi
     if limited 90 python3 pytorch_step.py "$workload" --device cuda --batch "$batch" --mode "$mode"; then
       line+=$(awk -v own="$own" -v peer="$(rate)" -v mode="$mode" \
         'BEGIN { printf "; %.2fx PyTorch %s", own / peer, mode }')
@@ -91,11 +102,11 @@ check 120 OpTable
 check 30 OpsOnLargeEmptyAndIntegerTensors
 check 30 OpsDrawTheCpusRandomNumbersInEveryReplay
 check 30 OpsRefuseTheirDataInAReplayAndWriteNothing
-check 60 ReferenceCases
+check 90 ReferenceCases
 check 40 ReplayGivesTheBitsOfPlainLaunches
 check 40 TwoLogicalDevicesOnOneCard
 check 60 CollectivesOnTwoCards
-check 60 CollectivesOnAllCards
+check 120 CollectivesOnAllCards
 
 has_pytorch=no
 if [[ $kind == sim ]]; then

@@ -116,7 +116,7 @@ TEST_F(StepTest, AHangEndsAtTheDeadline) {
   for (const char* call : {"Launch", "Collective"}) {
     Session faulty = Faulty(call, 0, Fault::kHang, {.gpu = {.timeout_seconds = 0.1}});
     const absl::Status status = RunThrice(faulty);
-    EXPECT_THAT(status.message(), AllOf(HasSubstr("not done after 0.1 seconds"), HasSubstr("sim:"),
+    EXPECT_THAT(status.message(), AllOf(HasSubstr("after 0.1 seconds"), HasSubstr("sim:"),
                                         HasSubstr("runtime_test.cc:")));
   }
 }

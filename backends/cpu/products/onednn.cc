@@ -185,9 +185,9 @@ dnnl::primitive_desc Describe(ConvPass pass, const ConvGeometry& conv) {
   const Dims before = {h.pad, w.pad};
   const Dims after = {EndPad(h), EndPad(w)};
   constexpr auto kDirect = dnnl::algorithm::convolution_direct;
-  const dnnl::convolution_forward::primitive_desc forward(
-      Engine(), dnnl::prop_kind::forward_training, kDirect, x, any, y, strides, gaps, before, after,
-      Attributes());
+  dnnl::convolution_forward::primitive_desc forward(Engine(), dnnl::prop_kind::forward_training,
+                                                    kDirect, x, any, y, strides, gaps, before,
+                                                    after, Attributes());
   if (pass == ConvPass::kForward) return forward;
   if (pass == ConvPass::kInputGrad) {
     return dnnl::convolution_backward_data::primitive_desc(

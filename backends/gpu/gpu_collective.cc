@@ -1,0 +1,136 @@
+#include "belfry/backends/gpu/gpu_collective.h"
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+
+#include "belfry/base/status.h"
+
+namespace belfry::internal::gpu {
+
+// A communicator, and a place for the ranks' threads to meet. Thread-safe.
+class Connection {
+ public:
+  Connection(std::shared_ptr<Communicator> communicator, size_t ranks, double timeout_seconds)
+      : communicator_(std::move(communicator)),
+        ranks_(ranks),
+        timeout_(std::min(timeout_seconds, kLongestWaitSeconds)) {}
+
+  Communicator& communicator() const { return *communicator_; }
+
+  bool is_aborted() {
+    const std::lock_guard lock(mutex_);
+    return is_aborted_;
+  }
+
+  void Abort() {
+    const std::lock_guard lock(mutex_);
+    if (!std::exchange(is_aborted_, true)) communicator_->Abort();
+    changed_.notify_all();
+  }
+
+  absl::Status Meet() {
+    std::unique_lock lock(mutex_);
+    const size_t all = (arrivals_++ / ranks_ + 1) * ranks_;
+    changed_.notify_all();
+    if (!changed_.wait_for(lock, timeout_, [&] { return is_aborted_ || arrivals_ >= all; })) {
+      return TimedOut("another device did not come", timeout_.count());
+    }
+    return is_aborted_ ? absl::CancelledError("another device failed") : absl::OkStatus();
+  }
+
+ private:
+  static constexpr double kLongestWaitSeconds = 1e8;  // The clock's count must not overflow.
+
+  std::shared_ptr<Communicator> communicator_;
+  size_t ranks_;
+  std::chrono::duration<double> timeout_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  size_t arrivals_ = 0;
+  bool is_aborted_ = false;
+};
+
+namespace {
+
+// No thread goes on until all have launched. Its next call might wait for the collective while it
+// holds a lock of the driver's that another rank needs in order to launch. Replays skip this.
+class InStep final : public Program {
+ public:
+  InStep(std::unique_ptr<Program> program, Connection& connection)
+      : program_(std::move(program)), connection_(connection) {}
+
+  absl::Status Launch(Queue& queue, std::span<const Operand> operands) override {
+    BELFRY_RETURN_IF_ERROR(connection_.Meet());
+    BELFRY_RETURN_IF_ERROR(program_->Launch(queue, operands));
+    return connection_.Meet();
+  }
+
+ private:
+  std::unique_ptr<Program> program_;
+  Connection& connection_;
+};
+
+class GpuCollective final : public Collective {
+ public:
+  GpuCollective(Driver& driver, std::vector<GpuDevice*> ranks, double timeout_seconds,
+                std::weak_ptr<Connection>& shared)
+      : driver_(driver),
+        ranks_(std::move(ranks)),
+        timeout_seconds_(timeout_seconds),
+        shared_(shared) {}
+
+  absl::StatusOr<std::unique_ptr<Kernel>> CreateKernel(const CollectiveSpec& spec,
+                                                       int rank) override {
+    if (!connection_) BELFRY_RETURN_IF_ERROR(Connect());
+    Sequence sequence(ranks_[rank]->card());
+    std::vector<Sequence::Slot> slots;
+    for (const auto side : {&Sequence::Input, &Sequence::Output}) {
+      for (int i = 0; i < std::ssize(spec.tensors); ++i) {
+        slots.push_back((sequence.*side)(i, spec.tensors[i]));
+      }
+    }
+    BELFRY_ASSIGN_OR_RETURN(std::unique_ptr<Program> program,
+                            connection_->communicator().Plan(spec, rank));
+    sequence.Add(ProgramOr(std::make_unique<InStep>(std::move(program), *connection_)),
+                 std::move(slots));
+    return std::move(sequence).Finish();
+  }
+
+  void Abort() override {
+    if (connection_) connection_->Abort();
+  }
+
+ private:
+  absl::Status Connect() {
+    if (auto known = shared_.lock(); known && !known->is_aborted()) {
+      connection_ = std::move(known);
+      return absl::OkStatus();
+    }
+    std::vector<int> cards;
+    for (const GpuDevice* rank : ranks_) cards.push_back(rank->card_index());
+    BELFRY_ASSIGN_OR_RETURN(const std::shared_ptr<Communicator> communicator,
+                            driver_.Connect(cards));
+    for (GpuDevice* rank : ranks_) rank->Watch(communicator);
+    shared_ = connection_ =
+        std::make_shared<Connection>(communicator, ranks_.size(), timeout_seconds_);
+    return absl::OkStatus();
+  }
+
+  Driver& driver_;
+  std::vector<GpuDevice*> ranks_;
+  double timeout_seconds_;
+  std::weak_ptr<Connection>& shared_;
+  std::shared_ptr<Connection> connection_;
+};
+
+}  // namespace
+
+std::unique_ptr<Collective> NewCollective(Driver& driver, std::vector<GpuDevice*> ranks,
+                                          double timeout_seconds,
+                                          std::weak_ptr<Connection>& shared) {
+  return std::make_unique<GpuCollective>(driver, std::move(ranks), timeout_seconds, shared);
+}
+
+}  // namespace belfry::internal::gpu
