@@ -55,7 +55,7 @@ status=0
 on_files "$cpp" "$bin/clang-format" --dry-run --Werror || status=1
 # The native rules are deliberate: loading them from rules_cc would need a download.
 on_files "$starlark" "$bin/buildifier" -mode=check -lint=warn \
-  -warnings=-native-cc-binary,-native-cc-library,-native-cc-test,-native-cc-import,-native-cc-toolchain,-native-cc-toolchain-suite,-native-cc-info,-native-cc-common,-native-sh-test ||
+  -warnings=-native-cc-binary,-native-cc-library,-native-cc-test,-native-cc-import,-native-cc-toolchain,-native-cc-toolchain-suite,-native-cc-info,-native-cc-common,-native-sh-binary,-native-sh-test ||
   status=1
 on_files '(\.sh|^run|^\.ci/run)$' "$bin/shellcheck" --external-sources || status=1
 on_files '\.py$' "$bin/ruff" format --check --quiet --no-cache || status=1
