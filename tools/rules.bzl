@@ -90,3 +90,12 @@ def belfry_proto_library(name, src):
         visibility = _visible_to_later_folders(),
         deps = ["@conda//:protobuf"],
     )
+
+def cpp_of_page(name, page, out):
+    """Joins the C++ blocks of a Markdown page into the file `out`, so that tests can compile them."""
+    native.genrule(
+        name = name,
+        srcs = [page],
+        outs = [out],
+        cmd = "awk '/^```/ { code = ($$0 == \"```cpp\"); next } code' $< > $@",
+    )
