@@ -17,5 +17,6 @@ dependencies:
   - libzip=1.12.1
   - nlohmann_json=3.12.0
   - onednn=3.13.4=threadpool*
+  - openmpi=5.0.11
   - yaml-cpp=0.8.0
   - zlib=1.3.2
