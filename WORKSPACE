@@ -6,9 +6,6 @@ local_repository(
     path = "third_party/rules_stub",
 )
 
-load("//third_party:conda.bzl", "conda_libraries")
-load("//third_party:cuda.bzl", "cuda_headers")
+load("//third_party:workspace.bzl", "belfry_dependencies")
 
-conda_libraries(name = "conda")
-
-cuda_headers(name = "cuda")
+belfry_dependencies()

@@ -1,7 +1,10 @@
 """The macros that every BUILD file of the project uses."""
 
 # The two that are off fire on designated initializers and inside Abseil's containers.
-_WARNINGS = ["-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers", "-Wno-maybe-uninitialized"]
+_CHECKS = ["-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers", "-Wno-maybe-uninitialized"]
+
+# A warning must not stop the build of a workspace that depends on Belfry.
+_WARNINGS = _CHECKS + (["-Wno-error"] if Label(":rules.bzl").repo_name else [])
 
 UNOPTIMIZED = ["-O0", "-U_FORTIFY_SOURCE"]
 
