@@ -55,6 +55,8 @@
 #include "belfry/ops/registry.h"
 #include "belfry/ops/shape_ops.h"
 #include "belfry/ops/softmax_ops.h"
+#include "belfry/serving/export.h"
+#include "belfry/serving/predictor.h"
 #include "belfry/trainers/loop/callbacks.h"
 #include "belfry/trainers/loop/train.h"
 #include "belfry/trainers/loop/weights.h"

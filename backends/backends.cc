@@ -8,6 +8,8 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/ops/registry.h"
+#include "belfry/backends/mpi/mpi_network.h"
+#include "belfry/base/log.h"
 
 namespace belfry {
 
@@ -24,6 +26,13 @@ Session NewSession(Graph graph, const SessionOptions& options) {
 int CountGpus() {
   const auto driver = internal::cuda::LoadDriver({});
   return driver.ok() ? (*driver)->CountCards() : 0;
+}
+
+absl::StatusOr<std::unique_ptr<Cluster>> JoinCluster() {
+  BELFRY_ASSIGN_OR_RETURN(auto network, internal::mpi::JoinLaunchedJob());
+  if (network == nullptr) return nullptr;
+  internal::SetLogRank(network->rank());
+  return std::make_unique<Cluster>(std::move(network));
 }
 
 absl::Status RegisterOp(const OpDef& op, HostKernel kernel) {

@@ -5,6 +5,7 @@
 #include "absl/status/status.h"
 #include "belfry/backends/kernel_context.h"
 #include "belfry/runtime/session.h"
+#include "belfry/runtime/cluster.h"
 
 namespace belfry {
 
@@ -12,6 +13,10 @@ Session NewSession(Graph graph, const SessionOptions& options = {});
 
 // The number of GPUs that sessions can use: 0 without a driver, or in a build without CUDA.
 int CountGpus();
+
+// Joins the job that mpirun or srun started this process in, once and before any other thread.
+// Null if it was started alone, which needs no MPI. From then on only rank 0 logs.
+absl::StatusOr<std::unique_ptr<Cluster>> JoinCluster();
 
 // Lets sessions run the op, which must be kPure or kChecked, and lets stored graphs name it. `op`
 // must last as long as the program. Registering the same object again replaces its kernel.

@@ -10,6 +10,16 @@ namespace belfry {
 // One message, without a final newline. Thread-safe.
 void Log(std::string_view message);
 
+namespace internal {
+
+// From now on, in any process but rank 0, Log() is silent and LogAsRank() names the rank.
+void SetLogRank(int rank);
+int LogRank();
+// For what only this process can know.
+void LogAsRank(std::string_view message);
+
+}  // namespace internal
+
 // While it lives, `handler` receives the messages of all threads, one at a time. It must not log.
 class [[nodiscard]] LogCapture {
  public:

@@ -10,9 +10,15 @@
 #include "belfry/base/log.h"
 #include "belfry/base/text.h"
 #include "belfry/cli/config.h"
+#include "belfry/version.h"
+#include "belfry/cli/choices.h"
 
 namespace belfry::internal {
 namespace {
+
+constexpr char kFooter[] =
+    "`belfry SUBCOMMAND --help` lists the flags of a subcommand, and `belfry help` those of all. "
+    "Under mpirun, train and bench spread over the processes. Belfry's design follows tensorpack's.";
 
 void AddOverride(CLI::App& command, const std::string& flag, const std::string& path,
                  const std::string& type, const std::string& help, std::vector<Override>& to) {
@@ -36,8 +42,9 @@ void AddSet(CLI::App& command, std::vector<Override>& to) {
 
 void AddTrain(CLI::App& command, TrainArguments& train) {
   command.add_option("CONFIG", train.config, "A YAML file, or a run's folder")
-      ->required()
       ->type_name("");
+  command.add_option("--graph", train.graph, "Trains a run's graph.pb without its model; needs no CONFIG")
+      ->type_name("FILE");
   command
       .add_option("--logdir", train.logdir,
                   "The run's folder; train_log/<CONFIG's name> by default")
@@ -50,6 +57,7 @@ void AddTrain(CLI::App& command, TrainArguments& train) {
   AddOverride(command, "--devices", "devices", "LIST", "As in gpu:0,gpu:1 or cpu:0,cpu:1", to);
   AddOverride(command, "--seed", "seed", "N", "Of weights, noise and the data's order", to);
   AddOverride(command, "--data", "data.path", "PATH", "A folder or file of pictures", to);
+  AddOverride(command, "--dtype", "dtype", "TYPE", "f32, or bf16 for mixed precision", to);
   AddOverride(command, "--checkpoint-every", "checkpoint.every", "N", "Steps between saves", to);
   AddSet(command, to);
 }
@@ -104,9 +112,21 @@ void AddPredict(CLI::App& command, PredictArguments& predict) {
   AddCount(command, "--top", predict.top, {1, 1'000'000}, "Classes to give; 5 by default");
 }
 
+void AddExport(CLI::App& command, ExportArguments& exported) {
+  AddRun(command, exported.run);
+  command.add_option("--out", exported.out, "ONNX for .onnx, and otherwise for Belfry's Predictor")
+      ->required()
+      ->type_name("FILE");
+  const auto add_names = [&](const char* flag, std::vector<std::string>& names, const char* help) {
+    command.add_option(flag, names, help)->delimiter(',')->take_all()->allow_extra_args(false)->type_name("NAMES");
+  };
+  add_names("--outputs", exported.outputs, "By default samples, prediction, logits and features");
+  add_names("--inputs", exported.inputs, "Tensors to feed instead of computing them; z by default");
+}
+
 void AddInspect(CLI::App& command, InspectArguments& inspect) {
   using Form = InspectArguments::Form;
-  command.add_option("FILE", inspect.file, "A graph or a checkpoint")->required()->type_name("");
+  command.add_option("FILE", inspect.file, "A graph, a checkpoint or an export")->required()->type_name("");
   const auto form = [&](const std::string& flag, Form value, const std::string& help) {
     return command.add_flag_callback(flag, [&inspect, value] { inspect.form = value; }, help);
   };
@@ -128,7 +148,12 @@ void AddBench(CLI::App& command, BenchArguments& bench) {
       ->type_name("LIST")
       ->excludes(towers);
   AddCount(command, "--steps", bench.steps, {1, 10'000'000}, "To time, after three to warm up");
-  command.add_option("--dtype", bench.dtype, "f32")->type_name("TYPE");
+  const auto add_choice = [&](const char* flag, std::string& value, const std::vector<std::string>& names, const char* help) {
+    command.add_option(flag, value, help)->check(CLI::IsMember(names))->type_name("");
+  };
+  add_choice("--dtype", bench.dtype, kDtypeNames, "Of convolutions and products");
+  add_choice("--reduction", bench.reduction, kReductionNames, "Between processes");
+  add_choice("--wire", bench.wire, kWireNames, "Of gradients between processes");
   command.add_flag("--profile", bench.profile, "Times each op of some further steps");
 }
 
@@ -163,11 +188,14 @@ std::string Complaint(const CLI::App& app, const CLI::ParseError& error, std::st
 Arguments ParseArguments(int argc, const char* const* argv) {
   CLI::App app("Trains neural networks on several devices.", "belfry");
   app.require_subcommand(1);
+  app.set_version_flag("--version", absl::StrCat("belfry ", kVersion), "Prints the version");
+  app.footer(kFooter);
   app.option_defaults()->take_last();
   Arguments result = Exit{kExitWrongCall};
   const auto add = [&]<typename T>(const char* name, const char* help, T& arguments,
                                    void (*add_options)(CLI::App&, T&)) {
     CLI::App* command = app.add_subcommand(name, help);
+    command->footer("");
     command->callback([&result, &arguments] { result = arguments; });
     add_options(*command, arguments);
   };
@@ -175,13 +203,15 @@ Arguments ParseArguments(int argc, const char* const* argv) {
   SampleArguments sample;
   EvalArguments eval;
   PredictArguments predict;
+  ExportArguments exported;
   InspectArguments inspect;
   BenchArguments bench;
   add("train", "Trains the model of a configuration", train, AddTrain);
   add("sample", "Draws from a run's generator", sample, AddSample);
   add("eval", "Scores a run on its held-out data", eval, AddEval);
   add("predict", "Classifies or transforms pictures", predict, AddPredict);
-  add("inspect", "Checks and describes a graph or a checkpoint", inspect, AddInspect);
+  add("export", "Writes a run's inference graph with its weights", exported, AddExport);
+  add("inspect", "Checks and describes a graph, a checkpoint or an export", inspect, AddInspect);
   add("bench", "Times a training step", bench, AddBench);
 
   if (argc < 2) {
@@ -198,6 +228,11 @@ Arguments ParseArguments(int argc, const char* const* argv) {
     return Exit{kExitWrongCall};
   }
   if (auto* given = std::get_if<TrainArguments>(&result)) {
+    if (given->config.empty()) {
+      if (!given->graph.empty()) return result;
+      Log("Error: CONFIG is required\nSee belfry train --help.");
+      return Exit{kExitWrongCall};
+    }
     const std::filesystem::path inside = std::filesystem::path(given->config) / "config.yaml";
     if (std::error_code error; std::filesystem::exists(inside, error)) given->config = inside;
   }

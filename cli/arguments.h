@@ -12,7 +12,8 @@
 namespace belfry::internal {
 
 struct TrainArguments {
-  std::string config;
+  std::string config;  // May be empty if there is a graph.
+  std::string graph;
   std::string logdir;
   bool resume = false;
   bool profile = false;
@@ -45,6 +46,13 @@ struct PredictArguments {
   int top = 5;
 };
 
+struct ExportArguments {
+  RunArguments run;
+  std::string out;
+  std::vector<std::string> outputs;
+  std::vector<std::string> inputs;
+};
+
 struct InspectArguments {
   enum class Form { kSummary, kJson, kDot, kText };
 
@@ -55,10 +63,12 @@ struct InspectArguments {
 
 struct BenchArguments {
   std::string workload;
-  int towers = 2;
+  int towers = 0;  // 0 is two, or one for each of several processes.
   std::string devices;
   int steps = 0;  // 0 leaves it to the workload.
   std::string dtype = "f32";
+  std::string reduction = "auto";
+  std::string wire = "f32";
   bool profile = false;
 };
 
@@ -68,7 +78,7 @@ struct Exit {
 };
 
 using Arguments = std::variant<Exit, TrainArguments, SampleArguments, EvalArguments,
-                               PredictArguments, InspectArguments, BenchArguments>;
+                               PredictArguments, ExportArguments, InspectArguments, BenchArguments>;
 
 Arguments ParseArguments(int argc, const char* const* argv);
 

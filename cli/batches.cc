@@ -82,7 +82,7 @@ absl::StatusOr<Tensor> ToInputType(Tensor value, DType dtype) {
   return value.dtype() == dtype ? value : value.Cast(dtype);
 }
 
-DataFlow TrainingBatches(const Job& job, const DataFlow& samples) {
+DataFlow TrainingBatches(const Job& job, const DataFlow& samples, RowRange rows) {
   const InputSpecs& inputs = job.data.request.inputs;
   if (samples.size() < job.batch_size) {
     Log(absl::StrCat("There are ", samples.size(), " samples for batches of ", job.batch_size,
@@ -96,7 +96,7 @@ DataFlow TrainingBatches(const Job& job, const DataFlow& samples) {
     }
     flow = flow.Augment({augment::RandomFlip()}, pictures);
   }
-  return ToInputTypes(flow.Batch(job.batch_size), inputs).Repeat();
+  return ToInputTypes(flow.BatchRows(job.batch_size, rows.first, rows.count), inputs).Repeat();
 }
 
 DataFlow OrderedBatches(const Job& job, const DataFlow& samples, int64_t batch_size) {

@@ -18,8 +18,8 @@ ImageFormat FormatOf(const Shape& input, ResizeFit fit);
 // u8 becomes [-1, 1] if `dtype` is a float.
 absl::StatusOr<Tensor> ToInputType(Tensor value, DType dtype);
 
-// Shuffled, augmented and endless.
-DataFlow TrainingBatches(const Job& job, const DataFlow& samples);
+// Those rows of each batch. Shuffled, augmented and endless.
+DataFlow TrainingBatches(const Job& job, const DataFlow& samples, RowRange rows);
 
 // Each usable sample once, in order.
 DataFlow OrderedBatches(const Job& job, const DataFlow& samples, int64_t batch_size);

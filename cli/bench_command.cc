@@ -9,6 +9,9 @@
 #include "belfry/cli/commands.h"
 #include "belfry/cli/profile_report.h"
 #include "belfry/cli/workloads.h"
+#include "belfry/cli/choices.h"
+#include "belfry/runtime/cluster.h"
+#include "belfry/runtime/network.h"
 
 namespace belfry::internal {
 namespace {
@@ -23,8 +26,9 @@ absl::StatusOr<double> PeakResidentMib() {
   return absl::UnavailableError("cannot read the peak memory from /proc/self/status");
 }
 
-absl::StatusOr<DeviceList> ChooseDevices(const BenchArguments& arguments, int64_t batch_size) {
-  absl::StatusOr<DeviceList> devices = CpuDevices(arguments.towers);
+absl::StatusOr<DeviceList> ChooseDevices(const BenchArguments& arguments, int64_t batch_size, const Cluster* cluster) {
+  const int usual = cluster != nullptr ? cluster->size() : 2;
+  absl::StatusOr<DeviceList> devices = CpuDevices(arguments.towers > 0 ? arguments.towers : usual);
   if (!arguments.devices.empty()) devices = ParseDeviceList(arguments.devices);
   BELFRY_RETURN_IF_ERROR(WrongCall(devices.status()));
   if (std::ssize(*devices) <= batch_size) return devices;
@@ -32,21 +36,23 @@ absl::StatusOr<DeviceList> ChooseDevices(const BenchArguments& arguments, int64_
                            " samples in a batch of ", arguments.workload));
 }
 
+std::string DtypeInUse(Trainer& trainer, const std::string& wanted) {
+  return trainer.session().precision() == Precision::kFloat32 ? kDtypeNames[0] : wanted;
+}
+
 }  // namespace
 
-absl::Status RunBench(const BenchArguments& arguments) {
-  if (arguments.dtype != "f32") {
-    return WrongCall(Invalid("--dtype ", Quoted(arguments.dtype),
-                             " is not supported: Belfry trains in f32 only"));
-  }
+absl::Status RunBench(const BenchArguments& arguments, const Cluster* cluster) {
   const absl::StatusOr<Workload> found = FindWorkload(arguments.workload);
   BELFRY_RETURN_IF_ERROR(WrongCall(found.status()));
   const Workload& workload = *found;
-  BELFRY_ASSIGN_OR_RETURN(const DeviceList devices, ChooseDevices(arguments, workload.batch_size));
+  BELFRY_ASSIGN_OR_RETURN(const DeviceList devices, ChooseDevices(arguments, workload.batch_size, cluster));
   const Datapoint batch = RandomBatch(workload);
 
   const auto start = std::chrono::steady_clock::now();
-  Trainer trainer = TrainerFor(workload, {.devices = devices}, kOwnLine);
+  const SessionOptions session{.precision = Chosen<Precision>(kDtypeNames, arguments.dtype), .cluster = cluster,
+      .mpi = {Chosen<MpiOptions::Reduction>(kReductionNames, arguments.reduction), Chosen<bool>(kWireNames, arguments.wire)}};
+  Trainer trainer = TrainerFor(workload, {.devices = devices, .session = session}, kOwnLine);
   BELFRY_RETURN_IF_ERROR(OpenDevices(trainer.session()));
   BELFRY_RETURN_IF_ERROR(trainer.Step(batch));
   const std::chrono::duration<double> first_step = std::chrono::steady_clock::now() - start;
@@ -54,19 +60,22 @@ absl::Status RunBench(const BenchArguments& arguments) {
   BELFRY_ASSIGN_OR_RETURN(const double step,
                           MedianStepSeconds(trainer, batch, kWarmUpSteps - 1, timed_steps));
   BELFRY_ASSIGN_OR_RETURN(const double memory, PeakResidentMib());
+  const int64_t sent = cluster != nullptr ? cluster->network().bytes_sent() / (kWarmUpSteps + timed_steps) : 0;
   if (arguments.profile) {
     const int steps = std::min(kProfiledSteps, timed_steps);
     trainer.session().StartProfile();
     for (int i = 0; i < steps; ++i) BELFRY_RETURN_IF_ERROR(trainer.Step(batch));
+    if (!IsChief(cluster)) return absl::OkStatus();
     BELFRY_RETURN_IF_ERROR(ReportProfile(trainer.session().StopProfile(), steps,
                                          "train_log/bench-" + workload.name + ".trace.json"));
   }
+  if (!IsChief(cluster)) return absl::OkStatus();
   return PrintResult(absl::StrFormat(
-      R"({"workload": "%s", "towers": %d, "dtype": "f32", "steps": %d, "images_per_s": %.2f, )"
-      R"("step_ms": %.3f, "first_step_s": %.3f, "peak_rss_mib": %.1f})"
+      R"({"workload": "%s", "towers": %d, "dtype": "%s", "steps": %d, "images_per_s": %.2f, )"
+      R"("step_ms": %.3f, "first_step_s": %.3f, "peak_rss_mib": %.1f, "processes": %d, "sent_bytes_per_step": %d})"
       "\n",
-      workload.name, devices.size(), timed_steps, workload.batch_size / step, 1000 * step,
-      first_step.count(), memory));
+      workload.name, devices.size(), DtypeInUse(trainer, arguments.dtype), timed_steps, workload.batch_size / step, 1000 * step,
+      first_step.count(), memory, cluster != nullptr ? cluster->size() : 1, sent));
 }
 
 }  // namespace belfry::internal

@@ -15,12 +15,13 @@ namespace belfry::internal {
 
 // Gives the signal that cut the run short, or 0.
 absl::StatusOr<int> RunTrain(const TrainArguments& arguments, const std::vector<Model>& models,
-                             Console& console);
+                             Console& console, const Cluster* cluster);
 absl::Status RunSample(const SampleArguments& arguments, const std::vector<Model>& models);
 absl::Status RunEval(const EvalArguments& arguments, const std::vector<Model>& models);
 absl::Status RunPredict(const PredictArguments& arguments, const std::vector<Model>& models);
+absl::Status RunExport(const ExportArguments& arguments, const std::vector<Model>& models);
 absl::Status RunInspect(const InspectArguments& arguments);
-absl::Status RunBench(const BenchArguments& arguments);
+absl::Status RunBench(const BenchArguments& arguments, const Cluster* cluster);
 
 // To stdout.
 absl::Status PrintResult(std::string_view text);

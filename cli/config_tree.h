@@ -33,6 +33,10 @@ struct ConfigNode {
 // with aliases expanded. Errors open with the file and line.
 absl::StatusOr<ConfigNode> ReadConfigFile(const std::filesystem::path& path);
 
+// Its two halves.
+absl::StatusOr<std::string> ReadConfigText(const std::filesystem::path& path);
+absl::StatusOr<ConfigNode> ParseConfig(const std::string& text, const std::string& source);
+
 // A value for a key, from the command line.
 struct Override {
   std::string path;  // As in "data.workers".

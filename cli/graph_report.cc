@@ -39,30 +39,6 @@ std::string_view RoleName(VariableRole role) {
   return role == VariableRole::kModelState ? "model_state" : "trainer_state";
 }
 
-// For the inside of a quoted label, where Graphviz also reads entities.
-std::string DotText(std::string_view text) {
-  std::string escaped;
-  for (const char c : text) {
-    if (c == '"' || c == '\\') escaped += '\\';
-    escaped += absl::ascii_iscntrl(c) ? ' ' : c;
-    if (c == '&') escaped += "amp;";
-  }
-  return escaped;
-}
-
-std::string_view FirstParts(std::string_view name, int parts) {
-  size_t end = 0;
-  for (int i = 0; i < parts && end != std::string_view::npos; ++i) end = name.find('/', end + 1);
-  return parts == 0 ? name : name.substr(0, end);
-}
-
-// The scope that a node is drawn as. Nodes that lie less deep join the scope that holds them.
-std::string_view BoxName(const Node& node, int depth) {
-  const std::string_view name = node.name;
-  if (depth == 0 || node.op->kind == OpKind::kPlaceholder) return name;
-  return FirstParts(name.substr(0, name.rfind('/')), depth);
-}
-
 }  // namespace
 
 std::string JsonText(std::string_view text) {
@@ -97,7 +73,7 @@ std::string GraphSummary(const Graph& graph) {
   }
   return absl::StrCat("A graph of ", graph.num_nodes(), " nodes and ", graph.data().num_variables(),
                       " variables.\n\n", FormatTable(inputs), "\n\n", CountTable("Device", devices),
-                      "\n\n", CountTable("Op", ops), "\n\n", DescribeVariables(graph), "\n");
+                      "\n\n", CountTable("Op", ops), "\n");
 }
 
 std::string GraphJson(const Graph& graph) {
@@ -107,7 +83,7 @@ std::string GraphJson(const Graph& graph) {
     const bool is_copy = variable.replica_of >= 0;
     variables.push_back(absl::StrCat(
         "{", JsonTensorFields(variable.name, variable.type), ", \"device\": ",
-        JsonText(variable.device.ToString()), ", \"role\": \"", RoleName(variable.role), "\"",
+        JsonText(variable.device.ToString()), ", \"role\": \"", RoleName(variable.role), "\", \"placement\": ", JsonText(variable.placement),
         is_copy ? ", \"copy_of\": " + JsonText(data.variable(variable.replica_of).name) : "", "}"));
   }
   std::vector<std::string> nodes;
@@ -124,53 +100,6 @@ std::string GraphJson(const Graph& graph) {
   }
   return absl::StrCat("{\n  \"kind\": \"graph\",\n  \"variables\": ", JsonList(variables),
                       ",\n  \"nodes\": ", JsonList(nodes), "\n}\n");
-}
-
-std::string GraphDot(const Graph& graph, int depth) {
-  static constexpr std::array kColours = {"#cfe2f3", "#fce5cd", "#d9ead3", "#ead1dc",
-                                          "#fff2cc", "#d9d2e9", "#d0e0e3", "#f4cccc"};
-  struct Box {
-    std::string_view name;
-    const Node* last = nullptr;
-    int nodes = 0;
-  };
-  std::vector<Box> boxes;
-  std::map<std::pair<std::string_view, DeviceName>, int> box_ids;
-  std::map<DeviceName, size_t> colours;
-  std::vector<int> box_of_node;
-  std::set<std::pair<int, int>> data_edges;
-  std::set<std::pair<int, int>> control_edges;
-  for (const Node& node : graph.data().nodes()) {
-    const std::string_view name = BoxName(node, depth);
-    const auto [entry, is_new] = box_ids.try_emplace({name, node.device}, boxes.size());
-    const int id = entry->second;
-    if (is_new) boxes.push_back({name});
-    boxes[id].last = &node;
-    ++boxes[id].nodes;
-    box_of_node.push_back(id);
-    colours.try_emplace(node.device, colours.size());
-    for (int i = 0; i < node.num_data_inputs(); ++i)
-      data_edges.insert({box_of_node[node.inputs[i]], id});
-    for (const int input : node.control_inputs) control_edges.insert({box_of_node[input], id});
-  }
-
-  std::string dot =
-      "digraph belfry {\n  node [shape=box, style=\"rounded,filled\", fontname=sans];\n";
-  for (size_t id = 0; id < boxes.size(); ++id) {
-    const auto& [name, last, nodes] = boxes[id];
-    const std::string detail = nodes > 1 ? absl::StrCat(nodes, " nodes") : last->op->name;
-    absl::StrAppend(&dot, "  n", id, " [label=\"", DotText(name), "\\n", DotText(detail), " on ",
-                    DotText(last->device.ToString()), "\", fillcolor=\"",
-                    kColours[colours[last->device] % kColours.size()], "\"];\n");
-  }
-  for (const auto& [from, to] : data_edges) {
-    if (from != to) absl::StrAppend(&dot, "  n", from, " -> n", to, ";\n");
-  }
-  for (const auto& [from, to] : control_edges) {
-    if (from == to || data_edges.contains({from, to})) continue;
-    absl::StrAppend(&dot, "  n", from, " -> n", to, " [style=dashed];\n");
-  }
-  return dot + "}\n";
 }
 
 }  // namespace belfry::internal

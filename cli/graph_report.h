@@ -13,8 +13,6 @@ namespace belfry::internal {
 std::string GraphSummary(const Graph& graph);
 std::string GraphJson(const Graph& graph);
 
-// One box for each scope of `depth` levels, or for each node at 0, coloured by its device.
-std::string GraphDot(const Graph& graph, int depth);
 
 // Names in graphs and checkpoints are UTF-8; any other text has its bytes escaped.
 std::string JsonText(std::string_view text);

@@ -4,12 +4,14 @@
 #include <cstdlib>
 
 #include "absl/strings/str_join.h"
-#include "belfry/backends/backends.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/cli/commands.h"
 #include "belfry/cli/config_document.h"
 #include "belfry/cli/optimization_keys.h"
+#include "belfry/cli/stored_job.h"
+#include "belfry/cli/tower_keys.h"
+#include "belfry/base/log.h"
 
 namespace belfry::internal {
 namespace {
@@ -20,51 +22,42 @@ constexpr Bounds<int64_t> kSteps = {0, int64_t{1} << 53};
 constexpr Bounds<int64_t> kBatchSizes = {1, 1 << 20};
 constexpr Bounds<int64_t> kPatience = {1, 1'000'000};
 
-absl::Status ApplyOverrides(const std::vector<Override>& overrides, ConfigNode& root) {
+absl::Status ApplyOverrides(JobSource& source) {
+  const std::vector<Override>& overrides = source.overrides;
+  ConfigNode& root = source.config;
   const auto overrides_key = [&](std::string_view key) {
     return std::ranges::count(overrides, key, &Override::path) > 0;
   };
-  if (overrides_key("devices") && !overrides_key("towers")) {
+  if (overrides_key("devices") && !overrides_key("towers") && !source.stored_graph) {
     std::erase_if(root.children, [](const ConfigNode& node) { return node.key == "towers"; });
   }
   for (const Override& one : overrides) BELFRY_RETURN_IF_ERROR(ApplyOverride(one, root));
   return absl::OkStatus();
 }
 
-GpuOptions ReadGpuOptions(const Config& section) {
-  const GpuOptions usual;
-  return {.tf32 = section.Flag("tf32", usual.tf32),
-          .deterministic = section.Flag("deterministic", usual.deterministic),
-          .graphs = section.Flag("graphs", usual.graphs),
-          .devices_per_card = static_cast<int>(section.Integer("devices_per_card", 1, {1, 64})),
-          .timeout_seconds = section.Number("timeout_seconds", usual.timeout_seconds, {1})};
-}
-
 class JobReader {
  public:
-  explicit JobReader(ConfigNode given) : document_(std::move(given)), top_(document_) {}
+  // `stored` is null unless the source has a stored graph.
+  JobReader(JobSource source, const StoredJob* stored, int gpus)
+      : document_(std::move(source.config)), top_(document_), stored_(stored),
+        defaults_{.towers = stored != nullptr ? stored->towers : 0, .gpus = gpus, .cluster = source.cluster} {
+    job_.stored_graph = source.stored_graph;
+  }
 
   absl::StatusOr<Job> Read(const std::vector<Model>& models) {
     if (top_.Integer("version", kConfigVersion, {1}) > kConfigVersion) {
       top_.Refuse("version", absl::StrCat("is past ", kConfigVersion, ": it needs a newer Belfry"));
       return RefuseNow();
     }
-    std::vector<std::string> names;
-    for (const Model& model : models) names.push_back(model.name());
-    if (!top_.Has("model") && models.size() != 1) {
-      top_.Refuse("model", "is needed: one of " + absl::StrJoin(names, ", "));
+    if (stored_ != nullptr) {
+      ReadStoredModel(models);
+    } else if (!ReadModel(models)) {
       return RefuseNow();
     }
-    job_.model_name = top_.Choice("model", names);
-    const auto model = std::ranges::find(models, job_.model_name, &Model::name);
-    if (model == models.end()) return RefuseNow();
-    job_.model = model->Make(top_);
-
     ReadRun();
-    ReadTowers();
     ReadData(top_.Section("data"));
     ReadValidation(top_.Section("validation"));
-    if (job_.model.gan) {
+    if (job_.is_gan) {
       job_.pretrain_steps = top_.Integer("pretrain_steps", 0, kSteps);
       ReadObjective(top_.Section("generator"), "g");
       ReadObjective(top_.Section("discriminator"), "d");
@@ -73,6 +66,7 @@ class JobReader {
     }
     ReadFineTuning(top_.Section("fine_tune"));
     ReadOutputs();
+    if (stored_ != nullptr) HoldToStoredConfig(*stored_, document_);
     BELFRY_RETURN_IF_ERROR(document_.Check());
     job_.config = document_.in_force();
     return std::move(job_);
@@ -83,6 +77,38 @@ class JobReader {
   absl::Status RefuseNow() {
     document_.Excuse({});
     return document_.Check();
+  }
+
+  bool ReadModel(const std::vector<Model>& models) {
+    std::vector<std::string> names;
+    for (const Model& model : models) names.push_back(model.name());
+    if (!top_.Has("model") && models.size() != 1) {
+      top_.Refuse("model", "is needed: one of " + absl::StrJoin(names, ", "));
+      return false;
+    }
+    job_.model_name = top_.Choice("model", names);
+    const auto model = std::ranges::find(models, job_.model_name, &Model::name);
+    if (model == models.end()) return false;
+    job_.model = model->Make(top_);
+    job_.is_gan = job_.model.gan != nullptr;
+    job_.data.request.inputs = job_.is_gan ? job_.model.gan->Inputs() : job_.model.single_cost->Inputs();
+    return true;
+  }
+
+  // The graph stands in for the model, but for a recipe's own code.
+  void ReadStoredModel(const std::vector<Model>& models) {
+    job_.model_name = top_.Text("model", "stored");
+    job_.is_gan = stored_->is_gan;
+    job_.data.request.inputs = stored_->inputs;
+    job_.model.recipe = stored_->recipe;
+    job_.model.has_own_code = stored_->has_own_code;
+    if (!stored_->has_own_code) return;
+    if (const auto model = std::ranges::find(models, job_.model_name, &Model::name); model != models.end()) {
+      job_.model.recipe = model->Make(top_).recipe;
+      return;
+    }
+    Log(absl::StrCat("Warning: the model ", job_.model_name, " has code of its own for its data, ",
+                     "callbacks or first weights, which this program lacks. The run goes without."));
   }
 
   // In force as an absolute path, so that config.yaml serves from any folder.
@@ -103,55 +129,14 @@ class JobReader {
     job_.loop.steps = top_.Integer("steps", 1000, kSteps);
     job_.loop.steps_per_epoch = top_.Integer("steps_per_epoch", 0, kSteps);
     job_.batch_size = top_.Integer("batch_size", 64, kBatchSizes);
-    job_.loop.seed = job_.trainer.session.seed = top_.Integer("seed", 0, {0});
-  }
-
-  void ReadTowers() {
-    DeviceList named;
-    for (const std::string& text : top_.Texts("devices", {})) {
-      const absl::StatusOr<DeviceName> device = DeviceName::Parse(text);
-      if (device.ok()) {
-        named.push_back(*device);
-      } else {
-        top_.Refuse("devices", absl::StrCat("is wrong: ", device.status().message()));
-      }
-    }
-    const int gpus = named.empty() ? CountGpus() : 0;
-    const int64_t usual =
-        named.empty() ? std::min<int64_t>(gpus, job_.batch_size) : std::ssize(named);
-    const int64_t towers =
-        top_.Integer("towers", std::max<int64_t>(usual, 1), {1, DeviceName::kMaxIndex + 1});
-    if (towers < std::ssize(named)) {
-      top_.Refuse("towers", absl::StrCat("is ", towers, ", which leaves some of the ", named.size(),
-                                         " devices idle; name fewer with --devices"));
-    }
-    if (towers > job_.batch_size) {
-      top_.Refuse("towers", absl::StrCat("is ", towers, ", but batch_size is ", job_.batch_size,
-                                         "; each tower needs at least one sample"));
-    }
-    TrainerOptions& options = job_.trainer;
-    options.session.gpu = ReadGpuOptions(top_.Section("gpu"));
-    const int logical_gpus = gpus * options.session.gpu.devices_per_card;
-    for (int i = 0; i < logical_gpus; ++i) named.push_back({"gpu", i});
-    options.devices = CpuDevices(towers);
-    for (int i = 0; i < towers && !named.empty(); ++i) options.devices[i] = named[i % named.size()];
-
-    const Config section = top_.Section("trainer");
-    if (section.Choice("replication", {"shared", "copied"}) == "copied") {
-      options.replication = Replication::kCopied;
-    }
-    const std::string aggregation = section.Choice("aggregation", {"costs", "gradients", "async"});
-    if (aggregation == "gradients") options.aggregation = Aggregation::kAverageGradients;
-    if (aggregation == "async") options.aggregation = Aggregation::kAsync;
-    if (section.Choice("schedule", {"simultaneous", "alternating"}) == "alternating") {
-      options.schedule = Schedule::kAlternating;
-    }
-    options.session.threads_per_device = section.Integer("threads_per_device", 0, {0, 1024});
+    job_.loop.seed = top_.Integer("seed", 0, {0});
+    defaults_.batch_size = job_.batch_size;
+    job_.trainer = ReadTowerKeys(top_, defaults_);
+    job_.trainer.session.seed = job_.loop.seed;
   }
 
   void ReadData(const Config& section) {
     DataRequest& request = job_.data.request;
-    request.inputs = job_.model.gan ? job_.model.gan->Inputs() : job_.model.single_cost->Inputs();
     request.path = ReadPath(section, "data");
     job_.data.is_fashion_mnist =
         section.Choice("dataset", {"none", "fashion-mnist"}) != "none" && request.path.empty();
@@ -165,7 +150,7 @@ class JobReader {
   }
 
   std::vector<std::string> LossNames() const {
-    if (job_.model.gan) return {"g_loss", "d_loss"};
+    if (job_.is_gan) return {"g_loss", "d_loss"};
     return {"cost"};
   }
 
@@ -205,7 +190,7 @@ class JobReader {
   }
 
   void ReadObjective(const Config& section, const std::string& objective) {
-    job_.objectives.push_back(ReadOptimization(section, job_.model.gan != nullptr));
+    job_.objectives.push_back(ReadOptimization(section, job_.is_gan));
     const Config plateau = section.Section("plateau");
     ReadWatcher(plateau, [&](Watch watch) {
       PlateauOptions options;
@@ -246,23 +231,43 @@ class JobReader {
 
   ConfigDocument document_;
   Config top_;
+  const StoredJob* stored_;
+  TowerDefaults defaults_;
   Job job_;
 };
 
-absl::StatusOr<Job> Load(const fs::path& path, const std::vector<Override>& overrides,
-                         const std::vector<Model>& models) {
-  BELFRY_ASSIGN_OR_RETURN(ConfigNode given, ReadConfigFile(path));
-  BELFRY_RETURN_IF_ERROR(ApplyOverrides(overrides, given));
-  return JobReader(std::move(given)).Read(models);
+absl::StatusOr<Job> Read(JobSource source, const std::vector<Model>& models) {
+  std::optional<StoredJob> stored;
+  if (source.stored_graph) {
+    BELFRY_ASSIGN_OR_RETURN(stored, ReadStoredJob(*source.stored_graph));
+    if (source.config.kind == ConfigNode::Kind::kNull) source.config = stored->config;
+  }
+  BELFRY_RETURN_IF_ERROR(ApplyOverrides(source));
+  BELFRY_ASSIGN_OR_RETURN(const int gpus, CountGpusOfJob(source.cluster));
+  return JobReader(std::move(source), stored ? &*stored : nullptr, gpus).Read(models);
 }
 
 }  // namespace
 
-absl::StatusOr<Job> LoadJob(const fs::path& path, const std::vector<Override>& overrides,
-                            const std::vector<Model>& models) {
-  absl::StatusOr<Job> job = Load(path, overrides, models);
+absl::StatusOr<Job> ReadJob(JobSource source, const std::vector<Model>& models) {
+  absl::StatusOr<Job> job = Read(std::move(source), models);
   if (!job.ok()) return WrongCall(job.status());
   return job;
+}
+
+absl::StatusOr<Job> LoadJob(const fs::path& path, const std::vector<Override>& overrides, const std::vector<Model>& models) {
+  absl::StatusOr<ConfigNode> config = ReadConfigFile(path);
+  BELFRY_RETURN_IF_ERROR(WrongCall(config.status()));
+  return ReadJob({*std::move(config), overrides}, models);
+}
+
+bool IsHarmlessKey(std::string_view key) {
+  for (const char* section : {"checkpoint.", "samples.", "log.", "fine_tune."}) {
+    if (key.starts_with(section)) return true;
+  }
+  return key == "steps" || key == "devices" || key == "data.workers" || key == "data.cache_mib" ||
+         key == "gpu.graphs" || key == "gpu.timeout_seconds" || key == "gpu.devices_per_card" ||
+         key == "mpi.timeout_seconds";
 }
 
 CallbackPtr Every(int64_t steps, CallbackPtr callback) {
@@ -270,7 +275,12 @@ CallbackPtr Every(int64_t steps, CallbackPtr callback) {
 }
 
 Trainer BuildTrainer(const Job& job, const TrainerOptions& options) {
-  if (job.model.gan) {
+  if (job.stored_graph) {
+    absl::StatusOr<Trainer> trainer = Trainer::FromGraph(*job.stored_graph, options.devices, options.session);
+    if (!trainer.ok()) throw GraphError(std::string(trainer.status().message()));
+    return *std::move(trainer);
+  }
+  if (job.is_gan) {
     return MakeTrainer(*job.model.gan, {job.objectives[0], job.objectives[1], job.pretrain_steps},
                        options, kOwnLine);
   }

@@ -38,7 +38,9 @@ struct ValidationSettings {
 struct Job {
   ConfigNode config;  // In force.
   std::string model_name;
-  Model::Instance model;
+  Model::Instance model;  // With a stored graph, perhaps only a recipe.
+  std::optional<Graph> stored_graph;
+  bool is_gan = false;
 
   int64_t batch_size = 0;
   TrainerOptions trainer;
@@ -60,10 +62,21 @@ struct Job {
   WeightOptions weight_options;
 };
 
-// Every error is a wrong call.
+struct JobSource {
+  ConfigNode config;
+  std::vector<Override> overrides;
+  std::optional<Graph> stored_graph;  // To train in place of the model.
+  const Cluster* cluster = nullptr;
+};
+
+// Every error of these two is a wrong call.
+absl::StatusOr<Job> ReadJob(JobSource source, const std::vector<Model>& models);
 absl::StatusOr<Job> LoadJob(const std::filesystem::path& path,
                             const std::vector<Override>& overrides,
                             const std::vector<Model>& models);
+
+// Whether a key has no bearing on the weights.
+bool IsHarmlessKey(std::string_view key);
 
 // Triggers `callback` as a setting `every` says.
 CallbackPtr Every(int64_t steps, CallbackPtr callback);

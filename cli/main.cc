@@ -3,12 +3,15 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
+#include <chrono>
+#include <thread>
 
 #include "absl/strings/cord.h"
 #include "absl/strings/strip.h"
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/cli/commands.h"
+#include "belfry/backends/backends.h"
 
 namespace belfry {
 namespace internal {
@@ -19,6 +22,7 @@ constexpr std::string_view kWrongCallMark = "belfry/wrong_call";
 struct Dispatcher {
   const std::vector<Model>& models;
   Console& console;
+  const Cluster* cluster;
 
   static absl::StatusOr<int> Done(const absl::Status& status) {
     BELFRY_RETURN_IF_ERROR(status);
@@ -27,7 +31,7 @@ struct Dispatcher {
 
   absl::StatusOr<int> operator()(const Exit& exit) const { return exit.status; }
   absl::StatusOr<int> operator()(const TrainArguments& arguments) const {
-    BELFRY_ASSIGN_OR_RETURN(const int signal, RunTrain(arguments, models, console));
+    BELFRY_ASSIGN_OR_RETURN(const int signal, RunTrain(arguments, models, console, cluster));
     return signal == 0 ? 0 : 128 + signal;
   }
   absl::StatusOr<int> operator()(const SampleArguments& arguments) const {
@@ -39,17 +43,26 @@ struct Dispatcher {
   absl::StatusOr<int> operator()(const PredictArguments& arguments) const {
     return Done(RunPredict(arguments, models));
   }
+  absl::StatusOr<int> operator()(const ExportArguments& arguments) const {
+    return Done(RunExport(arguments, models));
+  }
   absl::StatusOr<int> operator()(const InspectArguments& arguments) const {
     return Done(RunInspect(arguments));
   }
   absl::StatusOr<int> operator()(const BenchArguments& arguments) const {
-    return Done(RunBench(arguments));
+    return Done(RunBench(arguments, cluster));
   }
 };
 
-absl::StatusOr<int> Dispatch(const Arguments& arguments, const Dispatcher& dispatcher) {
+absl::StatusOr<int> Dispatch(const Arguments& arguments, const std::vector<Model>& models, Console& console) {
   try {
-    return std::visit(dispatcher, arguments);
+    std::unique_ptr<Cluster> cluster;
+    if (std::holds_alternative<TrainArguments>(arguments) || std::holds_alternative<BenchArguments>(arguments)) {
+      BELFRY_ASSIGN_OR_RETURN(cluster, JoinCluster());
+    }
+    const absl::StatusOr<int> result = std::visit(Dispatcher{models, console, cluster.get()}, arguments);
+    if (cluster && result.ok()) BELFRY_RETURN_IF_ERROR(cluster->Finish());
+    return result;
   } catch (const GraphError& error) {
     return WrongCall(Invalid(error.what()));
   } catch (const std::bad_alloc&) {
@@ -92,11 +105,13 @@ int Main(int argc, const char* const* argv, const std::vector<Model>& models) {
   std::signal(SIGXFSZ, SIG_IGN);  // A write past `ulimit -f` then fails as on a full disk.
   const internal::Arguments arguments = internal::ParseArguments(argc, argv);
   Console console;
-  const absl::StatusOr<int> result = internal::Dispatch(arguments, {models, console});
+  const absl::StatusOr<int> result = internal::Dispatch(arguments, models, console);
   if (result.ok()) return *result;
   const std::string own_line =
       absl::StrCat(internal::kOwnLine.file_name(), ":", internal::kOwnLine.line(), ": ");
-  Log(absl::StrCat("Error: ", absl::StripPrefix(result.status().message(), own_line)));
+  // If rank 0 has the same error, it ends the job meanwhile, and the error is told once.
+  if (internal::LogRank() != 0) std::this_thread::sleep_for(std::chrono::seconds(2));
+  internal::LogAsRank(absl::StrCat("Error: ", absl::StripPrefix(result.status().message(), own_line)));
   return result.status().GetPayload(internal::kWrongCallMark) ? internal::kExitWrongCall
                                                               : internal::kExitFailure;
 }

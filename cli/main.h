@@ -38,6 +38,7 @@ struct DataRequest {
 //                 first input, the prediction, and the second input as the truth.
 //   "logits"      [batch, classes], made from the first input alone, for `predict`.
 //   "features"    [batch, ...], made from the first input alone, for `eval --features`.
+//   "z"           A generator's noise, which `export` makes an input.
 //
 // A model derives from Recipe too, to change more of how they treat it.
 class Recipe {
@@ -74,6 +75,8 @@ class Model {
     std::shared_ptr<const ModelDesc> single_cost;
     std::shared_ptr<const GanModelDesc> gan;
     std::shared_ptr<const Recipe> recipe = std::make_shared<Recipe>();
+    // Whether the recipe bears on training by code, which a stored graph does not keep.
+    bool has_own_code = false;
   };
 
   // `T` is a ModelDesc or a GanModelDesc. A constructor that takes a Config gets the top section,
@@ -93,7 +96,14 @@ class Model {
       } else {
         instance.single_cost = model;
       }
-      if constexpr (std::derived_from<T, Recipe>) instance.recipe = model;
+      if constexpr (std::derived_from<T, Recipe>) {
+        instance.recipe = model;
+        instance.has_own_code = !requires {
+          { &T::Samples } -> std::same_as<decltype(&Recipe::Samples)>;
+          { &T::MakeCallbacks } -> std::same_as<decltype(&Recipe::MakeCallbacks)>;
+          { &T::InitializeWeights } -> std::same_as<decltype(&Recipe::InitializeWeights)>;
+        };
+      }
       return instance;
     });
   }

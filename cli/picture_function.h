@@ -13,6 +13,7 @@ inline constexpr char kSamples[] = "samples";
 inline constexpr char kPrediction[] = "prediction";
 inline constexpr char kLogits[] = "logits";
 inline constexpr char kFeatures[] = "features";
+inline constexpr char kNoise[] = "z";
 
 bool HasTensor(const Inference& inference, std::string_view name);
 

@@ -62,9 +62,9 @@ std::vector<double> Probabilities(const Tensor& logits) {
   return values;
 }
 
-class Predictor {
+class FilePredictor {
  public:
-  Predictor(const PredictArguments& arguments, const Job& job, const PictureFunction& function,
+  FilePredictor(const PredictArguments& arguments, const Job& job, const PictureFunction& function,
             std::vector<std::string> class_names)
       : arguments_(arguments),
         job_(job),
@@ -176,7 +176,7 @@ absl::Status RunPredict(const PredictArguments& arguments, const std::vector<Mod
   if (!arguments.out.empty()) fs::create_directories(arguments.out, error);
   if (error) return WrongCall(Invalid("cannot create ", arguments.out, ": ", error.message()));
   BELFRY_ASSIGN_OR_RETURN(auto class_names, ReadClassNames(arguments.run.folder));
-  return Predictor(arguments, run.job, function, std::move(class_names)).Run();
+  return FilePredictor(arguments, run.job, function, std::move(class_names)).Run();
 }
 
 }  // namespace belfry::internal

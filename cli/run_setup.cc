@@ -15,6 +15,7 @@
 #include "belfry/base/text.h"
 #include "belfry/cli/commands.h"
 #include "belfry/data/text_file.h"
+#include "belfry/cli/job.h"
 
 namespace belfry::internal {
 namespace {
@@ -36,9 +37,10 @@ bool HasStarted(const fs::path& folder) {
 }
 
 fs::path DefaultFolder(const TrainArguments& arguments) {
-  const fs::path config = arguments.config;
+  const fs::path config = arguments.config.empty() ? arguments.graph : arguments.config;
   fs::path parent = config.has_parent_path() ? config.parent_path() : ".";
-  if (config.filename() != kConfigName || !HasStarted(parent)) return "train_log" / config.stem();
+  const bool is_of_run = config.filename() == kConfigName || config.filename() == "graph.pb";
+  if (!is_of_run || !HasStarted(parent)) return "train_log" / config.stem();
   if (arguments.resume) return parent;
   std::error_code error;
   return "train_log" / fs::canonical(parent, error).filename();
@@ -71,15 +73,6 @@ absl::StatusOr<FolderChoice> AskAbout(const fs::path& folder) {
     if (answer == "q" || answer == "quit") break;
   }
   return WrongCall(Invalid("nothing was trained; ", folder.string(), " is as it was"));
-}
-
-// Whether a key has no bearing on the weights.
-bool IsHarmless(std::string_view key) {
-  for (const char* section : {"checkpoint.", "samples.", "log.", "fine_tune."}) {
-    if (key.starts_with(section)) return true;
-  }
-  return key == "steps" || key == "devices" || key == "data.workers" || key == "data.cache_mib" ||
-         key == "gpu.graphs" || key == "gpu.timeout_seconds" || key == "gpu.devices_per_card";
 }
 
 }  // namespace
@@ -121,7 +114,7 @@ absl::Status CompareWithEarlierConfig(const ConfigNode& config, const fs::path& 
   const auto shown = [](const std::string& value) { return value.empty() ? "not set" : value; };
   std::string changes;
   for (const std::string& key : keys) {
-    if (IsHarmless(key) || was[key] == now[key]) continue;
+    if (IsHarmlessKey(key) || was[key] == now[key]) continue;
     absl::StrAppend(&changes, "\n  ", key, " was ", shown(was[key]), ", and is now ",
                     shown(now[key]));
   }

@@ -9,6 +9,11 @@
 #include "belfry/cli/profile_report.h"
 #include "belfry/cli/run_setup.h"
 #include "belfry/trainers/loop/text.h"
+#include "belfry/cli/job_in_cluster.h"
+#include "belfry/cli/stored_job.h"
+#include "belfry/graph/graph_file.h"
+#include "belfry/ops/registry.h"
+#include "belfry/runtime/cluster.h"
 
 namespace belfry::internal {
 namespace {
@@ -22,6 +27,7 @@ class RunRecorder final : public Callback {
       : job_(job), data_(data), console_(console) {}
 
   absl::Status BeforeTrain(TrainLoop& loop) override {
+    if (!loop.is_chief()) return absl::OkStatus();
     BELFRY_RETURN_IF_ERROR(console_.RecordTo(loop.folder() / "log.txt"));
     has_begun_ = true;
     BELFRY_RETURN_IF_ERROR(WriteClassNames(data_.class_names, loop.folder()));
@@ -33,6 +39,7 @@ class RunRecorder final : public Callback {
     if (loop.step() != job_.pretrain_steps) return absl::OkStatus();
     Checkpoint checkpoint{.step = loop.step(), .seed = job_.loop.seed};
     BELFRY_ASSIGN_OR_RETURN(checkpoint.variables, CopyVariables(loop.trainer().session()));
+    if (!loop.is_chief()) return absl::OkStatus();
     const fs::path path = loop.folder() / "pretrained.safetensors";
     BELFRY_RETURN_IF_ERROR(WriteCheckpoint(path, checkpoint));
     Log(absl::StrCat("Pre-training is done; its weights are kept in ", path.string(), "."));
@@ -55,13 +62,16 @@ absl::Status WrongCallIfMisnamed(const absl::Status& status) {
 
 class TrainCommand {
  public:
-  TrainCommand(const TrainArguments& arguments, const std::vector<Model>& models, Console& console)
-      : arguments_(arguments), models_(models), console_(console) {}
+  TrainCommand(const TrainArguments& arguments, const std::vector<Model>& models, Console& console, const Cluster* cluster)
+      : arguments_(arguments), models_(models), console_(console), source_{.overrides = arguments.overrides, .cluster = cluster} {}
 
   // A new folder is made last, so that a mistake leaves none in the way of the next try.
   absl::StatusOr<int> Run() {
-    BELFRY_ASSIGN_OR_RETURN(job_, LoadJob(arguments_.config, arguments_.overrides, models_));
-    BELFRY_ASSIGN_OR_RETURN(const FolderChoice choice, ChooseFolder(arguments_));
+    const Cluster* const cluster = source_.cluster;
+    BELFRY_RETURN_IF_ERROR(ReadSource());
+    BELFRY_ASSIGN_OR_RETURN(job_, ReadJob(source_, models_));
+    BELFRY_RETURN_IF_ERROR(RequireSameJob(job_, cluster));
+    BELFRY_ASSIGN_OR_RETURN(const FolderChoice choice, ChooseFolderTogether(arguments_, cluster));
     if (choice.existing == ExistingRun::kResume) BELFRY_RETURN_IF_ERROR(OpenEarlierRun(choice));
     const bool resuming = folder_ && folder_->resume_point();
     if (!resuming && (folder_ || arguments_.resume)) {
@@ -69,12 +79,12 @@ class TrainCommand {
     }
 
     BELFRY_ASSIGN_OR_RETURN(const Dataset data, OpenSamples(job_, DataSplit::kTrain));
+    BELFRY_RETURN_IF_ERROR(RequireSameData(data, cluster));
     const DataFlow& samples = data.samples;
-    BELFRY_ASSIGN_OR_RETURN(
-        InputSource input,
-        QueueInput(TrainingBatches(job_, samples), job_.loop.seed, {.workers = job_.data.workers}));
+
     Trainer trainer = BuildTrainer(job_, job_.trainer);
     BELFRY_RETURN_IF_ERROR(OpenDevices(trainer.session()));
+    BELFRY_ASSIGN_OR_RETURN(InputSource input, OpenInput(trainer, samples));
     if (!resuming) BELFRY_RETURN_IF_ERROR(LoadInitialWeights(trainer.session()));
     const auto recorder = std::make_shared<RunRecorder>(job_, data, console_);
     TrainOptions options = job_.loop;
@@ -82,11 +92,11 @@ class TrainCommand {
     BELFRY_RETURN_IF_ERROR(AddCallbacks(trainer, samples, options.callbacks));
 
     if (!folder_) {
-      BELFRY_ASSIGN_OR_RETURN(folder_, RunFolder::Open(choice.path, choice.existing));
+      BELFRY_ASSIGN_OR_RETURN(folder_, RunFolder::Open(choice.path, choice.existing, source_.cluster));
     }
     const size_t towers = job_.trainer.devices.size();
     Log(absl::StrCat("Training ", job_.model_name, " to step ", options.steps, " on ", towers,
-                     towers == 1 ? " tower" : " towers", " with batches of ", job_.batch_size,
+                     towers == 1 ? " tower" : " towers", cluster != nullptr ? absl::StrCat(" in ", cluster->size(), " processes") : "", " with batches of ", job_.batch_size,
                      ", in ", choice.path.string(), "."));
     const auto start = std::chrono::steady_clock::now();
     const absl::StatusOr<TrainResult> result = Train(trainer, input, *folder_, options);
@@ -97,19 +107,42 @@ class TrainCommand {
   }
 
  private:
+  absl::Status ReadSource() {
+    if (!arguments_.config.empty()) {
+      BELFRY_ASSIGN_OR_RETURN(source_.config, ReadConfigTogether(arguments_.config, source_.cluster));
+    }
+    if (arguments_.graph.empty()) return absl::OkStatus();
+    const absl::StatusOr<Graph> graph = LoadGraph(arguments_.graph, AllOps());
+    BELFRY_RETURN_IF_ERROR(WrongCallIfNotFound(graph.status()));
+    source_.stored_graph = *graph;
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<InputSource> OpenInput(Trainer& trainer, const DataFlow& samples) const {
+    RowRange rows{0, job_.batch_size};
+    if (source_.cluster != nullptr) {
+      BELFRY_ASSIGN_OR_RETURN(rows, trainer.TakeOnlyOwnRows(job_.batch_size));
+    }
+    // Only its sizes matter. What is wrong with the data is told when training meets it.
+    const absl::StatusOr<FlowEntry> first = OrderedBatches(job_, samples, 1).Get(0);
+    RecordJob(job_, first.ok() ? first->value.value_or(Datapoint()) : Datapoint(), trainer.graph());
+    return QueueInput(TrainingBatches(job_, samples, rows), job_.loop.seed, {.workers = job_.data.workers});
+  }
+
   absl::Status OpenEarlierRun(const FolderChoice& choice) {
-    BELFRY_ASSIGN_OR_RETURN(folder_, RunFolder::Open(choice.path, choice.existing));
+    BELFRY_ASSIGN_OR_RETURN(folder_, RunFolder::Open(choice.path, choice.existing, source_.cluster));
     if (!folder_->resume_point()) return absl::OkStatus();
     if (const uint64_t seed = folder_->resume_point()->seed; seed != job_.loop.seed) {
-      std::vector<Override> overrides = arguments_.overrides;
+      std::vector<Override>& overrides = source_.overrides;
       if (std::ranges::count(overrides, "seed", &Override::path) > 0) {
         return WrongCall(Invalid("the run in ", choice.path.string(), " has the seed ", seed,
                                  ", and cannot go on with ", job_.loop.seed));
       }
       Log(absl::StrCat("The run keeps its seed, ", seed, "."));
       overrides.push_back({"seed", absl::StrCat(seed), "the checkpoint"});
-      BELFRY_ASSIGN_OR_RETURN(job_, LoadJob(arguments_.config, overrides, models_));
+      BELFRY_ASSIGN_OR_RETURN(job_, ReadJob(source_, models_));
     }
+    if (!IsChief(source_.cluster)) return absl::OkStatus();
     return CompareWithEarlierConfig(job_.config, choice.path);
   }
 
@@ -157,7 +190,7 @@ class TrainCommand {
         return ComparisonGrid(job_, predict, shown, job_.sample_count);
       };
     } else {
-      if (job_.model.gan) Log("The model names no tensor \"samples\", so it draws no pictures.");
+      if (job_.is_gan) Log("The model names no tensor \"samples\", so it draws no pictures.");
       return absl::OkStatus();
     }
     callbacks.push_back(Every(job_.sample_every, SampleWriter(std::move(draw))));
@@ -185,17 +218,19 @@ class TrainCommand {
   }
 
   absl::Status AddCallbacks(Trainer& trainer, const DataFlow& samples, Callbacks& callbacks) {
-    if (arguments_.profile) callbacks.push_back(Profiler());
+    const bool is_chief = IsChief(source_.cluster);
+    if (arguments_.profile && is_chief) callbacks.push_back(Profiler());
     callbacks.push_back(MovingAverageSummary(job_.average_decay));
     callbacks.push_back(SummaryWriter());
     if (job_.histograms) callbacks.push_back(WeightHistograms());
-    if (job_.sample_count > 0) BELFRY_RETURN_IF_ERROR(AddSampleWriter(trainer, samples, callbacks));
+    const bool can_draw = !job_.stored_graph || HasInferenceTowers(*job_.stored_graph);
+    if (job_.sample_count > 0 && can_draw) BELFRY_RETURN_IF_ERROR(AddSampleWriter(trainer, samples, callbacks));
     if (job_.validation.enabled) BELFRY_RETURN_IF_ERROR(AddValidation(trainer, callbacks));
     for (const Callbacks& more : {job_.model.recipe->MakeCallbacks(), job_.watchers}) {
       callbacks.insert(callbacks.end(), more.begin(), more.end());
     }
     callbacks.push_back(Every(job_.checkpoint_every, ModelSaver()));
-    callbacks.push_back(ProgressBar(console_));
+    if (is_chief) callbacks.push_back(ProgressBar(console_));
     return absl::OkStatus();
   }
 
@@ -221,6 +256,7 @@ class TrainCommand {
   const TrainArguments& arguments_;
   const std::vector<Model>& models_;
   Console& console_;
+  JobSource source_;
   Job job_;
   std::optional<RunFolder> folder_;
   std::optional<DataFlow> test_samples_;
@@ -230,8 +266,8 @@ class TrainCommand {
 }  // namespace
 
 absl::StatusOr<int> RunTrain(const TrainArguments& arguments, const std::vector<Model>& models,
-                             Console& console) {
-  return TrainCommand(arguments, models, console).Run();
+                             Console& console, const Cluster* cluster) {
+  return TrainCommand(arguments, models, console, cluster).Run();
 }
 
 }  // namespace belfry::internal

@@ -176,15 +176,24 @@ absl::Status CheckLines(std::string_view text, const std::string& source) {
 }  // namespace
 
 absl::StatusOr<ConfigNode> ReadConfigFile(const std::filesystem::path& path) {
-  BELFRY_ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path, kMaxFileBytes));
-  BELFRY_RETURN_IF_ERROR(CheckLines(text, path.string()));
-  BELFRY_ASSIGN_OR_RETURN(ConfigNode root, ParseYaml(text, path.string(), /*with_lines=*/true));
-  if (root.kind == Kind::kNull) return Invalid(path.string(), " is empty");
+  BELFRY_ASSIGN_OR_RETURN(const std::string text, ReadConfigText(path));
+  return ParseConfig(text, path.string());
+}
+
+absl::StatusOr<std::string> ReadConfigText(const std::filesystem::path& path) {
+  return ReadTextFile(path, kMaxFileBytes);
+}
+
+absl::StatusOr<ConfigNode> ParseConfig(const std::string& text, const std::string& source) {
+  if (std::ssize(text) > 3 * kMaxFileBytes) return Invalid(source, " is past the limit of 1 MiB");
+  BELFRY_RETURN_IF_ERROR(CheckLines(text, source));
+  BELFRY_ASSIGN_OR_RETURN(ConfigNode root, ParseYaml(text, source, /*with_lines=*/true));
+  if (root.kind == Kind::kNull) return Invalid(source, " is empty");
   if (root.kind != Kind::kSection) {
     return Invalid(root.origin, ": a configuration is lines of \"key: value\", with a space after ",
                    "the colon");
   }
-  root.origin = path.string();
+  root.origin = source;
   return root;
 }
 

@@ -38,11 +38,11 @@ absl::StatusOr<Datapoint> Stack(const std::vector<Datapoint>& samples) {
 
 }  // namespace
 
-BatchStage::BatchStage(FlowStagePtr input, int64_t batch_size, Remainder remainder)
+BatchStage::BatchStage(FlowStagePtr input, int64_t batch_size, Remainder remainder, int64_t first_row, int64_t rows)
     : FlowStage(input->traits()),
       input_(std::move(input)),
       batch_size_(batch_size),
-      remainder_(remainder) {
+      remainder_(remainder), first_row_(first_row), rows_(rows) {
   const auto batches = [&](int64_t count) {
     return count / batch_size + (remainder == Remainder::kKeep && count % batch_size != 0 ? 1 : 0);
   };
@@ -56,8 +56,8 @@ absl::StatusOr<FlowEntry> BatchStage::Get(const FlowRequest& request) const {
   if (request.index >= DataFlow::kEndless / batch_size_) {
     return Invalid("batch ", request.index, " is too far into the data");
   }
-  const int64_t first = request.index * batch_size_;
-  const int64_t count = std::min(batch_size_, input_->traits().size - first);
+  const int64_t first = request.index * batch_size_ + first_row_;
+  const int64_t count = std::min(rows_, input_->traits().size - first);
   std::vector<absl::StatusOr<FlowEntry>> entries(count);
   std::atomic<int64_t> next = 0;
   const auto work = [&] {

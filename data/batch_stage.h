@@ -8,7 +8,8 @@ namespace belfry::internal {
 
 class BatchStage final : public FlowStage {
  public:
-  BatchStage(FlowStagePtr input, int64_t batch_size, Remainder remainder);
+  // Gives up to `rows` rows of each batch, from `first_row` on.
+  BatchStage(FlowStagePtr input, int64_t batch_size, Remainder remainder, int64_t first_row, int64_t rows);
 
   absl::StatusOr<FlowEntry> Get(const FlowRequest& request) const override;
 
@@ -19,6 +20,8 @@ class BatchStage final : public FlowStage {
   FlowStagePtr input_;
   int64_t batch_size_;
   Remainder remainder_;
+  int64_t first_row_;
+  int64_t rows_;
 };
 
 }  // namespace belfry::internal

@@ -331,7 +331,14 @@ DataFlow DataFlow::Batch(int64_t size, Remainder remainder) const {
   check.Update(Require(remainder == Remainder::kKeep || size <= this->size(), "a batch of ", size,
                        " needs more samples than the ", this->size(),
                        " that there are; make it smaller, or put Repeat before Batch"));
-  return Then<internal::BatchStage>(check, size, remainder);
+  return Then<internal::BatchStage>(check, size, remainder, 0, size);
+}
+
+DataFlow DataFlow::BatchRows(int64_t size, int64_t first, int64_t count) const {
+  absl::Status check = Batch(size).status();
+  check.Update(Require(first >= 0 && count >= 1 && count <= size - first, "a batch of ", size,
+                       " has no ", count, " rows from row ", first, " on"));
+  return Then<internal::BatchStage>(check, size, Remainder::kDrop, first, count);
 }
 
 DataFlow DataFlow::Cache(int64_t max_bytes) const {

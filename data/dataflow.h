@@ -109,6 +109,8 @@ class DataFlow {
   DataFlow Repeat(int64_t epochs = kEndless) const;
   // Stacks entries, whose types must agree, along a new first axis.
   DataFlow Batch(int64_t size, Remainder remainder = Remainder::kDrop) const;
+  // The `count` rows from `first` on of each batch that Batch(size) gives. Only they are computed.
+  DataFlow BatchRows(int64_t size, int64_t first, int64_t count) const;
   // Keeps entries in memory once they are computed, as many as fit. Goes before all that is random.
   DataFlow Cache(int64_t max_bytes = int64_t{1} << 30) const;
 

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "belfry/base/status.h"
+#include "belfry/base/bfloat16.h"
 
 namespace belfry::internal {
 namespace {
@@ -28,8 +29,6 @@ float FromHalf(uint16_t half) {
   return (half & 0x8000) != 0 ? -value : value;
 }
 
-float FromBfloat(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
-
 // The narrow elements lie at the front of the tensor, so going backwards overwrites none unread.
 template <typename From, typename To>
 void WidenInPlace(Tensor& tensor, To (*widen)(From) = [](From x) -> To { return x; }) {
@@ -48,7 +47,7 @@ absl::Status Widen(Element element, Tensor& tensor) {
       WidenInPlace<uint16_t, float>(tensor, FromHalf);
       break;
     case Element::kBF16:
-      WidenInPlace<uint16_t, float>(tensor, FromBfloat);
+      WidenInPlace<uint16_t, float>(tensor, FromBFloat16);
       break;
     case Element::kI8:
       WidenInPlace<int8_t, int32_t>(tensor);

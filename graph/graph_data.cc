@@ -187,6 +187,11 @@ std::string GraphData::UniqueNodeName(std::string name) {
   }
 }
 
+const Collection* GraphData::FindCollection(std::string_view name) const {
+  const auto found = collections.find(name);
+  return found == collections.end() ? nullptr : &found->second;
+}
+
 int GraphData::CountUse(std::string_view key) { return indexes_->uses[key]++; }
 
 std::string_view GraphData::Intern(std::string_view text) {

@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -59,6 +60,14 @@ struct VariableInfo {
   InitialValue initial;
   int replica_of = -1;
   SourceLine source;
+  std::string placement;  // Why it is on its device.
+};
+
+// A note that is stored with a graph, on what some of its parts are for.
+struct Collection {
+  std::vector<int> nodes;
+  Integers numbers;
+  std::vector<std::string> texts;
 };
 
 // Applies a node's shape rule. The error does not yet name the node.
@@ -90,6 +99,15 @@ class GraphData {
   // How often this was called with `key` before. Builders number scopes and groups with it.
   int CountUse(std::string_view key);
   std::string_view Intern(std::string_view text);
+
+  // Only before a session has seen the graph. The device must be one that Parse() gives.
+  void MoveNode(int id, DeviceName device) { nodes_[id].device = std::move(device); }
+  void MoveVariable(int id, DeviceName device) { variables_[id].device = std::move(device); }
+
+  // Null if there is none.
+  const Collection* FindCollection(std::string_view name) const;
+
+  std::map<std::string, Collection, std::less<>> collections;
 
  private:
   struct Indexes;

@@ -64,6 +64,7 @@ void Write(const GraphData& graph, const VariableInfo& variable, proto::Variable
   }
   if (variable.replica_of >= 0) out.set_replica_of(graph.variable(variable.replica_of).name);
   Write(variable.source, *out.mutable_source());
+  out.set_placement(variable.placement);
 }
 
 void Write(const GraphData& graph, const Node& node, proto::NodeDef& out) {
@@ -122,6 +123,7 @@ absl::StatusOr<VariableInfo> Read(const proto::VariableDef& stored, GraphData& g
       .initial = {static_cast<InitialValue::Kind>(stored.initial().kind()),
                   stored.initial().offset(), stored.initial().scale()},
       .source = Read(stored.source(), graph),
+      .placement = stored.placement(),
   };
   BELFRY_ASSIGN_OR_RETURN(variable.type, Read(stored.type()));
   BELFRY_ASSIGN_OR_RETURN(variable.device, DeviceName::Parse(stored.device()));
@@ -177,6 +179,13 @@ proto::GraphDef ToGraphDef(const Graph& graph) {
   proto::GraphDef out;
   for (const VariableInfo& variable : data.variables()) Write(data, variable, *out.add_variables());
   for (const Node& node : data.nodes()) Write(data, node, *out.add_nodes());
+  for (const auto& [name, collection] : data.collections) {
+    proto::CollectionDef& stored = *out.add_collections();
+    stored.set_name(name);
+    for (const int id : collection.nodes) stored.add_nodes(data.node(id).name);
+    stored.mutable_numbers()->Assign(collection.numbers.begin(), collection.numbers.end());
+    for (const std::string& text : collection.texts) stored.add_texts(text);
+  }
   return out;
 }
 
@@ -192,6 +201,16 @@ absl::StatusOr<Graph> FromGraphDef(const proto::GraphDef& definition, const OpTa
     absl::StatusOr<Node> node = Read(stored, data, ops);
     if (!node.ok()) return WithContext(node.status(), "node ", Quoted(stored.name()));
     BELFRY_RETURN_IF_ERROR(data.AddNode(*std::move(node)).status());
+  }
+  for (const proto::CollectionDef& stored : definition.collections()) {
+    absl::StatusOr<std::vector<int>> nodes = FindNodes(stored.nodes(), data);
+    if (!nodes.ok()) return WithContext(nodes.status(), "collection ", Quoted(stored.name()));
+    internal::Collection collection{*std::move(nodes),
+                                    {stored.numbers().begin(), stored.numbers().end()},
+                                    {stored.texts().begin(), stored.texts().end()}};
+    if (!data.collections.emplace(stored.name(), std::move(collection)).second) {
+      return Invalid("two collections are called ", Quoted(stored.name()));
+    }
   }
   return graph;
 }

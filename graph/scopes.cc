@@ -34,6 +34,13 @@ DeviceName LeastLoadedDeviceSetter::PlaceVariable(std::string_view /*name*/,
   return candidates_[least - loads_.begin()];
 }
 
+std::string LeastLoadedDeviceSetter::ExplainNextVariable() const {
+  if (loads_.size() == 1) return "its tower's device";
+  const auto [least, most] = std::ranges::minmax(loads_);
+  if (least == most) return absl::StrCat("the first of equally loaded devices");
+  return absl::StrCat("least loaded: it held ", least, " elements, and the fullest ", most);
+}
+
 DeviceScope::DeviceScope(DeviceName device) {
   state().device = std::move(device);
   state().setter = nullptr;

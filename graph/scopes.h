@@ -53,6 +53,8 @@ class DeviceSetter {
   virtual ~DeviceSetter() = default;
   virtual DeviceName PlaceOp() = 0;
   virtual DeviceName PlaceVariable(std::string_view name, const TensorType& type) = 0;
+  // Why the next variable will go where it does. `inspect` shows it.
+  virtual std::string ExplainNextVariable() const { return "chosen by a DeviceSetter"; }
 };
 
 // Puts ops on `worker`, and each new variable on the candidate to which it has given the fewest
@@ -64,6 +66,7 @@ class LeastLoadedDeviceSetter final : public DeviceSetter {
 
   DeviceName PlaceOp() override { return worker_; }
   DeviceName PlaceVariable(std::string_view name, const TensorType& type) override;
+  std::string ExplainNextVariable() const override;
 
  private:
   DeviceName worker_;

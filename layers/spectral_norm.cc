@@ -27,7 +27,7 @@ Variable PowerVector(const Variable& weight) {
                                    {weight.dtype(), shape},
                                    weight.device(),
                                    VariableRole::kModelState,
-                                   NormalInit(1)(shape)});
+                                   NormalInit(1)(shape), -1, {}, "beside " + weight.name()});
 }
 
 Output Normalize(const Variable& weight, const Output& value) {

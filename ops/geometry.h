@@ -17,6 +17,11 @@ struct ConvAxis {
   int64_t pad = 0;
 };
 
+// The inputs, padding included, from the first to the last that adjacent outputs read.
+constexpr int64_t Span(const ConvAxis& axis, int64_t outputs) {
+  return (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
+}
+
 // x is [batch, h.input, w.input, in_channels], y is [batch, h.output, w.output, out_channels],
 // and the filter is [h.kernel, w.kernel, in_channels / groups, out_channels].
 struct ConvGeometry {
@@ -27,6 +32,9 @@ struct ConvGeometry {
   ConvAxis h;
   ConvAxis w;
 };
+
+// How the two operands of a product are stored. It sums in float32 either way.
+enum class Storage { kF32, kBFloat16 };
 
 enum class ConvPass {
   kForward,     // (x, filter) -> y

@@ -71,6 +71,7 @@ struct OpSpec {
   std::vector<TensorType> inputs;  // A shape input's pointer will be null.
   const Attrs& attrs;
   TensorType output;
+  bool allows_bfloat16 = false;  // Whether a product may round its two operands.
 };
 
 class Device {
@@ -80,6 +81,7 @@ class Device {
   // Such devices read each other's memory, feeds and constants in place. All others queue their
   // work.
   virtual bool shares_host_memory() const = 0;
+  virtual bool has_bfloat16() const = 0;
   // For the thread that drives its stream.
   virtual Seat seat() const = 0;
   virtual Stream& stream(StreamUse use) = 0;
@@ -98,6 +100,7 @@ class Device {
 struct CollectiveSpec {
   std::vector<TensorType> tensors;
   int root = -1;  // Negative for a sum.
+  bool bfloat16_wire = false;  // Whether f32 terms travel between processes as bfloat16.
 };
 
 // Communication among a fixed list of devices. Every rank runs its kernels in the same order.
@@ -112,6 +115,8 @@ class Collective {
   virtual void Abort() = 0;
 };
 
+class Network;
+
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -124,6 +129,12 @@ class Backend {
   virtual std::unique_ptr<Device> OpenHost() = 0;
   // Null has each rank fetch the others' tensors and add them up itself, with the same result.
   virtual std::unique_ptr<Collective> CreateCollective(std::span<Device* const> ranks) = 0;
+  // Among the devices of several processes, of which every one calls this. `ranks` is null where
+  // another holds the rank. Null, in all alike, leaves the work to the network.
+  virtual std::unique_ptr<Collective> JoinCollective(std::span<Device* const> /*ranks*/,
+                                                     Network& /*network*/) {
+    return nullptr;
+  }
 };
 
 }  // namespace belfry::internal

@@ -3,11 +3,35 @@
 #include "belfry/base/random.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
+#include <algorithm>
+#include <ranges>
 
 namespace belfry::internal {
 
-DeviceSet::DeviceSet(const GraphData& graph, std::unique_ptr<Backend> backend, uint64_t seed)
-    : graph_(graph), seed_(seed), backend_(std::move(backend)), host_(backend_->OpenHost()) {}
+DeviceSet::DeviceSet(const GraphData& graph, std::unique_ptr<Backend> backend, uint64_t seed, Network* network)
+    : graph_(graph), seed_(seed), backend_(std::move(backend)), host_(backend_->OpenHost()), network_(network) {}
+
+int DeviceSet::ProcessOf(const DeviceName& name) const {
+  const int processes = network_->size();
+  const int devices = std::max(counts_.at(name.kind), processes);
+  return std::min(name.index * processes / devices, processes - 1);
+}
+
+// The processes of one host count its devices from 0, and so take different GPUs.
+DeviceName DeviceSet::NameOnThisHost(const DeviceName& name) const {
+  if (network_ == nullptr) return name;
+  DeviceName local{name.kind, 0};
+  for (int index = 0; index < name.index; ++index) {
+    if (network_->SharesCardsWith(ProcessOf({name.kind, index}))) ++local.index;
+  }
+  return local;
+}
+
+void DeviceSet::ChooseRelay() {
+  relay_ = 0;
+  while (relay_ < size() && !OnHost(relay_)) ++relay_;
+  if (relay_ == size()) devices_.push_back({{"host", network_->rank()}, backend_->OpenHost()});
+}
 
 absl::Status DeviceSet::CatchUp() {
   if (drivers_ && nodes_seen_ == graph_.num_nodes() &&
@@ -27,7 +51,7 @@ absl::Status DeviceSet::CatchUp() {
 absl::Status DeviceSet::OpenNewDevices() {
   // With the first thing that is placed there.
   std::map<DeviceName, std::pair<SourceLine, std::string_view>> wanted;
-  for (const OpenDevice& open : devices_) wanted.try_emplace(open.name);
+  for (const auto& [name, index] : indexes_) wanted.try_emplace(name);
   for (int id = nodes_seen_; id < graph_.num_nodes(); ++id) {
     const Node& node = graph_.node(id);
     wanted.try_emplace(node.device, node.source, node.name);
@@ -36,18 +60,29 @@ absl::Status DeviceSet::OpenNewDevices() {
     const VariableInfo& variable = graph_.variable(id);
     wanted.try_emplace(variable.device, variable.source, variable.name);
   }
+  for (const auto& [name, user] : wanted | std::views::reverse) {
+    counts_.try_emplace(name.kind, name.index + 1);
+  }
   DeviceList all;
-  for (const auto& [name, user] : wanted) all.push_back(name);
+  for (const auto& [name, user] : wanted) {
+    if (IsOurs(name)) all.push_back(NameOnThisHost(name));
+  }
   for (const auto& [name, user] : wanted) {
     if (indexes_.contains(name)) continue;
-    absl::StatusOr<std::unique_ptr<Device>> device = backend_->Open(name, all);
+    if (!IsOurs(name)) {
+      indexes_[name] = kFirstRemote + static_cast<int>(remote_.size());
+      remote_.push_back(name);
+      continue;
+    }
+    absl::StatusOr<std::unique_ptr<Device>> device = backend_->Open(NameOnThisHost(name), all);
     if (!device.ok()) {
       return WithContext(device.status(), user.first.ToString(), ": ", Quoted(user.second),
                          " is placed on ", name);
     }
-    indexes_[name] = size();
     devices_.push_back({name, *std::move(device)});
+    indexes_[name] = size() - 1;
   }
+  if (network_ != nullptr && relay_ == kHost) ChooseRelay();
   if (!drivers_ || drivers_->size() < size()) {
     std::vector<Seat> seats(std::max(size(), 1));
     for (int index = 0; index < size(); ++index) seats[index] = device(index).seat();
@@ -58,11 +93,17 @@ absl::Status DeviceSet::OpenNewDevices() {
 }
 
 absl::Status DeviceSet::InitializeVariable(const VariableInfo& variable) {
-  const bool copy = variable.replica_of >= 0;
+  if (!IsOurs(variable.device)) {
+    variables_.emplace_back();
+    return absl::OkStatus();
+  }
+  const VariableInfo& primary =
+      variable.replica_of >= 0 ? graph_.variable(variable.replica_of) : variable;
+  const bool copy = &primary != &variable && IsOurs(primary.device);
   // By name, so that the value does not depend on what else the graph holds.
-  const uint64_t key = DeriveKey(DeriveKey(seed_, "variable"), variable.name);
+  const uint64_t key = DeriveKey(DeriveKey(seed_, "variable"), primary.name);
   BELFRY_ASSIGN_OR_RETURN(Tensor value, copy ? Tensor::Allocate(variable.type)
-                                             : Draw(variable.initial, variable.type, key));
+                                             : Draw(primary.initial, variable.type, key));
   if (copy) BELFRY_RETURN_IF_ERROR(ReadVariable(variable.replica_of, value));
   BELFRY_ASSIGN_OR_RETURN(Buffer buffer, Upload(IndexOf(variable.device), value));
   variables_.push_back(std::move(buffer));

@@ -9,25 +9,41 @@
 
 #include "belfry/graph/graph_data.h"
 #include "belfry/runtime/device.h"
+#include "belfry/runtime/network.h"
 
 namespace belfry::internal {
 
 // In place of a device's index: where feeds, results and constants are.
 inline constexpr int kHost = -1;
+// Indexes from here on are of other processes' devices. They leave a plan before it is partitioned.
+inline constexpr int kFirstRemote = 1 << 20;
 
 class DeviceSet {
  public:
-  DeviceSet(const GraphData& graph, std::unique_ptr<Backend> backend, uint64_t seed);
+  // `network` is null in a job of one process.
+  DeviceSet(const GraphData& graph, std::unique_ptr<Backend> backend, uint64_t seed,
+            Network* network);
 
   // Opens the devices and initializes the variables that the graph has gained since the last call.
   absl::Status CatchUp();
 
   int size() const { return static_cast<int>(devices_.size()); }
   int IndexOf(const DeviceName& name) const { return indexes_.at(name); }
-  const DeviceName& name(int index) const { return devices_[index].name; }
+  const DeviceName& name(int index) const {
+    return IsRemote(index) ? remote_[index - kFirstRemote] : devices_[index].name;
+  }
   Device& device(int index) const { return *devices_[index].device; }
   Device& host() const { return *host_; }
   Backend& backend() const { return *backend_; }
+  Network* network() const { return network_; }
+  bool Knows(const DeviceName& name) const { return indexes_.contains(name); }
+  static bool IsRemote(int index) { return index >= kFirstRemote; }
+  // The rest need a network. The devices of each kind are dealt to the processes in even runs.
+  int ProcessOf(const DeviceName& name) const;
+  int ProcessOf(int index) const { return ProcessOf(name(index)); }
+  // A device in host memory, for what this process sends and receives.
+  int relay() const { return relay_; }
+
   // One thread for each device.
   ThreadPool& drivers() const { return *drivers_; }
 
@@ -45,7 +61,7 @@ class DeviceSet {
 
   int DeviceOfVariable(int id) const { return IndexOf(graph_.variable(id).device); }
   std::byte* variable(int id) const { return variables_[id].get(); }
-  // `value` has the variable's type.
+  // `value` has the type of the variable, which this process holds.
   absl::Status ReadVariable(int id, Tensor& value) const;
   absl::Status WriteVariable(int id, const Tensor& value) const;
 
@@ -61,6 +77,11 @@ class DeviceSet {
   };
 
   absl::Status OpenNewDevices();
+  bool IsOurs(const DeviceName& name) const {
+    return network_ == nullptr || ProcessOf(name) == network_->rank();
+  }
+  DeviceName NameOnThisHost(const DeviceName& name) const;
+  void ChooseRelay();
   absl::Status InitializeVariable(const VariableInfo& variable);
   absl::Status CopyNow(int index, void* to, const void* from, int64_t bytes) const;
 
@@ -70,7 +91,11 @@ class DeviceSet {
   std::unique_ptr<Device> host_;
   std::vector<OpenDevice> devices_;
   std::map<DeviceName, int> indexes_;
-  std::vector<Buffer> variables_;
+  Network* network_;
+  std::vector<DeviceName> remote_;
+  std::map<std::string, int> counts_;  // By kind, when it was first seen.
+  int relay_ = kHost;
+  std::vector<Buffer> variables_;  // Null for another process's.
   std::unique_ptr<ThreadPool> drivers_;
   int nodes_seen_ = 0;
 };

@@ -81,6 +81,7 @@ absl::Status Launcher::PlanStaging(const Plan& plan) {
     instruction.from_host = is_on_host(step.inputs[0].value);
     instruction.to_host = is_on_host(step.outputs[0]);
     if (!instruction.from_host && !instruction.to_host) continue;
+    if (instruction.from_host) copies_from_host_.push_back(&instruction - instructions_.data());
     must_finish_ |= instruction.to_host;
     instruction.staging_offset = bytes;
     bytes += (step.inputs[0].type.bytes() / kStagingAlignment + 1) * kStagingAlignment;
@@ -101,8 +102,8 @@ absl::Status Launcher::Capture(const Addresses& addresses) {
 }
 
 absl::Status Launcher::Run(const Addresses& addresses, bool timed) {
-  for (const Instruction& copy : instructions_) {
-    if (!copy.from_host) continue;
+  for (const size_t index : copies_from_host_) {
+    const Instruction& copy = instructions_[index];
     CopyBytes(*copy.step, addresses.values[copy.step->inputs[0].value],
               staging_.get() + copy.staging_offset);
   }

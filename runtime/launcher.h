@@ -70,6 +70,7 @@ class Launcher {
   const DeviceSet& devices_;
   int device_;
   std::vector<Instruction> instructions_;
+  std::vector<size_t> copies_from_host_;  // Among the instructions.
   bool must_finish_ = false;
   std::unique_ptr<Event> start_;  // Of the compute stream, for the others.
   std::map<StreamUse, std::unique_ptr<Event>> side_ends_;

@@ -48,6 +48,9 @@ struct Step {
     kPack,
     kCollective,  // At first one step for all ranks, with a tensor for each; later one for each
                   // rank.
+    // The halves of an Exchange between processes. The last output of each holds nothing.
+    kSend,
+    kReceive,
   };
 
   Kind kind = Kind::kOp;
@@ -61,6 +64,7 @@ struct Step {
   std::string_view op;           // Of a kOp.
   const Attrs* attrs = nullptr;  // Of a kOp or a kCollective.
   bool may_refuse = false;
+  bool allows_bfloat16 = false;
   LoopProgram loop;
   bool joined_to_next = false;  // The next step is another rank of the same collective.
 

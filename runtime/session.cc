@@ -4,16 +4,23 @@
 #include <list>
 #include <mutex>
 #include <new>
+#include <set>
 
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/runtime/device_set.h"
 #include "belfry/runtime/executor.h"
 #include "belfry/runtime/passes/passes.h"
+#include "belfry/base/log.h"
+#include "belfry/runtime/agreement.h"
+#include "belfry/runtime/cluster.h"
+#include "belfry/runtime/outline.h"
+#include "absl/strings/ascii.h"
 
 namespace belfry {
 namespace {
 
+using internal::DeviceSet;
 using internal::Executor;
 using internal::PlanPurpose;
 using internal::Quoted;
@@ -46,15 +53,28 @@ class Session::Impl {
   Impl(Graph graph, std::unique_ptr<internal::Backend> backend, const SessionOptions& options)
       : graph_(std::move(graph)),
         options_(options),
-        devices_(graph_.data(), std::move(backend), options.seed) {}
+        network_(options.cluster != nullptr ? &options.cluster->network() : nullptr),
+        devices_(graph_.data(), std::move(backend), options.seed, network_) {
+    if (network_ != nullptr) network_->SetTimeout(options.mpi.timeout_seconds);
+  }
 
   const Graph& graph() const { return graph_; }
+  const SessionOptions& options() const { return options_; }
+
+  Precision precision() const {
+    return devices_asked_ > 0 && !has_bfloat16_ ? Precision::kFloat32 : options_.precision;
+  }
+
+  bool IsLocal(const DeviceName& device) const {
+    return devices_.Knows(device) && !DeviceSet::IsRemote(devices_.IndexOf(device));
+  }
 
   // Calls `work` in its turn, with the devices up to date.
   absl::Status Enter(absl::FunctionRef<absl::Status()> work) {
     const std::lock_guard lock(mutex_);
     try {
       BELFRY_RETURN_IF_ERROR(devices_.CatchUp());
+      SayWhichDevicesLackBFloat16();
       return work();
     } catch (const std::bad_alloc&) {
       return absl::ResourceExhaustedError("out of memory");
@@ -71,6 +91,7 @@ class Session::Impl {
   }
 
   absl::Status FindNonFinite(const RunRequest& request) {
+    if (network_ != nullptr) return absl::UnimplementedError("it needs a job of one process");
     BELFRY_ASSIGN_OR_RETURN(const auto executor, Compile(request, PlanPurpose::kFindNonFinite));
     std::vector<Tensor> results;
     return Execute(*executor, request, results);
@@ -97,24 +118,68 @@ class Session::Impl {
   absl::Status Get(const Variable& variable, Tensor& result) {
     BELFRY_RETURN_IF_ERROR(CheckOurs(variable, "variable"));
     BELFRY_RETURN_IF_ERROR(Prepare(result, variable.type()));
-    return devices_.ReadVariable(variable.id(), result);
+    if (network_ == nullptr) return devices_.ReadVariable(variable.id(), result);
+    BELFRY_RETURN_IF_ERROR(MeetOthers("reading " + variable.name()));
+    if (Holds(variable.id())) BELFRY_RETURN_IF_ERROR(devices_.ReadVariable(variable.id(), result));
+    return network_->Broadcast(result.bytes(), devices_.ProcessOf(variable.device()));
   }
 
-  absl::Status Set(const Variable& variable, const Tensor& value) {
+  absl::Status Set(const Variable& variable, Tensor value) {
     BELFRY_RETURN_IF_ERROR(CheckOurs(variable, "variable"));
     if (value.type() != variable.type()) {
       return Invalid("variable ", Quoted(variable.name()), " is ", variable.type(),
                      " and cannot be given ", value.type());
     }
-    for (int id = variable.id(); id < graph_.data().num_variables(); ++id) {
-      if (id == variable.id() || graph_.data().variable(id).replica_of == variable.id()) {
-        BELFRY_RETURN_IF_ERROR(devices_.WriteVariable(id, value));
-      }
+    if (network_ != nullptr) {
+      BELFRY_RETURN_IF_ERROR(MeetOthers("setting " + variable.name()));
+      if (network_->rank() != 0) value = value.Clone();
+      BELFRY_RETURN_IF_ERROR(network_->Broadcast(value.bytes(), 0));
+    }
+    for (; variables_indexed_ < graph_.data().num_variables(); ++variables_indexed_) {
+      const int primary = graph_.data().variable(variables_indexed_).replica_of;
+      if (primary >= 0) copies_[primary].push_back(variables_indexed_);
+    }
+    std::vector<int> ids = copies_[variable.id()];
+    ids.push_back(variable.id());
+    for (const int id : ids) {
+      if (Holds(id)) BELFRY_RETURN_IF_ERROR(devices_.WriteVariable(id, value));
     }
     return absl::OkStatus();
   }
 
  private:
+  bool Holds(int variable) const {
+    return !DeviceSet::IsRemote(devices_.DeviceOfVariable(variable));
+  }
+
+  void SayWhichDevicesLackBFloat16() {
+    for (; options_.precision == Precision::kBFloat16 && devices_asked_ < devices_.size();
+         ++devices_asked_) {
+      const DeviceName& name = devices_.name(devices_asked_);
+      if (!devices_.Knows(name)) continue;
+      if (devices_.device(devices_asked_).has_bfloat16()) {
+        has_bfloat16_ = true;
+        continue;
+      }
+      if (!kinds_without_bfloat16_.insert(name.kind).second) continue;
+      Log(absl::StrCat("This ", absl::AsciiStrToUpper(name.kind),
+                       " has no bfloat16 instructions, so it stays in float32."));
+    }
+  }
+
+  // First compares what the graph has gained.
+  absl::Status MeetOthers(std::string_view doing) {
+    const std::pair size(graph_.data().num_variables(), graph_.num_nodes());
+    if (size != compared_) {
+      std::vector<std::string> lines =
+          internal::OutlineGraph(graph_.data(), compared_.first, compared_.second);
+      lines.push_back(absl::StrCat("the seed ", options_.seed));
+      BELFRY_RETURN_IF_ERROR(internal::RequireSame(*network_, "graph", lines));
+      compared_ = size;
+    }
+    return internal::Meet(*network_, doing).status();
+  }
+
   template <typename Handle>
   absl::Status CheckOurs(const Handle& handle, std::string_view role) const {
     if (!handle) return Invalid("a ", role, " is empty: nothing was put in it");
@@ -128,18 +193,26 @@ class Session::Impl {
                                      : Invalid(output.node().Describe(), " has no value");
   }
 
-  absl::StatusOr<std::unique_ptr<Executor>> Compile(const RunRequest& request,
-                                                    PlanPurpose purpose) {
+  absl::Status CheckHandles(const RunRequest& request) const {
     for (const Output& fetch : request.fetches) BELFRY_RETURN_IF_ERROR(CheckValue(fetch, "fetch"));
     for (const Feed& feed : request.feeds) BELFRY_RETURN_IF_ERROR(CheckValue(feed.node, "feed"));
     for (const Operation& target : request.targets)
       BELFRY_RETURN_IF_ERROR(CheckOurs(target, "target"));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::unique_ptr<Executor>> Compile(const RunRequest& request, PlanPurpose purpose) {
+    BELFRY_RETURN_IF_ERROR(CheckHandles(request));
     BELFRY_ASSIGN_OR_RETURN(internal::Plan plan,
                             BuildPlan(graph_.data(), request, devices_, options_, purpose));
     return Executor::Create(std::move(plan), devices_, options_.plan.poison_memory);
   }
 
   absl::StatusOr<Executor*> CachedExecutor(const RunRequest& request) {
+    if (network_ != nullptr) {
+      BELFRY_RETURN_IF_ERROR(CheckHandles(request));
+      BELFRY_RETURN_IF_ERROR(MeetOthers(internal::OutlineRequest(request)));
+    }
     const auto found =
         std::ranges::find_if(plans_, [&](const CachedPlan& plan) { return plan.Serves(request); });
     if (found != plans_.end()) {
@@ -173,7 +246,14 @@ class Session::Impl {
   std::mutex mutex_;
   Graph graph_;
   SessionOptions options_;
-  internal::DeviceSet devices_;
+  internal::Network* network_;
+  std::pair<int, int> compared_;  // The variables and nodes that the processes agree on.
+  DeviceSet devices_;
+  std::atomic<int> devices_asked_ = 0;
+  std::atomic<bool> has_bfloat16_ = false;
+  std::set<std::string> kinds_without_bfloat16_;
+  std::map<int, std::vector<int>> copies_;  // By variable.
+  int variables_indexed_ = 0;
   std::list<CachedPlan> plans_;  // The most recently used first.
   int64_t run_count_ = 0;
   std::optional<Executor::Clock::time_point> profile_start_;
@@ -187,6 +267,18 @@ Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
 const Graph& Session::graph() const { return impl_->graph(); }
+
+Precision Session::precision() const { return impl_->precision(); }
+const SessionOptions& Session::options() const { return impl_->options(); }
+
+absl::StatusOr<bool> Session::IsLocal(const DeviceName& device) {
+  bool is_local = false;
+  BELFRY_RETURN_IF_ERROR(impl_->Enter([&] {
+    is_local = impl_->IsLocal(device);
+    return absl::OkStatus();
+  }));
+  return is_local;
+}
 
 absl::Status Session::Initialize() {
   return impl_->Enter([] { return absl::OkStatus(); });

@@ -14,6 +14,8 @@
 #include "belfry/runtime/profile.h"
 
 namespace belfry {
+class Cluster;
+
 namespace internal {
 class Backend;
 }  // namespace internal
@@ -42,6 +44,31 @@ struct GpuOptions {
   double timeout_seconds = 300;
 };
 
+// Of the operands of float32 convolutions and matrix products. Their sums, and all variables,
+// statistics and losses, stay float32.
+enum class Precision {
+  kFloat32,
+  // Where a device gains by it. One that lacks the instructions says so and stays in float32.
+  kBFloat16,
+  // Rounds every such operand and computes in float32: a model's numerics, on any machine.
+  kEmulatedBFloat16,
+};
+
+// How the processes of a Cluster work together.
+struct MpiOptions {
+  enum class Reduction {
+    kAuto,     // kLibrary on GPUs, and kOrdered elsewhere.
+    kOrdered,  // In the order of the towers, which gives the bits of one process.
+    kLibrary,  // MPI's own, or NCCL's on GPUs.
+  };
+
+  Reduction reduction = Reduction::kAuto;
+  // Sends gradients as bfloat16.
+  bool bfloat16_wire = false;
+  // A process that waits longer for another fails, and so ends the job.
+  double timeout_seconds = 600;
+};
+
 struct SessionOptions {
   // Of initial values and random ops.
   uint64_t seed = 0;
@@ -51,6 +78,10 @@ struct SessionOptions {
   int max_plans = 32;
   PlanOptions plan;
   GpuOptions gpu;
+  Precision precision = Precision::kFloat32;
+  // Spreads the graph's devices over these processes. It must outlive the session.
+  const Cluster* cluster = nullptr;
+  MpiOptions mpi;
 };
 
 struct Feed {
@@ -76,6 +107,10 @@ struct PlanSummary {
 
 // Made by NewSession (backends/backends.h). Devices are opened, and variables given their initial
 // values, on first use. The graph may grow between calls. Thread-safe: calls take turns.
+//
+// With a cluster, every process builds the same graph and makes the same calls of Run(), Get() and
+// Set() in the same order, and each gets every result. A feed counts only in the process of its
+// node's device, and Set() takes the value of rank 0. After a failed run the job must end.
 class Session {
  public:
   Session(Graph graph, std::unique_ptr<internal::Backend> backend, SessionOptions options);
@@ -84,6 +119,11 @@ class Session {
   ~Session();
 
   const Graph& graph() const;
+  const SessionOptions& options() const;
+  // That of the options, or float32 once it has turned out that no device has bfloat16.
+  Precision precision() const;
+  // Whether this process holds that device of the graph, as it always does without a cluster.
+  absl::StatusOr<bool> IsLocal(const DeviceName& device);
 
   // Does now what the first use would, to report an absent device or a lack of memory early.
   absl::Status Initialize();
@@ -95,7 +135,7 @@ class Session {
   absl::Status Run(const RunRequest& request, std::vector<Tensor>& results);
 
   // Repeats a run op by op, without writing variables. The error, OutOfRange, names the first op,
-  // feed or variable that holds a NaN or an infinity.
+  // feed or variable that holds a NaN or an infinity. Unimplemented with a cluster.
   absl::Status FindNonFinite(const RunRequest& request);
 
   absl::StatusOr<PlanSummary> Summarize(const RunRequest& request);

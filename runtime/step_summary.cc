@@ -30,6 +30,10 @@ std::string DescribeStep(const Step& step) {
       return DescribeLoop(step.loop);
     case Step::Kind::kCollective:
       return absl::StrCat("Collective of ", step.inputs.size(), " tensors");
+    case Step::Kind::kSend:
+      return absl::StrCat("Send of ", step.inputs.size(), " tensors");
+    case Step::Kind::kReceive:
+      return absl::StrCat("Wait for ", step.outputs.size() - 1, " tensors from other processes");
     case Step::Kind::kCopy:
       text = "Copy";
       break;

@@ -20,6 +20,7 @@ _FOLDERS = [
     "formats",
     "data",
     "trainers",
+    "serving",
     "cli",
     "api",
     "examples",

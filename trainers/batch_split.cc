@@ -37,6 +37,32 @@ int64_t SamplesOfTower(int64_t samples, int64_t towers, int64_t tower) {
   return samples / towers + (tower < samples % towers ? 1 : 0);
 }
 
+RowRange RowsOfTowers(int64_t samples, int64_t towers, int64_t first, int64_t end) {
+  const auto start = [&](int64_t tower) { return samples / towers * tower + std::min(tower, samples % towers); };
+  return {start(first), start(end) - start(first)};
+}
+
+absl::Status PartialBatches::Split(const Datapoint& batch, std::span<const TowerHandle> towers, std::vector<Feed>& feeds) {
+  feeds.clear();
+  blanks_.resize(batch.size());
+  for (size_t i = 0; i < batch.size(); ++i) {
+    TensorType type = batch[i].type();
+    if (type.shape.rank() > 0) type.shape[0] = SamplesOfTower(samples_, std::ssize(towers), 0);
+    if (blanks_[i].type() == type) continue;
+    BELFRY_ASSIGN_OR_RETURN(blanks_[i], Tensor::Allocate(type));
+  }
+  for (int64_t tower = 0; tower < std::ssize(towers); ++tower) {
+    const auto [first, count] = RowsOfTowers(samples_, std::ssize(towers), tower, tower + 1);
+    const bool is_own = first >= rows_.first && first < rows_.first + rows_.count;
+    for (size_t i = 0; i < batch.size(); ++i) {
+      feeds.push_back({towers[tower].inputs[i], batch[i].shape().rank() == 0 ? batch[i]
+                                                : is_own ? batch[i].Rows(first - rows_.first, count)
+                                                         : blanks_[i].Rows(0, count)});
+    }
+  }
+  return absl::OkStatus();
+}
+
 void SplitBatch(const Datapoint& batch, int64_t samples, std::span<const TowerHandle> towers,
                 std::vector<Feed>& feeds) {
   feeds.clear();

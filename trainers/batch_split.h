@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "belfry/runtime/session.h"
-#include "belfry/trainers/tower.h"
+#include "belfry/trainers/trainer.h"
 
 namespace belfry::internal {
 
@@ -18,6 +18,25 @@ absl::StatusOr<int64_t> CountSamples(const Datapoint& batch, const InputSpecs& i
 
 // The first towers take one sample more than the last, if they cannot all take as many.
 int64_t SamplesOfTower(int64_t samples, int64_t towers, int64_t tower);
+
+// The rows of the towers from `first` up to, but without, `end`.
+RowRange RowsOfTowers(int64_t samples, int64_t towers, int64_t first, int64_t end);
+
+// Feeds towers from a batch that holds only some rows of the global one.
+class PartialBatches {
+ public:
+  PartialBatches(int64_t samples, RowRange rows) : samples_(samples), rows_(rows) {}
+
+  int64_t samples() const { return samples_; }
+  int64_t rows() const { return rows_.count; }
+  // As SplitBatch. Towers outside the rows get tensors of the right type that hold nothing.
+  absl::Status Split(const Datapoint& batch, std::span<const TowerHandle> towers, std::vector<Feed>& feeds);
+
+ private:
+  int64_t samples_;
+  RowRange rows_;
+  Datapoint blanks_;
+};
 
 // Replaces `feeds`. Every tower gets the whole of a scalar input.
 void SplitBatch(const Datapoint& batch, int64_t samples, std::span<const TowerHandle> towers,

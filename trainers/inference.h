@@ -17,6 +17,7 @@ class Inference {
  public:
   Inference(Session& session, InputSpecs inputs, std::vector<TowerHandle> towers);
 
+  Session& session() const { return *session_; }
   const std::vector<TowerHandle>& towers() const { return towers_; }
 
   // Splits `batch` over the towers, or over the first few if it has too few samples, and gives the

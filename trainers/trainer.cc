@@ -12,7 +12,8 @@
 #include "belfry/graph/scopes.h"
 #include "belfry/graph/variables.h"
 #include "belfry/trainers/batch_split.h"
-#include "belfry/trainers/training_graph.h"
+#include "belfry/trainers/trainer_parts.h"
+#include "belfry/graph/build_state.h"
 
 namespace belfry {
 namespace {
@@ -29,21 +30,45 @@ bool Updates(const Optimization& o, int64_t step) {
   return ((step - o.first_step) / o.period + 1) % o.accumulate == 0;
 }
 
+std::vector<TowerHandle> TakeStored(std::vector<internal::InferenceSet>& sets, const DeviceList& devices,
+                                    const InferenceOptions& options) {
+  const auto found = std::ranges::find_if(sets, [&](const internal::InferenceSet& set) {
+    return set.towers.size() == devices.size() && set.averaged_weights == options.averaged_weights;
+  });
+  if (found == sets.end()) {
+    internal::Fail("the stored graph has no such inference towers, and only its model can add them");
+  }
+  std::vector<TowerHandle> towers = std::move(found->towers);
+  sets.erase(found);
+  return towers;
+}
+
 }  // namespace
 
-class Trainer::Impl {
+class Trainer::Impl : public internal::TrainerParts {
  public:
-  Impl(TowerFunc function, std::vector<Objective> goals, TrainerOptions settings)
-      : tower(std::move(function)),
-        objectives(std::move(goals)),
-        options(std::move(settings)),
+  Impl(TowerFunc function, std::vector<Objective> goals, TrainerOptions options)
+      : TrainerParts{.inputs = function.inputs(), .objectives = std::move(goals), .schedule = options.schedule},
+        tower(std::move(function)),
         session(NewSession(graph, options.session)) {
+    if (options.session.cluster != nullptr) options.replication = Replication::kCopied;
+    replication = options.replication;
+    devices = options.devices;
     const GraphScope scope(graph);
     internal::CompleteObjectives(objectives);
-    towers = BuildOnTowers(tower, options.devices, {.replication = options.replication});
+    towers = BuildOnTowers(*tower, devices, {.replication = replication});
     for (const TowerHandle& each : towers) internal::NameCosts(each, objectives);
     Log(DescribeVariables(graph));
     nodes = internal::BuildTrainingGraph(graph, towers, objectives, options);
+    internal::RecordTrainer(*this, graph.data());
+    for (const Objective& objective : objectives) losses.push_back({objective.loss_name});
+  }
+
+  Impl(Graph stored, TrainerParts parts, const SessionOptions& options)
+      : TrainerParts(std::move(parts)),
+        graph(std::move(stored)),
+        devices(internal::DevicesOf(towers)),
+        session(NewSession(graph, options)) {
     for (const Objective& objective : objectives) losses.push_back({objective.loss_name});
   }
 
@@ -63,7 +88,7 @@ class Trainer::Impl {
     }
     // A step with nothing due still takes a batch, so that what is fetched cannot move the data.
     const size_t runs =
-        options.schedule == Schedule::kAlternating ? std::max<size_t>(due_.size(), 1) : 1;
+        schedule == Schedule::kAlternating ? std::max<size_t>(due_.size(), 1) : 1;
     for (size_t run = 0; run < runs; ++run) {
       const std::span<const size_t> chosen =
           runs == 1 ? std::span(due_) : std::span(due_).subspan(run, 1);
@@ -93,15 +118,16 @@ class Trainer::Impl {
   }
 
   Graph graph;
-  TowerFunc tower;
-  std::vector<Objective> objectives;
-  TrainerOptions options;
+  std::optional<TowerFunc> tower;  // A stored graph has none.
+  DeviceList devices;
+  Replication replication = Replication::kShared;
   Session session;
-  std::vector<TowerHandle> towers;
-  internal::TrainingGraph nodes;
   std::vector<Loss> losses;
   std::span<const Tensor> fetched;
+  int64_t samples_seen = 0;
+  std::optional<internal::PartialBatches> own_rows;
   int inference_sets = 0;
+  std::vector<internal::InferenceSet> stored_sets;  // That have not been handed out.
 
  private:
   static constexpr int64_t kMaxStep = int64_t{1} << 53;  // Schedules count in f64.
@@ -118,17 +144,24 @@ class Trainer::Impl {
   }
 
   absl::Status RunOnBatch(std::vector<Tensor>& results) {
-    const InputSpecs& inputs = tower.inputs();
-    BELFRY_ASSIGN_OR_RETURN(const int64_t samples,
+    BELFRY_ASSIGN_OR_RETURN(int64_t samples,
                             internal::CountSamples(batch_, inputs, std::ssize(towers)));
     if (batch_.size() < inputs.size()) {
       return Invalid("the batch has nothing for the input ", Quoted(inputs[batch_.size()].name));
+    }
+    if (own_rows && std::exchange(samples, own_rows->samples()) != own_rows->rows()) {
+      return Invalid("the batch must hold the ", own_rows->rows(), " samples of this process");
     }
     if (samples < std::ssize(towers)) {
       return Invalid(towers.size(), " towers are more than the ", samples,
                      " samples in the batch; each tower needs at least one");
     }
-    internal::SplitBatch(batch_, samples, towers, request_.feeds);
+    if (own_rows) {
+      BELFRY_RETURN_IF_ERROR(own_rows->Split(batch_, towers, request_.feeds));
+    } else {
+      internal::SplitBatch(batch_, samples, towers, request_.feeds);
+    }
+    samples_seen += samples;
     absl::Status status = session.Run(request_, results);
     if (absl::IsOutOfRange(status)) {
       const absl::Status origin = session.FindNonFinite(request_);
@@ -155,13 +188,27 @@ Trainer::Trainer(TowerFunc tower, std::vector<Objective> objectives, const Train
   impl_ = std::make_unique<Impl>(std::move(tower), std::move(objectives), options);
 }
 
+Trainer::Trainer(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+
+absl::StatusOr<Trainer> Trainer::FromGraph(const Graph& graph, const DeviceList& devices, const SessionOptions& session) {
+  BELFRY_ASSIGN_OR_RETURN(internal::TrainerParts parts, internal::ReadTrainer(graph));
+  BELFRY_ASSIGN_OR_RETURN(auto sets, internal::ReadInferenceSets(graph, parts));
+  if (!devices.empty()) {
+    BELFRY_RETURN_IF_ERROR(internal::MoveTowers(internal::DevicesOf(parts.towers), devices, graph.data()));
+  }
+  Trainer trainer(std::make_unique<Impl>(graph, std::move(parts), session));
+  trainer.impl_->stored_sets = std::move(sets);
+  return trainer;
+}
+
 Trainer::Trainer(Trainer&&) noexcept = default;
 Trainer& Trainer::operator=(Trainer&&) noexcept = default;
 Trainer::~Trainer() = default;
 
 const Graph& Trainer::graph() const { return impl_->graph; }
 Session& Trainer::session() { return impl_->session; }
-const InputSpecs& Trainer::inputs() const { return impl_->tower.inputs(); }
+const InputSpecs& Trainer::inputs() const { return impl_->inputs; }
+int64_t Trainer::samples_seen() const { return impl_->samples_seen; }
 const std::vector<TowerHandle>& Trainer::towers() const { return impl_->towers; }
 const std::vector<Objective>& Trainer::objectives() const { return impl_->objectives; }
 std::span<const Loss> Trainer::losses() const { return impl_->losses; }
@@ -169,7 +216,11 @@ std::span<const Tensor> Trainer::fetched() const { return impl_->fetched; }
 absl::StatusOr<int64_t> Trainer::global_step() { return impl_->GlobalStep(); }
 
 absl::Status Trainer::Step(BatchSource next_batch, std::span<const Output> fetches) {
-  return impl_->Step(next_batch, fetches);
+  try {
+    return impl_->Step(next_batch, fetches);
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("out of memory");
+  }
 }
 
 absl::Status Trainer::Step(const Datapoint& batch, std::span<const Output> fetches) {
@@ -177,7 +228,24 @@ absl::Status Trainer::Step(const Datapoint& batch, std::span<const Output> fetch
     next = batch;
     return absl::OkStatus();
   };
-  return impl_->Step(same, fetches);
+  return Step(BatchSource(same), fetches);
+}
+
+absl::StatusOr<RowRange> Trainer::TakeOnlyOwnRows(int64_t batch_size) {
+  const auto towers = std::ssize(impl_->towers);
+  if (batch_size < towers) return Invalid(towers, " towers need more than ", batch_size, " samples");
+  int64_t first = towers;
+  int64_t end = 0;
+  for (int64_t tower = 0; tower < towers; ++tower) {
+    BELFRY_ASSIGN_OR_RETURN(const bool is_local, session().IsLocal(impl_->devices[tower]));
+    if (!is_local) continue;
+    first = std::min(first, tower);
+    end = tower + 1;
+  }
+  if (end == 0) return Invalid("this process holds none of the ", towers, " towers");
+  const RowRange rows = internal::RowsOfTowers(batch_size, towers, first, end);
+  impl_->own_rows.emplace(batch_size, rows);
+  return rows;
 }
 
 absl::StatusOr<double> Trainer::learning_rate(std::string_view objective) {
@@ -197,6 +265,9 @@ absl::Status Trainer::SetLearningRate(std::string_view objective, double rate) {
 
 Inference Trainer::BuildInference(const InferenceOptions& options, Location location) {
   const CallSite site(location);
+  const DeviceList devices = options.devices.empty() ? DeviceList{impl_->devices[0]} : options.devices;
+  if (!impl_->tower) return {session(), inputs(), TakeStored(impl_->stored_sets, devices, options)};
+
   const GraphScope scope(impl_->graph);
   const RemapVariables averaged([&](Variable variable, Output value) {
     const CallSite here(location);
@@ -206,10 +277,11 @@ Inference Trainer::BuildInference(const InferenceOptions& options, Location loca
   });
   const int set = impl_->inference_sets++;
   std::vector<TowerHandle> towers = BuildOnTowers(
-      impl_->tower,
-      options.devices.empty() ? DeviceList{impl_->options.devices[0]} : options.devices,
-      {.prefix = set == 0 ? "inference" : absl::StrCat("inference", set, "_"), .training = false});
+      *impl_->tower, devices,
+      {.prefix = set == 0 ? "inference" : absl::StrCat("inference", set, "_"), .training = false,
+       .replication = devices == impl_->devices ? impl_->replication : Replication::kShared});
   for (const TowerHandle& tower : towers) internal::NameCosts(tower, impl_->objectives);
+  internal::RecordInference(set, {towers, options.averaged_weights}, impl_->graph.data());
   return {session(), inputs(), std::move(towers)};
 }
 

@@ -35,6 +35,7 @@ enum class Schedule {
 
 struct TrainerOptions {
   DeviceList devices = {Cpu(0)};  // One for each tower.
+  // With a cluster it is always kCopied, which gives the same bits and sends the least.
   Replication replication = Replication::kShared;
   Aggregation aggregation = Aggregation::kAverageCosts;
   Schedule schedule = Schedule::kSimultaneous;
@@ -44,6 +45,11 @@ struct TrainerOptions {
 struct Loss {
   std::string name;
   std::optional<double> value;  // From the objective's latest run in this process, if any.
+};
+
+struct RowRange {
+  int64_t first = 0;
+  int64_t count = 0;
 };
 
 struct InferenceOptions {
@@ -63,6 +69,10 @@ class Trainer {
   // objective.
   Trainer(TowerFunc tower, std::vector<Objective> objectives, const TrainerOptions& options = {},
           Location location = Location::current());
+  // Trains a graph that a trainer built, such as a loaded one. Given `devices`, one for each tower,
+  // it first moves the graph there, so no session may be using it.
+  static absl::StatusOr<Trainer> FromGraph(const Graph& graph, const DeviceList& devices = {},
+                                           const SessionOptions& session = {});
   Trainer(Trainer&&) noexcept;
   Trainer& operator=(Trainer&&) noexcept;
   ~Trainer();
@@ -83,6 +93,12 @@ class Trainer {
   // With the same batch for each run.
   absl::Status Step(const Datapoint& batch, std::span<const Output> fetches = {});
 
+  // From now on every global batch has `batch_size` samples, and Step() is given only the rows that
+  // this returns: those of this process's towers.
+  absl::StatusOr<RowRange> TakeOnlyOwnRows(int64_t batch_size);
+
+  // In the global batches of this trainer's steps so far.
+  int64_t samples_seen() const;
   // One for each objective, averaged over the towers.
   std::span<const Loss> losses() const;
   // The latest step's `fetches`, until the next step.
@@ -97,12 +113,14 @@ class Trainer {
 
   // Adds inference towers over the same variables, or throws GraphError. They are named
   // inference0, inference1, ...; a second set inference1_0, and so on. The result must not outlive
-  // the trainer.
+  // the trainer. One made by FromGraph() hands out the graph's sets of such towers instead.
   Inference BuildInference(const InferenceOptions& options = {},
                            Location location = Location::current());
 
  private:
   class Impl;
+  explicit Trainer(std::unique_ptr<Impl> impl);
+
   std::unique_ptr<Impl> impl_;
 };
 

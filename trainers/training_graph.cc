@@ -106,7 +106,7 @@ class StepBuilder {
               const TrainerOptions& options)
       : graph_(graph), towers_(towers), options_(options) {
     result_.global_step = CreateVariable(
-        {"global_step", {kI64, {}}, options.devices[0], VariableRole::kTrainerState});
+        {.name = "global_step", .type = {kI64, {}}, .device = options.devices[0], .role = VariableRole::kTrainerState, .placement = "the first tower's device"});
     step_ = Cast(result_.global_step, kF64);
     weights_ = TowerWeights(towers, options.devices);
     const NameScope named("layers");

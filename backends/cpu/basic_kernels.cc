@@ -28,12 +28,19 @@ std::unique_ptr<Kernel> InChunks(const OpSpec& spec, Body body) {
 KernelOr Convolution(ConvPass pass, const OpSpec& spec, int threads) {
   if (spec.output.dtype != kF32) return nullptr;
   BELFRY_ASSIGN_OR_RETURN(const ConvGeometry conv, ConvGeometryOf(pass, {spec.inputs, spec.attrs}));
+  if (spec.allows_bfloat16) {
+    if (auto kernel = MakeBFloat16Conv(pass, conv, threads)) return kernel;
+  }
   return MakeConvKernel(pass, conv, threads);
 }
 
 KernelOr Product(const OpSpec& spec, int threads) {
   if (spec.output.dtype != kF32) return nullptr;
-  return MakeMatMulKernel(MatMulGeometryOf({spec.inputs, spec.attrs}), threads);
+  const MatMulGeometry product = MatMulGeometryOf({spec.inputs, spec.attrs});
+  if (spec.allows_bfloat16) {
+    if (auto kernel = MakeBFloat16MatMul(product, threads)) return kernel;
+  }
+  return MakeMatMulKernel(product, threads);
 }
 
 KernelOr Random(Distribution distribution, const OpSpec& spec, int /*threads*/) {

@@ -11,6 +11,7 @@
 #include "belfry/backends/cpu/loop_kernel.h"
 #include "belfry/backends/cpu/shared_memory_collective.h"
 #include "belfry/base/status.h"
+#include "belfry/backends/cpu/products/products.h"
 
 namespace belfry::internal::cpu {
 namespace {
@@ -24,6 +25,7 @@ class CpuDevice final : public Device, private Stream {
   explicit CpuDevice(std::vector<Seat> seats) : pool_(std::move(seats)) {}
 
   bool shares_host_memory() const override { return true; }
+  bool has_bfloat16() const override { return HasBFloat16(); }
   Seat seat() const override { return pool_.seat(0); }
   Stream& stream(StreamUse /*use*/) override { return *this; }
 

@@ -7,26 +7,6 @@
 #include "belfry/base/status.h"
 
 namespace belfry::internal::cpu {
-namespace {
-
-class FunctionKernel final : public Kernel {
- public:
-  explicit FunctionKernel(std::function<absl::Status(const KernelArgs&)> run,
-                          std::vector<bool> overwritable = {})
-      : run_(std::move(run)), overwritable_(std::move(overwritable)) {}
-
-  absl::Status Run(const KernelArgs& args) override { return run_(args); }
-
-  bool MayOverwrite(int input, int /*output*/) const override {
-    return input < std::ssize(overwritable_) && overwritable_[input];
-  }
-
- private:
-  std::function<absl::Status(const KernelArgs&)> run_;
-  std::vector<bool> overwritable_;  // By input.
-};
-
-}  // namespace
 
 const KernelTable& TunedKernels() {
   static const KernelTable table = [] {
@@ -37,10 +17,6 @@ const KernelTable& TunedKernels() {
     return kernels;
   }();
   return table;
-}
-
-std::unique_ptr<Kernel> KernelOf(std::function<absl::Status(const KernelArgs&)> run) {
-  return std::make_unique<FunctionKernel>(std::move(run));
 }
 
 absl::StatusOr<std::unique_ptr<Kernel>> MakeKernel(const OpSpec& spec, int threads) {
@@ -65,7 +41,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> MakeKernel(const OpSpec& spec, int threa
       return absl::InternalError("its kernel threw an exception of an unknown type");
     }
   };
-  return std::make_unique<FunctionKernel>(std::move(run), std::move(overwritable));
+  return KernelOf(std::move(run), std::move(overwritable));
 }
 
 }  // namespace belfry::internal::cpu

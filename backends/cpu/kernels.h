@@ -8,6 +8,7 @@
 #include <string>
 
 #include "belfry/runtime/device.h"
+#include "belfry/runtime/function_kernel.h"
 
 namespace belfry::internal::cpu {
 
@@ -19,9 +20,6 @@ using KernelFactory =
     std::function<absl::StatusOr<std::unique_ptr<Kernel>>(const OpSpec&, int threads)>;
 using KernelTable = std::map<std::string, KernelFactory, std::less<>>;
 const KernelTable& TunedKernels();
-
-// A kernel without scratch that calls `run`.
-std::unique_ptr<Kernel> KernelOf(std::function<absl::Status(const KernelArgs&)> run);
 
 // The families.
 void AddBasicKernels(KernelTable& table);

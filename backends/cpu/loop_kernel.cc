@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "belfry/backends/cpu/broadcast_reader.h"
+#include "belfry/backends/cpu/products/blocking.h"
 #include "belfry/backends/cpu/vector_ops.h"
 #include "belfry/runtime/threads.h"
 
@@ -15,8 +16,6 @@ namespace {
 constexpr int64_t kBlock = 512;       // Floats in a register.
 constexpr int64_t kTask = 32 * 1024;  // About as many elements make a task.
 constexpr int kNoPlace = -1;
-
-int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 // Cuts the loop into tasks, by its shape and layout alone. The tasks that share a reduced axis each
 // get partial totals, which bounds the rounding error as well.
@@ -29,7 +28,7 @@ class Tasks {
     block_ = row <= kBlock ? kBlock / row * row : kBlock;
     rows_ = layout_.inner == 1 ? kTask / block_ * block_
                                : std::clamp<int64_t>(kTask / layout_.inner, 32, 1024);
-    parts_ = CeilDiv(layout_.reduced, rows_);
+    parts_ = DivideUp(layout_.reduced, rows_);
     slabs_ = parts_ > 1 ? 1 : std::max<int64_t>(kTask / (layout_.reduced * layout_.inner), 1);
   }
 
@@ -43,7 +42,7 @@ class Tasks {
   const ReduceLayout& layout() const { return layout_; }
   int64_t block() const { return block_; }
   int64_t parts() const { return parts_; }
-  int64_t count() const { return CeilDiv(layout_.outer, slabs_) * parts_; }
+  int64_t count() const { return DivideUp(layout_.outer, slabs_) * parts_; }
   int64_t partial_totals() const { return parts_ > 1 ? count() * layout_.inner : 0; }
 
   Range operator[](int64_t task) const {

@@ -8,6 +8,8 @@
 #include <mutex>
 #include <thread>
 #include <vector>
+#include <map>
+#include <ranges>
 
 #include "belfry/backends/cuda/context.h"
 #include "belfry/base/status.h"
@@ -19,14 +21,16 @@ constexpr std::chrono::seconds kLaunchPatience(30);
 constexpr std::chrono::seconds kReleasePatience(10);
 
 struct NcclApi : Library {
-  NcclApi() : Library("libnccl.so.2") {}
+  NcclApi() : Library("libnccl.so.2", BELFRY_CUDA_LIBRARIES) {}
 
   BELFRY_IMPORT(ncclAllReduce);
   BELFRY_IMPORT(ncclBroadcast);
   BELFRY_IMPORT(ncclCommAbort);
   BELFRY_IMPORT(ncclCommGetAsyncError);
   BELFRY_IMPORT(ncclCommInitAll);
+  BELFRY_IMPORT(ncclCommInitRank);
   BELFRY_IMPORT(ncclGetErrorString);
+  BELFRY_IMPORT(ncclGetUniqueId);
   BELFRY_IMPORT(ncclGroupEnd);
   BELFRY_IMPORT(ncclGroupStart);
 };
@@ -64,7 +68,7 @@ class RankProgram final : public gpu::Program {
       void* const from = operands[i].address;
       void* const to = operands[spec_.tensors.size() + i].address;
       const int64_t count = spec_.tensors[i].shape.num_elements();
-      const ncclDataType_t type = TypeOf(spec_.tensors[i].dtype);
+      const ncclDataType_t type = spec_.bfloat16_wire ? ncclBfloat16 : TypeOf(spec_.tensors[i].dtype);
       status = CheckNccl(spec_.root < 0 ? Api().ncclAllReduce(from, to, count, type, ncclSum,
                                                               rank_->communicator, stream)
                                         : Api().ncclBroadcast(from, to, count, type, spec_.root,
@@ -82,7 +86,9 @@ class RankProgram final : public gpu::Program {
 class NcclCommunicator final : public gpu::Communicator {
  public:
   explicit NcclCommunicator(const std::vector<ncclComm_t>& communicators) {
-    for (ncclComm_t each : communicators) ranks_.push_back(std::make_shared<Rank>(each));
+    for (int rank = 0; rank < std::ssize(communicators); ++rank) {
+      if (communicators[rank] != nullptr) ranks_[rank] = std::make_shared<Rank>(communicators[rank]);
+    }
   }
 
   // With no work queued, aborting only releases. Unlike destroying, it waits for no other rank.
@@ -93,11 +99,11 @@ class NcclCommunicator final : public gpu::Communicator {
   }
 
   gpu::ProgramOr Plan(const CollectiveSpec& spec, int rank) override {
-    return std::make_unique<RankProgram>(ranks_[rank], spec);
+    return std::make_unique<RankProgram>(ranks_.at(rank), spec);
   }
 
   absl::Status Check() override {
-    for (const std::shared_ptr<Rank>& rank : ranks_) {
+    for (const std::shared_ptr<Rank>& rank : ranks_ | std::views::values) {
       const std::unique_lock lock(rank->in_use, std::try_to_lock);
       if (!lock || rank->is_aborted) continue;
       ncclResult_t state = ncclSuccess;
@@ -111,7 +117,7 @@ class NcclCommunicator final : public gpu::Communicator {
   // gone. So each rank's runs on a thread of its own.
   void Abort() override {
     std::call_once(aborting_, [this] {
-      for (const std::shared_ptr<Rank>& rank : ranks_) {
+      for (const std::shared_ptr<Rank>& rank : ranks_ | std::views::values) {
         rank->is_aborted = true;
         std::packaged_task<void()> abort([rank] {
           // A launch that takes longer is waiting for another rank, and needs the abort.
@@ -125,19 +131,40 @@ class NcclCommunicator final : public gpu::Communicator {
   }
 
  private:
-  std::vector<std::shared_ptr<Rank>> ranks_;
+  std::map<int, std::shared_ptr<Rank>> ranks_;  // This process's.
   std::once_flag aborting_;
   std::vector<std::future<void>> ends_;
 };
+
+// Rank 0's process opens a meeting place, whose address travels over the network.
+absl::Status JoinAcrossProcesses(std::span<const int> cards, Network& network,
+                                 std::vector<ncclComm_t>& communicators) {
+  ncclUniqueId id{};
+  if (network.rank() == 0) BELFRY_RETURN_IF_ERROR(CheckNccl(Api().ncclGetUniqueId(&id)));
+  BELFRY_RETURN_IF_ERROR(network.Broadcast(std::as_writable_bytes(std::span(&id, 1)), 0));
+  const int size = static_cast<int>(cards.size());
+  const auto join = [&](int rank) -> absl::Status {
+    BELFRY_ASSIGN_OR_RETURN(const Context* const context, Context::Of(cards[rank]));
+    BELFRY_RETURN_IF_ERROR(context->Enter());
+    return CheckNccl(Api().ncclCommInitRank(&communicators[rank], size, id, rank));
+  };
+  BELFRY_RETURN_IF_ERROR(CheckNccl(Api().ncclGroupStart()));
+  absl::Status status;
+  for (int rank = 0; rank < size && status.ok(); ++rank) {
+    if (cards[rank] != gpu::kRemoteCard) status = join(rank);
+  }
+  status.Update(CheckNccl(Api().ncclGroupEnd()));
+  return status;
+}
 
 }  // namespace
 
 absl::Status LoadNccl() { return Load<NcclApi>().status(); }
 
-absl::StatusOr<std::unique_ptr<gpu::Communicator>> ConnectWithNccl(std::span<const int> cards) {
+absl::StatusOr<std::unique_ptr<gpu::Communicator>> ConnectWithNccl(std::span<const int> cards, Network* network) {
   BELFRY_RETURN_IF_ERROR(LoadNccl());
   std::vector<ncclComm_t> communicators(cards.size());
-  BELFRY_RETURN_IF_ERROR(CheckNccl(
+  BELFRY_RETURN_IF_ERROR(network != nullptr ? JoinAcrossProcesses(cards, *network, communicators) : CheckNccl(
       Api().ncclCommInitAll(communicators.data(), static_cast<int>(cards.size()), cards.data())));
   return std::make_unique<NcclCommunicator>(communicators);
 }

@@ -10,7 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
-#include "belfry/backends/cuda/library.h"
+#include "belfry/backends/library.h"
 #include "belfry/base/file.h"
 #include "belfry/base/status.h"
 
@@ -25,7 +25,7 @@ constexpr const char* kOptions[] = {"--std=c++20", "--device-as-default-executio
                                     "--fmad=false", "--ftz=true", "--minimal"};
 
 struct NvrtcApi : Library {
-  NvrtcApi() : Library("libnvrtc.so.13") {}
+  NvrtcApi() : Library("libnvrtc.so.13", BELFRY_CUDA_LIBRARIES) {}
 
   BELFRY_IMPORT(nvrtcCompileProgram);
   BELFRY_IMPORT(nvrtcCreateProgram);

@@ -8,13 +8,13 @@
 #include <mutex>
 #include <string>
 
-#include "belfry/backends/cuda/library.h"
+#include "belfry/backends/library.h"
 #include "belfry/backends/gpu/driver.h"
 
 namespace belfry::internal::cuda {
 
 struct CudaApi : Library {
-  explicit CudaApi(const std::string& file = "libcuda.so.1") : Library(file) {}
+  explicit CudaApi(const std::string& file = "libcuda.so.1") : Library(file, BELFRY_CUDA_LIBRARIES) {}
 
   BELFRY_IMPORT(cuCtxEnablePeerAccess);
   BELFRY_IMPORT(cuCtxSetCurrent);
@@ -62,6 +62,7 @@ class Context {
 
   // Makes it the calling thread's.
   absl::Status Enter() const;
+  int capability() const { return capability_; }  // As in 90.
 
   absl::StatusOr<std::unique_ptr<gpu::Queue>> NewQueue() const;
   absl::StatusOr<std::unique_ptr<gpu::Marker>> NewMarker() const;

@@ -19,7 +19,7 @@ constexpr int64_t kMaxWorkspaceBytes = int64_t{1} << 30;
 constexpr int64_t kAlignment = 16;
 
 struct CudnnApi : Library {
-  CudnnApi() : Library("libcudnn.so.9") {}
+  CudnnApi() : Library("libcudnn.so.9", BELFRY_CUDA_LIBRARIES) {}
 
   BELFRY_IMPORT(cudnnBackendCreateDescriptor);
   BELFRY_IMPORT(cudnnBackendDestroyDescriptor);
@@ -116,9 +116,9 @@ class Descriptor {
 };
 
 // With the channels last. Its id is one more than its place among the operands.
-Descriptor TensorOf(int64_t id, int64_t count, int64_t height, int64_t width, int64_t channels) {
+Descriptor TensorOf(int64_t id, Storage storage, int64_t count, int64_t height, int64_t width, int64_t channels) {
   return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-      .Set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, {CUDNN_DATA_FLOAT})
+      .Set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, {storage == Storage::kF32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_BFLOAT16})
       .Set(CUDNN_ATTR_TENSOR_DIMENSIONS, {count, channels, height, width})
       .Set(CUDNN_ATTR_TENSOR_STRIDES, {height * width * channels, 1, width * channels, channels})
       .Set(CUDNN_ATTR_TENSOR_UNIQUE_ID, {id})
@@ -128,7 +128,7 @@ Descriptor TensorOf(int64_t id, int64_t count, int64_t height, int64_t width, in
 
 // More engines take padding that is the same on both sides, so that is used where it fits.
 int64_t PaddingAfter(const ConvAxis& axis) {
-  const int64_t least = gpu::SpanOf(axis) - axis.pad - axis.input;
+  const int64_t least = Span(axis, axis.output) - axis.pad - axis.input;
   return axis.pad >= least && axis.pad < least + axis.stride ? axis.pad
                                                              : std::max<int64_t>(least, 0);
 }
@@ -159,7 +159,7 @@ constexpr PassNames kPasses[] = {
      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY, 1, 3, 2}};
 
-Descriptor OperationOf(ConvPass pass, const ConvGeometry& conv) {
+Descriptor OperationOf(ConvPass pass, const ConvGeometry& conv, Storage storage) {
   const auto& [batch, in, out, groups, h, w] = conv;
   const PassNames& names = kPasses[static_cast<int>(pass)];
   const Descriptor window =
@@ -174,9 +174,9 @@ Descriptor OperationOf(ConvPass pass, const ConvGeometry& conv) {
           .Set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {h.stride, w.stride})
           .Finalize();
   return Descriptor(names.type)
-      .Set(names.x, TensorOf(names.x_id, batch, h.input, w.input, in))
-      .Set(names.filter, TensorOf(names.filter_id, out, h.kernel, w.kernel, in / groups))
-      .Set(names.y, TensorOf(names.y_id, batch, h.output, w.output, out))
+      .Set(names.x, TensorOf(names.x_id, storage, batch, h.input, w.input, in))
+      .Set(names.filter, TensorOf(names.filter_id, storage, out, h.kernel, w.kernel, in / groups))
+      .Set(names.y, TensorOf(names.y_id, storage, batch, h.output, w.output, out))
       .Set(names.convolution, window)
       .Set(names.alpha, CUDNN_TYPE_FLOAT, {1.0F})
       .Set(names.beta, CUDNN_TYPE_FLOAT, {0.0F})
@@ -197,7 +197,8 @@ absl::StatusOr<std::vector<Descriptor>> EngineChoices(const Descriptor& graph,
                              count);
 }
 
-absl::StatusOr<bool> IsAllowed(const Descriptor& choice, const GpuOptions& options) {
+absl::StatusOr<bool> IsAllowed(const Descriptor& choice, const GpuOptions& options, Storage storage) {
+  const bool may_round = options.tf32 || storage != Storage::kF32;
   BELFRY_ASSIGN_OR_RETURN(
       const std::vector<Descriptor> engines,
       choice.GetParts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1));
@@ -210,8 +211,8 @@ absl::StatusOr<bool> IsAllowed(const Descriptor& choice, const GpuOptions& optio
   return std::ranges::none_of(notes, [&](cudnnBackendNumericalNote_t note) {
     return note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
            note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
-           (note == CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13 && !options.tf32) ||
-           (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && !options.tf32) ||
+           (note == CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13 && !may_round) ||
+           (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && !may_round) ||
            (note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC && options.deterministic);
   });
 }
@@ -248,10 +249,11 @@ class ConvolutionProgram final : public gpu::Program {
 
 absl::Status DescribeConvolution(ConvPass pass, const ConvGeometry& conv) {
   BELFRY_RETURN_IF_ERROR(Load<CudnnApi>().status());
-  return OperationOf(pass, conv).status();
+  BELFRY_RETURN_IF_ERROR(OperationOf(pass, conv, Storage::kF32).status());
+  return OperationOf(pass, conv, Storage::kBFloat16).status();
 }
 
-gpu::ProgramOr Convolutions::Plan(ConvPass pass, const ConvGeometry& conv) {
+gpu::ProgramOr Convolutions::Plan(ConvPass pass, const ConvGeometry& conv, Storage storage) {
   BELFRY_RETURN_IF_ERROR(Load<CudnnApi>().status());
   if (!handle_) {
     cudnnHandle_t made = nullptr;
@@ -263,7 +265,7 @@ gpu::ProgramOr Convolutions::Plan(ConvPass pass, const ConvGeometry& conv) {
   }
   const Descriptor graph =
       Descriptor(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
-          .Set(CUDNN_ATTR_OPERATIONGRAPH_OPS, OperationOf(pass, conv))
+          .Set(CUDNN_ATTR_OPERATIONGRAPH_OPS, OperationOf(pass, conv, storage))
           .Set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, {handle_.get()})
           .Finalize();
   BELFRY_RETURN_IF_ERROR(graph.status());
@@ -273,7 +275,7 @@ gpu::ProgramOr Convolutions::Plan(ConvPass pass, const ConvGeometry& conv) {
     const absl::StatusOr<std::vector<Descriptor>> choices = EngineChoices(graph, mode);
     last_refusal.Update(choices.status());
     for (const Descriptor& choice : choices.value_or(std::vector<Descriptor>())) {
-      const absl::StatusOr<bool> is_allowed = IsAllowed(choice, options_);
+      const absl::StatusOr<bool> is_allowed = IsAllowed(choice, options_, storage);
       last_refusal.Update(is_allowed.status());
       if (!is_allowed.value_or(false)) continue;
       Descriptor plan =

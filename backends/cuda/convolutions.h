@@ -18,14 +18,14 @@ class Convolutions {
 
   // Takes the first engine that cuDNN's heuristics offer and the options allow. Nothing is timed,
   // so every run takes the same.
-  gpu::ProgramOr Plan(ConvPass pass, const ConvGeometry& conv);
+  gpu::ProgramOr Plan(ConvPass pass, const ConvGeometry& conv, Storage storage);
 
  private:
   GpuOptions options_;
   std::shared_ptr<cudnnContext> handle_;
 };
 
-// Does the part of Plan() that needs no card, in which cuDNN checks the sizes.
+// Does the part of Plan() that needs no card, in which cuDNN checks the sizes, for each Storage.
 absl::Status DescribeConvolution(ConvPass pass, const ConvGeometry& conv);
 
 }  // namespace belfry::internal::cuda

@@ -82,13 +82,15 @@ class CudaCard final : public gpu::Card {
     BELFRY_ASSIGN_OR_RETURN(CUfunction function, context_.FunctionOf(code));
     return std::make_unique<KernelProgram>(function, code);
   }
-  gpu::ProgramOr PlanConvolution(ConvPass pass, const ConvGeometry& conv) override {
+  bool has_bfloat16() const override { return context_.capability() >= 80; }
+
+  gpu::ProgramOr PlanConvolution(ConvPass pass, const ConvGeometry& conv, Storage storage) override {
     BELFRY_RETURN_IF_ERROR(context_.Enter());
-    return libraries_->convolutions.Plan(pass, conv);
+    return libraries_->convolutions.Plan(pass, conv, storage);
   }
-  gpu::ProgramOr PlanProduct(const MatMulGeometry& product) override {
+  gpu::ProgramOr PlanProduct(const MatMulGeometry& product, Storage storage) override {
     BELFRY_RETURN_IF_ERROR(context_.Enter());
-    return libraries_->products.Plan(product);
+    return libraries_->products.Plan(product, storage);
   }
 
   void Abandon() override { is_abandoned_ = true; }
@@ -118,8 +120,8 @@ class CudaDriver final : public gpu::Driver {
     return std::make_unique<CudaCard>(*context, options_);
   }
 
-  absl::StatusOr<std::unique_ptr<gpu::Communicator>> Connect(std::span<const int> cards) override {
-    return ConnectWithNccl(cards);
+  absl::StatusOr<std::unique_ptr<gpu::Communicator>> Connect(std::span<const int> cards, Network* network) override {
+    return ConnectWithNccl(cards, network);
   }
 
  private:

@@ -12,7 +12,7 @@ constexpr uint64_t kMaxWorkspaceBytes = 32 << 20;
 constexpr uint32_t kAlignment = 64;
 
 struct CublasApi : Library {
-  CublasApi() : Library("libcublasLt.so.13") {}
+  CublasApi() : Library("libcublasLt.so.13", BELFRY_CUDA_LIBRARIES) {}
 
   BELFRY_IMPORT(cublasLtCreate);
   BELFRY_IMPORT(cublasLtDestroy);
@@ -44,7 +44,8 @@ absl::Status Set(Setter set, Object& object, Name name, const Value& value) {
 // The header's own inline Init functions call the same three, but would need linking.
 class ProductProgram final : public gpu::Program {
  public:
-  absl::Status Describe(const MatMulGeometry& p, bool tf32) {
+  absl::Status Describe(const MatMulGeometry& p, Storage storage, bool tf32) {
+    const cudaDataType type = storage == Storage::kF32 ? CUDA_R_32F : CUDA_R_16BF;
     BELFRY_RETURN_IF_ERROR(Check(Api().cublasLtMatmulDescInit_internal(
         &product_, sizeof(product_), tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
         CUDA_R_32F)));
@@ -53,9 +54,9 @@ class ProductProgram final : public gpu::Program {
       BELFRY_RETURN_IF_ERROR(Set(Api().cublasLtMatmulDescSetAttribute, product_, name,
                                  int32_t{transposed ? CUBLAS_OP_T : CUBLAS_OP_N}));
     }
-    BELFRY_RETURN_IF_ERROR(DescribeMatrix(a_, p.batch, p.m, p.k, p.transpose_a));
-    BELFRY_RETURN_IF_ERROR(DescribeMatrix(b_, p.batch, p.k, p.n, p.transpose_b));
-    BELFRY_RETURN_IF_ERROR(DescribeMatrix(c_, p.batch, p.m, p.n, false));
+    BELFRY_RETURN_IF_ERROR(DescribeMatrix(a_, type, p.batch, p.m, p.k, p.transpose_a));
+    BELFRY_RETURN_IF_ERROR(DescribeMatrix(b_, type, p.batch, p.k, p.n, p.transpose_b));
+    BELFRY_RETURN_IF_ERROR(DescribeMatrix(c_, CUDA_R_32F, p.batch, p.m, p.n, false));
 
     BELFRY_RETURN_IF_ERROR(
         Check(Api().cublasLtMatmulPreferenceInit_internal(&limits_, sizeof(limits_))));
@@ -90,11 +91,11 @@ class ProductProgram final : public gpu::Program {
   }
 
  private:
-  static absl::Status DescribeMatrix(cublasLtMatrixLayoutOpaque_t& matrix, int64_t batch,
+  static absl::Status DescribeMatrix(cublasLtMatrixLayoutOpaque_t& matrix, cudaDataType type, int64_t batch,
                                      int64_t rows, int64_t columns, bool transposed) {
     if (transposed) std::swap(rows, columns);
     BELFRY_RETURN_IF_ERROR(Check(Api().cublasLtMatrixLayoutInit_internal(
-        &matrix, sizeof(matrix), CUDA_R_32F, rows, columns, rows)));
+        &matrix, sizeof(matrix), type, rows, columns, rows)));
     if (batch == 1) return absl::OkStatus();
     const auto set = Api().cublasLtMatrixLayoutSetAttribute;
     BELFRY_RETURN_IF_ERROR(
@@ -115,10 +116,11 @@ class ProductProgram final : public gpu::Program {
 
 absl::Status DescribeProduct(const MatMulGeometry& product) {
   BELFRY_RETURN_IF_ERROR(Load<CublasApi>().status());
-  return ProductProgram().Describe(product, false);
+  BELFRY_RETURN_IF_ERROR(ProductProgram().Describe(product, Storage::kF32, false));
+  return ProductProgram().Describe(product, Storage::kBFloat16, false);
 }
 
-gpu::ProgramOr Products::Plan(const MatMulGeometry& product) {
+gpu::ProgramOr Products::Plan(const MatMulGeometry& product, Storage storage) {
   BELFRY_RETURN_IF_ERROR(Load<CublasApi>().status());
   if (!handle_) {
     cublasLtHandle_t made = nullptr;
@@ -126,7 +128,7 @@ gpu::ProgramOr Products::Plan(const MatMulGeometry& product) {
     handle_.reset(made, Api().cublasLtDestroy);
   }
   auto program = std::make_unique<ProductProgram>();
-  BELFRY_RETURN_IF_ERROR(program->Describe(product, tf32_));
+  BELFRY_RETURN_IF_ERROR(program->Describe(product, storage, tf32_ && storage == Storage::kF32));
   BELFRY_RETURN_IF_ERROR(program->ChooseAlgorithm(handle_.get()));
   return program;
 }

@@ -15,7 +15,7 @@ class Products {
  public:
   explicit Products(bool tf32) : tf32_(tf32) {}
 
-  gpu::ProgramOr Plan(const MatMulGeometry& product);
+  gpu::ProgramOr Plan(const MatMulGeometry& product, Storage storage);
 
  private:
   bool tf32_;

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "belfry/ops/geometry.h"
 #include "belfry/runtime/device.h"
+#include "belfry/runtime/network.h"
 
 namespace belfry::internal::gpu {
 
@@ -68,11 +69,6 @@ inline absl::Status OutOfMemory(int64_t bytes, int64_t free_bytes) {
       "out of memory for ", bytes >> 20, " MiB: the card has ", free_bytes >> 20, " free"));
 }
 
-// The inputs, padding included, from the first to the last that any output reads.
-inline int64_t SpanOf(const ConvAxis& axis) {
-  return (axis.output - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
-}
-
 // One logical device's hold on a card. It outlives all that it makes.
 class Card {
  public:
@@ -85,11 +81,13 @@ class Card {
   virtual absl::StatusOr<std::unique_ptr<Marker>> NewMarker() = 0;
 
   virtual ProgramOr Compile(KernelCode code) = 0;
-  // In f32, with the filter as [out, rows, columns, in / groups]. Takes the pass's two operands and
-  // its result. Unimplemented if no engine suits.
-  virtual ProgramOr PlanConvolution(ConvPass pass, const ConvGeometry& conv) = 0;
-  // In f32, with all matrices column-major, as in BLAS. Takes a, b and c. Unimplemented likewise.
-  virtual ProgramOr PlanProduct(const MatMulGeometry& product) = 0;
+  virtual bool has_bfloat16() const = 0;
+  // With the filter as [out, rows, columns, in / groups]. Takes the pass's two operands and its
+  // result, all three stored alike. Unimplemented if no engine suits.
+  virtual ProgramOr PlanConvolution(ConvPass pass, const ConvGeometry& conv, Storage storage) = 0;
+  // With all matrices column-major, as in BLAS. Takes a, b and c, which is always f32.
+  // Unimplemented likewise.
+  virtual ProgramOr PlanProduct(const MatMulGeometry& product, Storage storage) = 0;
 
   // Its work may never end, so nothing that would wait for that may be released.
   virtual void Abandon() = 0;
@@ -100,7 +98,8 @@ class Communicator {
  public:
   virtual ~Communicator() = default;
 
-  // Takes all inputs and then all outputs. The ranks meet in their queues.
+  // Takes all inputs and then all outputs. The ranks meet in their queues. With
+  // `spec.bfloat16_wire`, the operands hold bfloat16.
   virtual ProgramOr Plan(const CollectiveSpec& spec, int rank) = 0;
   // Of errors that no call returned.
   virtual absl::Status Check() = 0;
@@ -108,13 +107,16 @@ class Communicator {
   virtual void Abort() = 0;
 };
 
+inline constexpr int kRemoteCard = -1;
+
 class Driver {
  public:
   virtual ~Driver() = default;
 
   virtual int CountCards() const = 0;
   virtual absl::StatusOr<std::unique_ptr<Card>> Open(int index) = 0;
-  virtual absl::StatusOr<std::unique_ptr<Communicator>> Connect(std::span<const int> cards) = 0;
+  // By rank. With a network, all processes call it, and have kRemoteCard for the others' ranks.
+  virtual absl::StatusOr<std::unique_ptr<Communicator>> Connect(std::span<const int> cards, Network* network) = 0;
 };
 
 }  // namespace belfry::internal::gpu

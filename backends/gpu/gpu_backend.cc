@@ -55,7 +55,17 @@ class GpuBackend final : public Backend {
     }
     if (ours.empty()) return others_->CreateCollective(ranks);
     if (cards.size() < std::max<size_t>(ranks.size(), 2)) return nullptr;
-    return NewCollective(*driver_, ours, options_.timeout_seconds, connections_[ours]);
+    return NewCollective(*driver_, ours, nullptr, options_.timeout_seconds, connections_[ours]);
+  }
+
+  std::unique_ptr<Collective> JoinCollective(std::span<Device* const> ranks, Network& network) override {
+    std::vector<GpuDevice*> members;
+    for (Device* rank : ranks) {
+      if (rank != nullptr && !opened_.contains(rank)) return others_->JoinCollective(ranks, network);
+      members.push_back(static_cast<GpuDevice*>(rank));
+    }
+    if (options_.devices_per_card > 1) return nullptr;
+    return NewCollective(*driver_, members, &network, options_.timeout_seconds, connections_[members]);
   }
 
  private:

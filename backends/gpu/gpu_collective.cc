@@ -6,6 +6,8 @@
 #include <mutex>
 
 #include "belfry/base/status.h"
+#include "belfry/backends/gpu/device/layouts.h"
+#include "belfry/backends/gpu/kernels.h"
 
 namespace belfry::internal::gpu {
 
@@ -72,12 +74,19 @@ class InStep final : public Program {
   Connection& connection_;
 };
 
+template <typename Body>
+KernelCode Converting(const TensorType& type) {
+  const int64_t count = type.shape.num_elements();
+  return CodeOf(Body{Transposed(count, 1)}, count);
+}
+
 class GpuCollective final : public Collective {
  public:
-  GpuCollective(Driver& driver, std::vector<GpuDevice*> ranks, double timeout_seconds,
+  GpuCollective(Driver& driver, std::vector<GpuDevice*> ranks, Network* network, double timeout_seconds,
                 std::weak_ptr<Connection>& shared)
       : driver_(driver),
         ranks_(std::move(ranks)),
+        network_(network),
         timeout_seconds_(timeout_seconds),
         shared_(shared) {}
 
@@ -85,16 +94,27 @@ class GpuCollective final : public Collective {
                                                        int rank) override {
     if (!connection_) BELFRY_RETURN_IF_ERROR(Connect());
     Sequence sequence(ranks_[rank]->card());
-    std::vector<Sequence::Slot> slots;
-    for (const auto side : {&Sequence::Input, &Sequence::Output}) {
-      for (int i = 0; i < std::ssize(spec.tensors); ++i) {
-        slots.push_back((sequence.*side)(i, spec.tensors[i]));
-      }
+    std::vector<Sequence::Slot> inputs;
+    std::vector<Sequence::Slot> outputs;
+    for (int i = 0; i < std::ssize(spec.tensors); ++i) {
+      const TensorType& type = spec.tensors[i];
+      inputs.push_back(sequence.Input(i, type));
+      outputs.push_back(sequence.Output(i, type));
+      if (!spec.bfloat16_wire) continue;
+      const Sequence::Slot term = sequence.Scratch(Narrowed(type).bytes());
+      sequence.Add(Converting<device::Narrow>(type), {inputs[i], term.Written()});
+      inputs[i] = term;
+      outputs[i] = sequence.Scratch(Narrowed(type).bytes()).Written();
     }
     BELFRY_ASSIGN_OR_RETURN(std::unique_ptr<Program> program,
                             connection_->communicator().Plan(spec, rank));
+    inputs.insert(inputs.end(), outputs.begin(), outputs.end());
     sequence.Add(ProgramOr(std::make_unique<InStep>(std::move(program), *connection_)),
-                 std::move(slots));
+                 std::move(inputs));
+    for (int i = 0; spec.bfloat16_wire && i < std::ssize(spec.tensors); ++i) {
+      sequence.Add(Converting<device::Widen>(spec.tensors[i]),
+                   {outputs[i], sequence.Output(i, spec.tensors[i])});
+    }
     return std::move(sequence).Finish();
   }
 
@@ -109,17 +129,20 @@ class GpuCollective final : public Collective {
       return absl::OkStatus();
     }
     std::vector<int> cards;
-    for (const GpuDevice* rank : ranks_) cards.push_back(rank->card_index());
+    for (const GpuDevice* rank : ranks_) cards.push_back(rank != nullptr ? rank->card_index() : kRemoteCard);
     BELFRY_ASSIGN_OR_RETURN(const std::shared_ptr<Communicator> communicator,
-                            driver_.Connect(cards));
-    for (GpuDevice* rank : ranks_) rank->Watch(communicator);
+                            driver_.Connect(cards, network_));
+    std::vector<GpuDevice*> local = ranks_;
+    std::erase(local, nullptr);
+    for (GpuDevice* rank : local) rank->Watch(communicator);
     shared_ = connection_ =
-        std::make_shared<Connection>(communicator, ranks_.size(), timeout_seconds_);
+        std::make_shared<Connection>(communicator, local.size(), timeout_seconds_);
     return absl::OkStatus();
   }
 
   Driver& driver_;
   std::vector<GpuDevice*> ranks_;
+  Network* network_;
   double timeout_seconds_;
   std::weak_ptr<Connection>& shared_;
   std::shared_ptr<Connection> connection_;
@@ -127,10 +150,9 @@ class GpuCollective final : public Collective {
 
 }  // namespace
 
-std::unique_ptr<Collective> NewCollective(Driver& driver, std::vector<GpuDevice*> ranks,
-                                          double timeout_seconds,
+std::unique_ptr<Collective> NewCollective(Driver& driver, std::vector<GpuDevice*> ranks, Network* network, double timeout_seconds,
                                           std::weak_ptr<Connection>& shared) {
-  return std::make_unique<GpuCollective>(driver, std::move(ranks), timeout_seconds, shared);
+  return std::make_unique<GpuCollective>(driver, std::move(ranks), network, timeout_seconds, shared);
 }
 
 }  // namespace belfry::internal::gpu

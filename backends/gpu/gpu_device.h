@@ -26,6 +26,7 @@ class GpuDevice final : public Device {
   void Watch(const std::shared_ptr<Communicator>& communicator);
 
   bool shares_host_memory() const override { return false; }
+  bool has_bfloat16() const override { return card_->has_bfloat16(); }
   Seat seat() const override { return {}; }
   Stream& stream(StreamUse use) override { return *streams_[static_cast<int>(use)]; }
   absl::StatusOr<Buffer> Allocate(int64_t bytes) override { return card_->Allocate(bytes); }

@@ -53,6 +53,17 @@ inline void AddOuterAxis(device::Strided& strided, int64_t size, int64_t stride)
   strided.strides[strided.axes++] = U32(stride);
 }
 
+// Reads a [rows, columns] matrix column by column; with one column, straight on.
+inline device::Strided Transposed(int64_t rows, int64_t columns) {
+  device::Strided source = {};
+  AddOuterAxis(source, rows, columns);
+  AddOuterAxis(source, columns, 1);
+  return source;
+}
+
+// The bytes that hold an f32 tensor as bfloat16.
+inline TensorType Narrowed(const TensorType& type) { return {kU8, {type.bytes() / 2}}; }
+
 }  // namespace belfry::internal::gpu
 
 #endif  // BELFRY_BACKENDS_GPU_KERNELS_H_

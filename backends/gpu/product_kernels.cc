@@ -33,12 +33,35 @@ void WarnOfSlowKernel(const OpSpec& spec, const ProgramOr& refusal) {
                    spec.inputs[1].shape, " gets a slow GPU kernel: ", refusal.status().message()));
 }
 
+// Has an input packed as bfloat16, transposed if it is seen with more than one column.
+Slot NarrowInput(const OpSpec& spec, int input, int64_t columns, Sequence& sequence) {
+  const TensorType& type = spec.inputs[input];
+  const int64_t count = type.shape.num_elements();
+  Sequence packer(sequence.card());
+  packer.Add(CodeOf(device::Narrow{Transposed(count / columns, columns)}, count),
+             {packer.Input(0, type), packer.Output(0, Narrowed(type))});
+  absl::StatusOr<std::unique_ptr<Kernel>> kernel = std::move(packer).Finish();
+  sequence.Fail(kernel.status());
+  sequence.AddPacking({input, columns > 1 ? "bfloat16, outputs first" : "bfloat16",
+                       Narrowed(type).bytes(), std::move(kernel).value_or(nullptr)});
+  return sequence.Input(input, Narrowed(type));
+}
+
 absl::Status MatMul(const OpSpec& spec, Sequence& sequence) {
   const MatMulGeometry p = MatMulGeometryOf({spec.inputs, spec.attrs});
   if (!SuitsALibrary(spec)) return AddPlainProduct<device::MatMul>(spec, sequence, p);
   // A row-major matrix is its transpose in column-major order, and (a b)' is b' a'.
-  ProgramOr program =
-      sequence.card().PlanProduct({p.batch, p.n, p.m, p.k, p.transpose_b, p.transpose_a});
+  const MatMulGeometry exchanged = {p.batch, p.n, p.m, p.k, p.transpose_b, p.transpose_a};
+  if (spec.allows_bfloat16) {
+    ProgramOr narrow = sequence.card().PlanProduct(exchanged, Storage::kBFloat16);
+    if (!IsRefused(narrow)) {
+      sequence.AddLibraryCall(std::move(narrow),
+                              {NarrowInput(spec, 1, 1, sequence), NarrowInput(spec, 0, 1, sequence),
+                               sequence.Output(0, spec.output)});
+      return absl::OkStatus();
+    }
+  }
+  ProgramOr program = sequence.card().PlanProduct(exchanged, Storage::kF32);
   if (IsRefused(program)) {
     WarnOfSlowKernel(spec, program);
     return AddPlainProduct<device::MatMul>(spec, sequence, p);
@@ -51,10 +74,7 @@ absl::Status MatMul(const OpSpec& spec, Sequence& sequence) {
 
 // Of a [rows, columns] matrix.
 KernelCode Transposition(int64_t rows, int64_t columns) {
-  device::Strided source = {};
-  AddOuterAxis(source, rows, columns);
-  AddOuterAxis(source, columns, 1);
-  return CodeOf(device::Permute<float>{source}, rows * columns);
+  return CodeOf(device::Permute<float>{Transposed(rows, columns)}, rows * columns);
 }
 
 // The library's filters have their output channels first.
@@ -78,24 +98,46 @@ absl::Status AddLibraryConvolution(ConvPass pass, ProgramOr program, const Tenso
   return absl::OkStatus();
 }
 
+void AddBFloat16Convolution(ConvPass pass, ProgramOr program, const OpSpec& spec, Sequence& sequence) {
+  const bool gives_filter = pass == ConvPass::kFilterGrad;
+  const Slot result = sequence.Scratch(Narrowed(spec.output).bytes());
+  sequence.AddLibraryCall(
+      std::move(program),
+      {NarrowInput(spec, 0, 1, sequence),
+       NarrowInput(spec, 1, gives_filter ? 1 : spec.inputs[1].shape[-1], sequence),
+       result.Written()});
+  const int64_t count = spec.output.shape.num_elements();
+  const int64_t rows = gives_filter ? spec.output.shape[-1] : count;
+  sequence.Add(CodeOf(device::Widen{Transposed(rows, count / rows)}, count),
+               {result, sequence.Output(0, spec.output)});
+}
+
 absl::Status Convolve(ConvPass pass, const OpSpec& spec, Sequence& sequence) {
   BELFRY_ASSIGN_OR_RETURN(const ConvGeometry conv, ConvGeometryOf(pass, {spec.inputs, spec.attrs}));
   if (!SuitsALibrary(spec)) {
     return AddPlainProduct<device::Convolve>(spec, sequence, conv, pass, false);
   }
+  // Tensor cores take channels in eights.
+  if (spec.allows_bfloat16 && conv.in_channels % 8 == 0 && conv.out_channels % 8 == 0) {
+    ProgramOr narrow = sequence.card().PlanConvolution(pass, conv, Storage::kBFloat16);
+    if (!IsRefused(narrow)) {
+      AddBFloat16Convolution(pass, std::move(narrow), spec, sequence);
+      return absl::OkStatus();
+    }
+  }
   const TensorType& filter = pass == ConvPass::kFilterGrad ? spec.output : spec.inputs[1];
   std::vector<Slot> slots = InputsAndOutput(spec, 2, sequence);
-  if (ProgramOr program = sequence.card().PlanConvolution(pass, conv); !IsRefused(program)) {
+  if (ProgramOr program = sequence.card().PlanConvolution(pass, conv, Storage::kF32); !IsRefused(program)) {
     return AddLibraryConvolution(pass, std::move(program), filter, slots, sequence);
   }
 
   // Few engines take uneven padding, so it is written out.
   ConvGeometry framed = conv;
   for (ConvAxis* axis : {&framed.h, &framed.w}) {
-    axis->input = SpanOf(*axis);
+    axis->input = Span(*axis, axis->output);
     axis->pad = 0;
   }
-  ProgramOr program = sequence.card().PlanConvolution(pass, framed);
+  ProgramOr program = sequence.card().PlanConvolution(pass, framed, Storage::kF32);
   if (IsRefused(program)) {
     WarnOfSlowKernel(spec, program);
     return AddPlainProduct<device::Convolve>(spec, sequence, conv, pass, false);

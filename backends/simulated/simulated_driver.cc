@@ -5,6 +5,8 @@
 #include "belfry/backends/gpu/device/products.h"
 #include "belfry/backends/simulated/machine.h"
 #include "belfry/base/status.h"
+#include "belfry/backends/simulated/communicator.h"
+#include "belfry/base/bfloat16.h"
 
 namespace belfry::internal::simulated {
 namespace {
@@ -66,6 +68,24 @@ void ColumnMajorProduct(const MatMulGeometry& p, void* const* operands, uint32_t
   device::Store<float>(operands[2], thread, sum);
 }
 
+using Body = std::function<void(void* const*, uint32_t)>;
+
+// One thread that does the work of `body`'s, whose operands of those sizes are bfloat16.
+Body OnBFloat16(Body body, std::array<int64_t, 3> sizes, bool is_result_narrow) {
+  return [=, body = std::move(body)](void* const* operands, uint32_t /*thread*/) {
+    std::array<std::vector<float>, 3> wide;
+    for (int i = 0; i < 2; ++i) {
+      const auto* const narrow = static_cast<const uint16_t*>(operands[i]);
+      std::transform(narrow, narrow + sizes[i], std::back_inserter(wide[i]), FromBFloat16);
+    }
+    wide[2].resize(sizes[2]);
+    const std::array<void*, 3> addresses = {wide[0].data(), wide[1].data(),
+                                            is_result_narrow ? wide[2].data() : operands[2]};
+    for (uint32_t thread = 0; thread < sizes[2]; ++thread) body(addresses.data(), thread);
+    if (is_result_narrow) std::ranges::transform(wide[2], static_cast<uint16_t*>(operands[2]), ToBFloat16);
+  };
+}
+
 class SimulatedCard final : public gpu::Card {
  public:
   SimulatedCard(Machine& machine, int index)
@@ -92,132 +112,41 @@ class SimulatedCard final : public gpu::Card {
     return std::make_unique<ThreadsProgram>(machine_, std::move(code.on_host), code.threads);
   }
 
-  ProgramOr PlanConvolution(ConvPass pass, const ConvGeometry& conv) override {
+  bool has_bfloat16() const override { return true; }
+
+  ProgramOr PlanConvolution(ConvPass pass, const ConvGeometry& conv, Storage storage) override {
     BELFRY_RETURN_IF_ERROR(machine_.Enter("PlanConvolution"));
     if (const auto& hook = machine_.options().on_convolution) {
       BELFRY_RETURN_IF_ERROR(hook(pass, conv));
     }
     const auto& [batch, in, out, groups, h, w] = conv;
-    const int64_t results = pass == ConvPass::kForward ? batch * h.output * w.output * out
-                            : pass == ConvPass::kInputGrad
-                                ? batch * h.input * w.input * in
-                                : h.kernel * w.kernel * in / groups * out;
-    return std::make_unique<ThreadsProgram>(machine_, device::Convolve<float>{conv, pass, true},
-                                            results, kWorkspaceBytes);
+    const int64_t x = batch * h.input * w.input * in;
+    const int64_t filter = h.kernel * w.kernel * in / groups * out;
+    const int64_t y = batch * h.output * w.output * out;
+    const std::array<int64_t, 3> by_pass[] = {{x, filter, y}, {y, filter, x}, {x, y, filter}};
+    return LibraryCall(device::Convolve<float>{conv, pass, true}, by_pass[static_cast<int>(pass)],
+                       storage, /*is_result_narrow=*/true);
   }
 
-  ProgramOr PlanProduct(const MatMulGeometry& p) override {
+  ProgramOr PlanProduct(const MatMulGeometry& p, Storage storage) override {
     BELFRY_RETURN_IF_ERROR(machine_.Enter("PlanProduct"));
-    return std::make_unique<ThreadsProgram>(machine_, std::bind_front(ColumnMajorProduct, p),
-                                            p.batch * p.m * p.n, kWorkspaceBytes);
+    return LibraryCall(std::bind_front(ColumnMajorProduct, p),
+                       {p.batch * p.m * p.k, p.batch * p.k * p.n, p.batch * p.m * p.n}, storage,
+                       /*is_result_narrow=*/false);
   }
 
   void Abandon() override {}
 
  private:
+  ProgramOr LibraryCall(Body body, std::array<int64_t, 3> sizes, Storage storage, bool is_result_narrow) {
+    const bool is_narrow = storage == Storage::kBFloat16;
+    if (is_narrow) body = OnBFloat16(std::move(body), sizes, is_result_narrow);
+    return std::make_unique<ThreadsProgram>(machine_, std::move(body), is_narrow ? 1 : sizes[2], kWorkspaceBytes);
+  }
+
   Machine& machine_;
   int index_;
   int owner_;
-};
-
-// The nth collective of each rank meets the nth of the others. But for the flag, its state is
-// touched only under the machine's lock.
-class Meetings {
- public:
-  explicit Meetings(size_t ranks) : arrived_(ranks), left_(ranks) {}
-
-  void Abort() { is_aborted_ = true; }
-
-  absl::Status Arrive(const CollectiveSpec& spec, int rank, void* const* inputs) {
-    std::vector<Tensor>& brought = meetings_[arrived_[rank]++].inputs[rank];
-    for (const TensorType& type : spec.tensors) {
-      const auto* const bytes = static_cast<const std::byte*>(*inputs++);
-      brought.push_back(Tensor::FromBytes(type, std::span(bytes, type.bytes())));
-    }
-    return absl::OkStatus();
-  }
-
-  bool MayLeave(int rank) {
-    return is_aborted_ || meetings_[left_[rank]].inputs.size() == left_.size();
-  }
-
-  absl::Status Leave(const CollectiveSpec& spec, int rank, void* const* outputs) {
-    if (is_aborted_) return absl::OkStatus();  // As NCCL's kernels, with rubbish for results.
-    const auto meeting = meetings_.find(left_[rank]++);
-    const auto& inputs = meeting->second.inputs;
-    for (const auto& [other, tensors] : inputs) {
-      if (!std::ranges::equal(tensors, spec.tensors, {}, &Tensor::type)) {
-        return absl::InternalError("the ranks differ in the order of their collectives");
-      }
-    }
-    for (size_t i = 0; i < spec.tensors.size(); ++i) {
-      VisitDType(spec.tensors[i].dtype, [&]<typename T>(T) {
-        T* const sum = static_cast<T*>(outputs[i]);
-        std::ranges::copy(inputs.at(std::max(spec.root, 0))[i].values<T>(), sum);
-        for (int other = 1; spec.root < 0 && other < std::ssize(inputs); ++other) {
-          const std::span<const T> terms = inputs.at(other)[i].values<T>();
-          std::transform(terms.begin(), terms.end(), sum, sum, std::plus());
-        }
-      });
-    }
-    if (++meeting->second.left == left_.size()) meetings_.erase(meeting);
-    return absl::OkStatus();
-  }
-
- private:
-  struct Meeting {
-    std::map<int, std::vector<Tensor>> inputs;  // By rank.
-    size_t left = 0;
-  };
-
-  std::atomic<bool> is_aborted_ = false;
-  std::vector<int64_t> arrived_;  // By rank: at how many meetings.
-  std::vector<int64_t> left_;
-  std::map<int64_t, Meeting> meetings_;
-};
-
-class RankProgram final : public gpu::Program {
- public:
-  RankProgram(Machine& machine, std::shared_ptr<Meetings> meetings, CollectiveSpec spec, int rank)
-      : machine_(machine), meetings_(std::move(meetings)), spec_(std::move(spec)), rank_(rank) {}
-
-  absl::Status Launch(gpu::Queue& queue, std::span<const Operand> operands) override {
-    const auto outputs = operands.begin() + std::ssize(spec_.tensors);
-    BELFRY_RETURN_IF_ERROR(
-        machine_.Launch(queue, {"Collective",
-                                {operands.begin(), outputs},
-                                std::bind_front(&Meetings::Arrive, meetings_, spec_, rank_)}));
-    // The inputs are in use until the end.
-    const auto leave = [meetings = meetings_, spec = spec_, rank = rank_](void* const* all) {
-      return meetings->Leave(spec, rank, all + spec.tensors.size());
-    };
-    return machine_.Launch(queue, {"Collective",
-                                   {operands.begin(), operands.end()},
-                                   leave,
-                                   std::bind_front(&Meetings::MayLeave, meetings_, rank_)});
-  }
-
- private:
-  Machine& machine_;
-  std::shared_ptr<Meetings> meetings_;
-  CollectiveSpec spec_;
-  int rank_;
-};
-
-class SimulatedCommunicator final : public gpu::Communicator {
- public:
-  SimulatedCommunicator(Machine& machine, size_t ranks)
-      : machine_(machine), meetings_(std::make_shared<Meetings>(ranks)) {}
-
-  ProgramOr Plan(const CollectiveSpec& spec, int rank) override {
-    return std::make_unique<RankProgram>(machine_, meetings_, spec, rank);
-  }
-  absl::Status Check() override { return machine_.Enter("Check"); }
-  void Abort() override { meetings_->Abort(); }
-
- private:
-  Machine& machine_;
-  std::shared_ptr<Meetings> meetings_;
 };
 
 class SimulatedDriver final : public gpu::Driver {
@@ -231,9 +160,9 @@ class SimulatedDriver final : public gpu::Driver {
     return std::make_unique<SimulatedCard>(machine_, index);
   }
 
-  absl::StatusOr<std::unique_ptr<gpu::Communicator>> Connect(std::span<const int> cards) override {
+  absl::StatusOr<std::unique_ptr<gpu::Communicator>> Connect(std::span<const int> cards, Network* network) override {
     BELFRY_RETURN_IF_ERROR(machine_.Enter("Connect"));
-    return std::make_unique<SimulatedCommunicator>(machine_, cards.size());
+    return NewCommunicator(machine_, cards, network);
   }
 
  private:

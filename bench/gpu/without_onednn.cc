@@ -9,18 +9,20 @@ absl::Status LeftOut() { return absl::UnimplementedError("this program was built
 
 }  // namespace
 
+BFloat16Unit FindBFloat16Unit() { return BFloat16Unit::kNone; }
+
 bool OneDnnHasOnlyPlainLoops(ConvPass /*pass*/, const ConvGeometry& /*conv*/, int /*threads*/) {
   return true;
 }
 
 absl::StatusOr<std::unique_ptr<Kernel>> MakeOneDnnConv(ConvPass /*pass*/,
                                                        const ConvGeometry& /*conv*/,
-                                                       int /*threads*/) {
+                                                       int /*threads*/, Storage /*storage*/) {
   return LeftOut();
 }
 
 absl::StatusOr<std::unique_ptr<Kernel>> MakeOneDnnMatMul(const MatMulGeometry& /*product*/,
-                                                         int /*threads*/) {
+                                                         int /*threads*/, Storage /*storage*/) {
   return LeftOut();
 }
 

@@ -25,6 +25,15 @@ std::unique_ptr<Collective> CreateCollective(const std::vector<int>& ranks,
   return devices.backend().CreateCollective(members);
 }
 
+// In a job of several processes only the sums between them stay collectives, which every process
+// can tell alike.
+bool StaysCollective(const std::vector<int>& ranks, int root, const DeviceSet& devices) {
+  if (devices.network() == nullptr) return CreateCollective(ranks, devices) != nullptr;
+  return root < 0 && std::ranges::any_of(ranks, [&](int device) {
+           return devices.ProcessOf(device) != devices.ProcessOf(ranks[0]);
+         });
+}
+
 void Inline(Plan& plan, const Step& collective) {
   const int root = RootOf(collective);
   for (const int output : collective.outputs) {
@@ -108,11 +117,11 @@ class Bucket {
 }  // namespace
 
 void InlineCollectives(Plan& plan, const DeviceSet& devices) {
-  std::map<std::vector<int>, bool> offered;
+  std::map<std::pair<std::vector<int>, int>, bool> offered;
   for (Step& step : std::exchange(plan.steps, {})) {
     if (step.kind == Step::Kind::kCollective) {
-      const auto [entry, is_new] = offered.try_emplace(RanksOf(plan, step));
-      if (is_new) entry->second = CreateCollective(entry->first, devices) != nullptr;
+      const auto [entry, is_new] = offered.try_emplace({RanksOf(plan, step), RootOf(step)});
+      if (is_new) entry->second = StaysCollective(entry->first.first, RootOf(step), devices);
       if (!entry->second) {
         Inline(plan, step);
         continue;

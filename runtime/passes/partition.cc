@@ -23,7 +23,7 @@ class Partitioner {
         }
       }
       for (Step& step : together) {
-        if (together.size() > 1) step.after = brought;
+        if (together.size() > 1) step.after.insert(step.after.end(), brought.begin(), brought.end());
         plan_.steps.push_back(std::move(step));
       }
       first = end;

@@ -30,6 +30,9 @@ absl::Status SortSteps(Plan& plan);
 // Turns the collectives that the backend has no use for into sums and copies on each rank.
 void InlineCollectives(Plan& plan, const DeviceSet& devices);
 
+// Lets convolutions and matrix products use bfloat16 on the devices that have it, or emulates that.
+void LowerPrecision(Plan& plan, const DeviceSet& devices, Precision precision);
+
 // Drops ops that change nothing, moves broadcasts later, merges duplicates and folds constants.
 absl::Status Simplify(Plan& plan, const PlanOptions& options, Device& host);
 
@@ -41,6 +44,10 @@ void AddFiniteChecks(Plan& plan);
 // Makes a loop of each float32 elementwise op and reduction.
 void MakeLoops(Plan& plan);
 void FuseLoops(Plan& plan);
+
+// Keeps this process's part of the whole job's plan, with the steps that exchange values with the
+// others. All processes run it together.
+absl::Status SplitAmongProcesses(Plan& plan, const DeviceSet& devices, const MpiOptions& options);
 
 // Gathers neighbouring collectives into buckets, and gives each rank its own step and kernel.
 absl::Status BucketCollectives(Plan& plan, const DeviceSet& devices);
@@ -54,7 +61,7 @@ absl::Status CreateKernels(Plan& plan, const DeviceSet& devices);
 // Fixes the order, putting off what has to wait for another device. A variable's new value is
 // written in place if all readers of the old one, and all steps that may refuse their data, can go
 // first; otherwise it is copied there afterwards.
-void Schedule(Plan& plan, const GraphData& graph, const DeviceSet& devices);
+void Schedule(Plan& plan, const DeviceSet& devices);
 
 // Gives temporaries and scratch their offsets in the arenas.
 void PlanMemory(Plan& plan, int devices, bool reuse);

@@ -105,7 +105,10 @@ void PlanMemory(Plan& plan, int devices, bool reuse) {
   };
 
   // What another device or stream writes may arrive at any time.
-  for (const Step& step : plan.steps) {
+  for (Step& step : plan.steps) {
+    if (step.kernel && step.stream != StreamUse::kCompute) {
+      step.scratch_offset = arenas[step.device].Take(step.kernel->scratch_bytes());
+    }
     for (const int output : step.outputs) {
       Value& value = plan.values[output];
       if (value.home == Value::Home::kArena && !IsInTurn(step, value)) place(value);
@@ -129,7 +132,7 @@ void PlanMemory(Plan& plan, int devices, bool reuse) {
         last[dying->value] = kEndOfRun;
       }
     }
-    if (step.kernel) {
+    if (step.kernel && step.stream == StreamUse::kCompute) {
       step.scratch_offset = arenas[step.device].Take(step.kernel->scratch_bytes());
       if (reuse) arenas[step.device].Release(step.scratch_offset, step.kernel->scratch_bytes());
     }

@@ -13,14 +13,15 @@ namespace {
 // its own holds nothing up, so it starts early and its readers are put off.
 bool Crosses(const Step& source, const Step& step) {
   if (source.stream == StreamUse::kCommunication) return true;
+  if (source.kind == Step::Kind::kSend) return step.kind == Step::Kind::kReceive;
   if (step.kind == Step::Kind::kCollective) return step.stream != StreamUse::kCommunication;
   return source.device != step.device && source.kind != Step::Kind::kPack;
 }
 
 class Scheduler {
  public:
-  Scheduler(Plan& plan, const GraphData& graph, const DeviceSet& devices)
-      : plan_(plan), graph_(graph), devices_(devices), producers_(plan.Producers()) {}
+  Scheduler(Plan& plan, const DeviceSet& devices)
+      : plan_(plan), devices_(devices), producers_(plan.Producers()) {}
 
   void Run() {
     for (int index = 0; index < std::ssize(plan_.steps); ++index) Register(index);
@@ -52,7 +53,12 @@ class Scheduler {
     int writer = kNone;
   };
 
-  Priority PriorityOf(int index) const { return {pending_[index].depth, index}; }
+  // What goes on beside the computation starts as soon as it can.
+  Priority PriorityOf(int index) const {
+    const Step& step = plan_.steps[index];
+    const bool overlaps = step.kind == Step::Kind::kSend || step.stream == StreamUse::kCommunication;
+    return {overlaps ? -1 : pending_[index].depth, index};
+  }
 
   // The variable whose old value this is, or kNone.
   int VariableOf(const Use& use) const {
@@ -89,15 +95,11 @@ class Scheduler {
     const Step& step = plan_.steps[index];
     const auto is_taken = [&](int other) { return plan_.commits[other].value == commit.value; };
     return step.kind != Step::Kind::kCollective && !step.may_refuse &&
-           devices_.CanRead(step.device, DeviceOf(commit)) &&
+           devices_.CanRead(step.device, devices_.DeviceOfVariable(commit.variable)) &&
            plan_.values[commit.value].device == step.device &&
            std::ranges::none_of(pending_[index].commits, is_taken) &&
            step.MayWriteOver(commit.value,
                              [&](const Use& use) { return VariableOf(use) == commit.variable; });
-  }
-
-  int DeviceOf(const Commit& commit) const {
-    return devices_.IndexOf(graph_.variable(commit.variable).device);
   }
 
   void ChooseWriter(int commit) {
@@ -115,7 +117,7 @@ class Scheduler {
 
   void AddCopy(int commit) {
     int& value = plan_.commits[commit].value;
-    const int copier = devices_.Copier(DeviceOf(plan_.commits[commit]), plan_.values[value].device);
+    const int copier = devices_.Copier(devices_.DeviceOfVariable(plan_.commits[commit].variable), plan_.values[value].device);
     const int index = static_cast<int>(plan_.steps.size());
     value = plan_.steps.emplace_back(plan_.MakeCopy(value, copier)).outputs[0];
     producers_.push_back(index);
@@ -200,7 +202,6 @@ class Scheduler {
   }
 
   Plan& plan_;
-  const GraphData& graph_;
   const DeviceSet& devices_;
   std::vector<int> producers_;
   std::vector<Pending> pending_;        // By step.
@@ -214,8 +215,8 @@ class Scheduler {
 
 }  // namespace
 
-void Schedule(Plan& plan, const GraphData& graph, const DeviceSet& devices) {
-  Scheduler(plan, graph, devices).Run();
+void Schedule(Plan& plan, const DeviceSet& devices) {
+  Scheduler(plan, devices).Run();
 }
 
 }  // namespace belfry::internal

@@ -35,7 +35,7 @@ TEST(GpuKernels, ConvolveWhateverTheLibraryRefuses) {
     int refusals = 0;
     const auto refuse = [&](ConvPass, const ConvGeometry& conv) {
       if (takes_unpadded && conv.h.pad == 0 && conv.w.pad == 0 &&
-          conv.h.input == gpu::SpanOf(conv.h) && conv.w.input == gpu::SpanOf(conv.w)) {
+          conv.h.input == Span(conv.h, conv.h.output) && conv.w.input == Span(conv.w, conv.w.output)) {
         return absl::OkStatus();
       }
       ++refusals;

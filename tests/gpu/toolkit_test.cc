@@ -155,7 +155,7 @@ TEST_F(ToolkitTest, TheLibrariesHaveAllThatIsImported) {
   EXPECT_OK(cuda::CudaApi("stubs/libcuda.so").status());
   EXPECT_OK(cuda::LoadNccl());
   EXPECT_OK(cuda::DescribeProduct({3, 4, 5, 6, true, false}));
-  EXPECT_ERROR(cuda::Library("libabsent.so.9").status(), "libabsent.so.9: cannot open");
+  EXPECT_ERROR(Library("libabsent.so.9", "").status(), "libabsent.so.9: cannot open");
 }
 
 }  // namespace

@@ -3,7 +3,10 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
+  - graphviz=14.1.2
   - numpy=2.5.4
+  - onnx=1.22.0
+  - onnxruntime=1.24.2=*cpu*
   - pillow=12.3.0
   - python=3.12.15
   - safetensors=0.8.0

@@ -26,6 +26,8 @@ class TrainLoop {
  public:
   virtual Trainer& trainer() = 0;
   virtual const std::filesystem::path& folder() const = 0;
+  // In a cluster every process runs the callbacks, but only the chief has the folder and monitors.
+  virtual bool is_chief() const = 0;
 
   // The number of the step at hand, from 1. Before the first, that of the steps already done.
   virtual int64_t step() const = 0;

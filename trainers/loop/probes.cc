@@ -99,6 +99,7 @@ CallbackPtr SampleWriter(std::function<absl::StatusOr<Tensor>()> draw, std::stri
   return std::make_shared<Probe>([draw = std::move(draw),
                                   name = std::move(name)](TrainLoop& loop) -> absl::Status {
     BELFRY_ASSIGN_OR_RETURN(Tensor grid, draw());
+    if (!loop.is_chief()) return absl::OkStatus();
     std::error_code reported_by_the_write;
     std::filesystem::create_directory(loop.folder() / "samples", reported_by_the_write);
     const std::string file = absl::StrCat("step-", absl::Dec(loop.step(), absl::kZeroPad7), ".png");

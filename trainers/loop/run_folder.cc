@@ -13,6 +13,8 @@
 #include "absl/strings/strip.h"
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
+#include "belfry/runtime/cluster.h"
+#include "belfry/trainers/loop/shared_checkpoint.h"
 
 namespace belfry {
 namespace {
@@ -115,7 +117,13 @@ absl::StatusOr<RunFolder> RunFolder::Lock(const fs::path& path) {
   return folder;
 }
 
-absl::StatusOr<RunFolder> RunFolder::Open(const fs::path& path, ExistingRun existing) {
+absl::StatusOr<RunFolder> RunFolder::Open(const fs::path& path, ExistingRun existing, const Cluster* cluster) {
+  BELFRY_ASSIGN_OR_RETURN(RunFolder folder, IsChief(cluster) ? OpenHere(path, existing) : RunFolder(path, -1));
+  if (cluster != nullptr) BELFRY_RETURN_IF_ERROR(internal::ShareCheckpoint(*cluster, folder.resume_point_));
+  return folder;
+}
+
+absl::StatusOr<RunFolder> RunFolder::OpenHere(const fs::path& path, ExistingRun existing) {
   BELFRY_ASSIGN_OR_RETURN(RunFolder folder, Lock(path));
   BELFRY_ASSIGN_OR_RETURN(const bool holds_run, HasFileOfRun(path));
   if (!holds_run) return folder;

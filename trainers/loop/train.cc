@@ -13,6 +13,8 @@
 #include "belfry/trainers/loop/checkpoint_writer.h"
 #include "belfry/trainers/loop/phases.h"
 #include "belfry/trainers/loop/signals.h"
+#include "belfry/runtime/agreement.h"
+#include "belfry/runtime/cluster.h"
 
 namespace belfry {
 namespace {
@@ -35,6 +37,7 @@ class Loop final : public TrainLoop {
         input_(input),
         folder_(folder),
         options_(options),
+        cluster_(trainer.session().options().cluster),
         steps_per_epoch_(options.steps_per_epoch > 0
                              ? options.steps_per_epoch
                              : std::max<int64_t>(input.flow().epoch_size(), 1)),
@@ -55,6 +58,7 @@ class Loop final : public TrainLoop {
 
   Trainer& trainer() override { return trainer_; }
   const std::filesystem::path& folder() const override { return folder_.path(); }
+  bool is_chief() const override { return IsChief(cluster_); }
   int64_t step() const override { return step_; }
   int64_t last_step() const override { return options_.steps; }
   int64_t steps_per_epoch() const override { return steps_per_epoch_; }
@@ -153,6 +157,7 @@ class Loop final : public TrainLoop {
     // The losses come first among the gauges.
     for (const Loss& loss : trainer_.losses()) Gauge(loss.name);
     BELFRY_RETURN_IF_ERROR(CallAll(&Callback::BeforeTrain));
+    if (!is_chief()) return absl::OkStatus();
     BELFRY_RETURN_IF_ERROR(SaveGraph(trainer_.graph(), folder() / "graph.pb"));
     for (const MonitorPtr& monitor : options_.monitors) {
       BELFRY_RETURN_IF_ERROR(monitor->Begin(*this));
@@ -163,14 +168,31 @@ class Loop final : public TrainLoop {
   // A step's record and checkpoint wait until it is known not to be the last: Finish() adds to
   // those of the last.
   absl::Status RunSteps() {
-    while (step_ < options_.steps && !stopped_) {
-      if (signals_) signal_ = signals_->received();
-      if (signal_ != 0) break;
+    while (true) {
+      if (signals_ && step_ < options_.steps && !stopped_) signal_ = signals_->received();
+      BELFRY_RETURN_IF_ERROR(PoolRequests());
+      if (step_ >= options_.steps || stopped_ || signal_ != 0) return absl::OkStatus();
       absl::Status status = Publish();
       // The first step, which plans and fills the queue, would distort the pace.
       if (step_ <= first_step_ + 1) older_mark_ = newer_mark_ = Now();
       if (status.ok()) status = RunStep();
       BELFRY_RETURN_IF_ERROR(WithContext(status, "step ", step_));
+    }
+  }
+
+  // What was asked of one process, all do.
+  absl::Status PoolRequests() {
+    if (cluster_ == nullptr) return absl::OkStatus();
+    const int64_t own = signal_ << 3 | stopped_ << 2 | save_.best << 1 | save_.numbered;
+    BELFRY_ASSIGN_OR_RETURN(
+        const std::vector<int64_t> all,
+        internal::Meet(cluster_->network(),
+                       absl::StrCat("ending step ", step_, " of ", options_.steps), own));
+    for (const int64_t request : all) {
+      signal_ = std::max(signal_, static_cast<int>(request >> 3));
+      stopped_ |= (request & 4) != 0;
+      save_.best |= (request & 2) != 0;
+      save_.numbered |= (request & 1) != 0;
     }
     return absl::OkStatus();
   }
@@ -204,12 +226,11 @@ class Loop final : public TrainLoop {
     absl::StatusOr<std::optional<Datapoint>> next = input_.Next();
     for (; skips_logged_ < input_.skipped().size(); ++skips_logged_) {
       const SkippedSample& sample = input_.skipped()[skips_logged_];
-      Log(absl::StrCat("Skipping ", internal::Quoted(sample.name), ": ", sample.reason));
+      internal::LogAsRank(absl::StrCat("Skipping ", internal::Quoted(sample.name), ": ", sample.reason));
     }
     BELFRY_RETURN_IF_ERROR(next.status());
     if (!next->has_value()) return Invalid("the data has ended; Repeat() it, or take fewer steps");
     batch = **std::move(next);
-    if (!batch.empty() && batch[0].shape().rank() > 0) samples_ += batch[0].shape()[0];
     return absl::OkStatus();
   }
 
@@ -219,7 +240,8 @@ class Loop final : public TrainLoop {
     BELFRY_RETURN_IF_ERROR(WriteRecord(is_logged_step()));
     if (!save_.numbered && !save_.best) return absl::OkStatus();
     BELFRY_ASSIGN_OR_RETURN(Checkpoint checkpoint, Capture());
-    writer_.Start(std::move(checkpoint), std::exchange(save_, {}));
+    const internal::SaveRequest request = std::exchange(save_, {});
+    if (is_chief()) writer_.Start(std::move(checkpoint), request);
     return absl::OkStatus();
   }
 
@@ -228,7 +250,7 @@ class Loop final : public TrainLoop {
     BELFRY_ASSIGN_OR_RETURN(Checkpoint checkpoint, Capture());
     absl::Status status = CallAll(&Callback::AfterTrain);
     status.Update(WriteRecord(step_ > first_step_));
-    writer_.Start(std::move(checkpoint), {.numbered = true, .best = save_.best});
+    if (is_chief()) writer_.Start(std::move(checkpoint), {.numbered = true, .best = save_.best});
     if (skips_logged_ > 0) Log(absl::StrCat("Samples skipped: ", skips_logged_, "."));
     return status;
   }
@@ -255,13 +277,14 @@ class Loop final : public TrainLoop {
       return absl::OkStatus();
     }
     const StepRecord record = std::exchange(record_, {});
+    if (!is_chief()) return absl::OkStatus();
     for (const MonitorPtr& monitor : options_.monitors) {
       BELFRY_RETURN_IF_ERROR(monitor->Write(*this, record));
     }
     return absl::OkStatus();
   }
 
-  Mark Now() const { return {Clock::now(), step_, samples_, input_.wait_seconds()}; }
+  Mark Now() const { return {Clock::now(), step_, trainer_.samples_seen(), input_.wait_seconds()}; }
 
   Pace PaceSince(const Mark& then) const {
     const Mark now = Now();
@@ -277,6 +300,7 @@ class Loop final : public TrainLoop {
   InputSource& input_;
   RunFolder& folder_;
   const TrainOptions& options_;
+  const Cluster* cluster_;
   const int64_t steps_per_epoch_;
 
   bool resumed_ = false;
@@ -292,7 +316,6 @@ class Loop final : public TrainLoop {
   std::vector<Output> fetches_;
   StepRecord record_;
 
-  int64_t samples_ = 0;
   size_t skips_logged_ = 0;
   Mark older_mark_;
   Mark newer_mark_;

@@ -20,7 +20,7 @@ struct TrainOptions {
   int keep_checkpoints = 3;  // 0 keeps all.
   // That of the session and the input. Checkpoints record it, and a resume refuses another.
   uint64_t seed = 0;
-  // SIGINT, SIGTERM and SIGHUP then finish the step, save and stop.
+  // SIGINT, SIGTERM, SIGHUP and SIGUSR1 then finish the step, save and stop, in all processes.
   bool handle_signals = true;
 
   Callbacks callbacks;

@@ -63,11 +63,6 @@ struct OrderedSum {
   void Run(ThreadPool& pool, float* scratch, float* sum, Body body) const;
 };
 
-// The inputs, padding included, from the first to the last that adjacent outputs read.
-constexpr int64_t Span(const ConvAxis& axis, int64_t outputs) {
-  return (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
-}
-
 // With a stride of 1, the input gradient of a convolution is the forward pass of this one, whose
 // filter has its taps reversed and its channel axes exchanged. Its padding may be negative.
 ConvGeometry Mirror(const ConvGeometry& conv);

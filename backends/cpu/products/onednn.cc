@@ -6,6 +6,8 @@
 #include <oneapi/dnnl/dnnl_threadpool.hpp>
 #include <utility>
 #include <vector>
+#include <array>
+#include <stdexcept>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -19,6 +21,10 @@ using Layout = dnnl::memory::desc;
 using Dims = dnnl::memory::dims;
 using Tag = dnnl::memory::format_tag;
 constexpr auto kFloat = dnnl::memory::data_type::f32;
+
+dnnl::memory::data_type TypeOf(Storage storage) {
+  return storage == Storage::kF32 ? kFloat : dnnl::memory::data_type::bf16;
+}
 
 const dnnl::engine& Engine() {
   static const auto* const engine = new dnnl::engine(dnnl::engine::kind::cpu, 0);
@@ -127,6 +133,7 @@ class ChainedKernel final : public Kernel {
   ChainedKernel(std::unique_ptr<Kernel> first, int64_t bytes, std::unique_ptr<Kernel> second)
       : first_(std::move(first)), second_(std::move(second)), bytes_((bytes + 63) / 64 * 64) {}
 
+  std::vector<Packing> TakePackings() override { return first_->TakePackings(); }
   int64_t scratch_bytes() const override {
     return bytes_ + std::max(first_->scratch_bytes(), second_->scratch_bytes());
   }
@@ -155,12 +162,22 @@ std::unique_ptr<Kernel> MakeReorder(const Layout& from, const Layout& to, int th
 }
 
 std::string FormatName(const Layout& layout) {
-  std::string name = "onednn";
+  std::string name = absl::StrCat("onednn", static_cast<int>(layout.get_data_type()));
   for (const Dims& dims : {layout.get_dims(), layout.get_padded_dims(), layout.get_strides(),
                            layout.get_inner_blks(), layout.get_inner_idxs()}) {
     absl::StrAppend(&name, "/", absl::StrJoin(dims, ","));
   }
   return name;
+}
+
+// Has a dense input converted if `layout` is bfloat16. The format says nothing of the layout, so
+// that all the products that read the tensor share one copy.
+void PackIfNarrow(PrimitiveKernel& kernel, int input, const Layout& layout, int threads) {
+  if (layout.get_data_type() == kFloat) return;
+  const Dims flat = {static_cast<int64_t>(layout.get_size() / sizeof(uint16_t))};
+  kernel.AddPacking({input, "bfloat16", static_cast<int64_t>(layout.get_size()),
+                     MakeReorder({flat, kFloat, Tag::a}, {flat, layout.get_data_type(), Tag::a},
+                                 threads)});
 }
 
 // The padding after the input. None is needed where the last output stops short of the end.
@@ -174,21 +191,28 @@ Layout StoredFilter(const ConvGeometry& conv) {
   return {{groups, out / groups, in / groups, h.kernel, w.kernel}, kFloat, Tag::hwigo};
 }
 
-// Leaves the layout of the filter to the library.
-dnnl::primitive_desc Describe(ConvPass pass, const ConvGeometry& conv) {
+// Leaves the layout of the filter to the library. The pass's result is float32.
+dnnl::primitive_desc Describe(ConvPass pass, const ConvGeometry& conv, Storage storage) {
   const auto& [batch, in, out, groups, h, w] = conv;
-  const Layout x({batch, in, h.input, w.input}, kFloat, Tag::nhwc);
-  const Layout y({batch, out, h.output, w.output}, kFloat, Tag::nhwc);
-  const Layout any(StoredFilter(conv).get_dims(), kFloat, Tag::any);
+  // Of x, the filter and y.
+  const auto layouts = [&](ConvPass of) {
+    const auto type = [&](ConvPass writer) { return of == writer ? kFloat : TypeOf(storage); };
+    return std::array{
+        Layout({batch, in, h.input, w.input}, type(ConvPass::kInputGrad), Tag::nhwc),
+        Layout(StoredFilter(conv).get_dims(), type(ConvPass::kFilterGrad), Tag::any),
+        Layout({batch, out, h.output, w.output}, type(ConvPass::kForward), Tag::nhwc)};
+  };
   const Dims strides = {h.stride, w.stride};
   const Dims gaps = {h.dilation - 1, w.dilation - 1};
   const Dims before = {h.pad, w.pad};
   const Dims after = {EndPad(h), EndPad(w)};
   constexpr auto kDirect = dnnl::algorithm::convolution_direct;
+  const std::array<Layout, 3> own = layouts(ConvPass::kForward);
   dnnl::convolution_forward::primitive_desc forward(Engine(), dnnl::prop_kind::forward_training,
-                                                    kDirect, x, any, y, strides, gaps, before,
-                                                    after, Attributes());
+                                                    kDirect, own[0], own[1], own[2], strides, gaps,
+                                                    before, after, Attributes());
   if (pass == ConvPass::kForward) return forward;
+  const auto [x, any, y] = layouts(pass);
   if (pass == ConvPass::kInputGrad) {
     return dnnl::convolution_backward_data::primitive_desc(
         Engine(), kDirect, x, any, y, strides, gaps, before, after, forward, Attributes());
@@ -197,16 +221,25 @@ dnnl::primitive_desc Describe(ConvPass pass, const ConvGeometry& conv) {
       Engine(), kDirect, x, any, y, strides, gaps, before, after, forward, Attributes());
 }
 
-std::unique_ptr<Kernel> MakeConv(ConvPass pass, const ConvGeometry& conv, int threads) {
-  const dnnl::primitive_desc descriptor = Describe(pass, conv);
+bool HasOnlyPlainLoops(const dnnl::primitive_desc& descriptor) {
+  return std::string_view(descriptor.impl_info_str()).starts_with("ref");
+}
+
+std::unique_ptr<Kernel> MakeConv(ConvPass pass, const ConvGeometry& conv, int threads, Storage storage) {
+  const dnnl::primitive_desc descriptor = Describe(pass, conv, storage);
+  if (storage != Storage::kF32 && HasOnlyPlainLoops(descriptor)) {
+    throw std::runtime_error("it has only plain loops for this convolution");
+  }
   const auto operand = [&](int role) {
     return Operand{role, descriptor.query_md(dnnl::query::exec_arg_md, role)};
   };
   const Layout filter = StoredFilter(conv);
   if (pass == ConvPass::kFilterGrad) {
     const Operand packed = operand(DNNL_ARG_DIFF_WEIGHTS);
-    std::unique_ptr<Kernel> kernel = MakePrimitive(
+    std::unique_ptr<PrimitiveKernel> kernel = MakePrimitive(
         descriptor, {operand(DNNL_ARG_SRC), operand(DNNL_ARG_DIFF_DST), packed}, threads);
+    PackIfNarrow(*kernel, 0, operand(DNNL_ARG_SRC).layout, threads);
+    PackIfNarrow(*kernel, 1, operand(DNNL_ARG_DIFF_DST).layout, threads);
     if (packed.layout == filter) return kernel;
     return std::make_unique<ChainedKernel>(std::move(kernel), packed.layout.get_size(),
                                            MakeReorder(packed.layout, filter, threads));
@@ -219,6 +252,7 @@ std::unique_ptr<Kernel> MakeConv(ConvPass pass, const ConvGeometry& conv, int th
                     {operand(forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_DST), operand(DNNL_ARG_WEIGHTS),
                      operand(forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_SRC)},
                     threads);
+  PackIfNarrow(*kernel, 0, operand(forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_DST).layout, threads);
   if (packed != filter) {
     kernel->AddPacking({1, FormatName(packed), static_cast<int64_t>(packed.get_size()),
                         MakeReorder(filter, packed, threads)});
@@ -226,13 +260,20 @@ std::unique_ptr<Kernel> MakeConv(ConvPass pass, const ConvGeometry& conv, int th
   return kernel;
 }
 
-std::unique_ptr<Kernel> MakeMatMul(const MatMulGeometry& product, int threads) {
+std::unique_ptr<Kernel> MakeMatMul(const MatMulGeometry& product, int threads, Storage storage) {
   const auto& [batch, m, n, k, transpose_a, transpose_b] = product;
-  const Layout a({batch, m, k}, kFloat, transpose_a ? Tag::acb : Tag::abc);
-  const Layout b({batch, k, n}, kFloat, transpose_b ? Tag::acb : Tag::abc);
+  const Layout a({batch, m, k}, TypeOf(storage), transpose_a ? Tag::acb : Tag::abc);
+  const Layout b({batch, k, n}, TypeOf(storage), transpose_b ? Tag::acb : Tag::abc);
   const Layout c({batch, m, n}, kFloat, Tag::abc);
-  return MakePrimitive(dnnl::matmul::primitive_desc(Engine(), a, b, c, Attributes()),
-                       {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, c}}, threads);
+  const dnnl::matmul::primitive_desc descriptor(Engine(), a, b, c, Attributes());
+  if (storage != Storage::kF32 && HasOnlyPlainLoops(descriptor)) {
+    throw std::runtime_error("it has only plain loops for this product");
+  }
+  std::unique_ptr<PrimitiveKernel> kernel = MakePrimitive(
+      descriptor, {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, c}}, threads);
+  PackIfNarrow(*kernel, 0, a, threads);
+  PackIfNarrow(*kernel, 1, b, threads);
+  return kernel;
 }
 
 absl::StatusOr<std::unique_ptr<Kernel>> Guarded(int threads,
@@ -247,23 +288,30 @@ absl::StatusOr<std::unique_ptr<Kernel>> Guarded(int threads,
 
 }  // namespace
 
+BFloat16Unit FindBFloat16Unit() {
+  // Each instruction set's number has the bits of those that it includes.
+  const auto has = [](unsigned wanted) { return (dnnl_get_effective_cpu_isa() & wanted) == wanted; };
+  if (has(dnnl_cpu_isa_avx512_core_amx)) return BFloat16Unit::kMatrix;
+  return has(dnnl_cpu_isa_avx512_core_bf16) ? BFloat16Unit::kVector : BFloat16Unit::kNone;
+}
+
 bool OneDnnHasOnlyPlainLoops(ConvPass pass, const ConvGeometry& conv, int threads) {
   try {
     dnnl_threadpool_interop_set_max_concurrency(threads);
-    return std::string_view(Describe(pass, conv).impl_info_str()).starts_with("ref");
+    return HasOnlyPlainLoops(Describe(pass, conv, Storage::kF32));
   } catch (const std::exception&) {
     return false;  // Making the kernel reports it.
   }
 }
 
 absl::StatusOr<std::unique_ptr<Kernel>> MakeOneDnnConv(ConvPass pass, const ConvGeometry& conv,
-                                                       int threads) {
-  return Guarded(threads, [&] { return MakeConv(pass, conv, threads); });
+                                                       int threads, Storage storage) {
+  return Guarded(threads, [&] { return MakeConv(pass, conv, threads, storage); });
 }
 
 absl::StatusOr<std::unique_ptr<Kernel>> MakeOneDnnMatMul(const MatMulGeometry& product,
-                                                         int threads) {
-  return Guarded(threads, [&] { return MakeMatMul(product, threads); });
+                                                         int threads, Storage storage) {
+  return Guarded(threads, [&] { return MakeMatMul(product, threads, storage); });
 }
 
 }  // namespace belfry::internal::cpu

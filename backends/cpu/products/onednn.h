@@ -13,10 +13,14 @@ namespace belfry::internal::cpu {
 // As it has for some kernels that are larger than the image. They are hundreds of times slower.
 bool OneDnnHasOnlyPlainLoops(ConvPass pass, const ConvGeometry& conv, int threads);
 
+enum class BFloat16Unit { kNone, kVector, kMatrix };  // AVX512-BF16, or AMX as well.
+BFloat16Unit FindBFloat16Unit();
+
+// With Storage::kBFloat16 the kernel asks for both of its operands to be packed.
 absl::StatusOr<std::unique_ptr<Kernel>> MakeOneDnnConv(ConvPass pass, const ConvGeometry& conv,
-                                                       int threads);
+                                                       int threads, Storage storage = Storage::kF32);
 absl::StatusOr<std::unique_ptr<Kernel>> MakeOneDnnMatMul(const MatMulGeometry& product,
-                                                         int threads);
+                                                         int threads, Storage storage = Storage::kF32);
 
 }  // namespace belfry::internal::cpu
 

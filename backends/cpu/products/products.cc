@@ -19,6 +19,8 @@ constexpr double kSmallWork = 1 << 23;  // Multiplications too few for their spe
 constexpr double kLargeWork = 1 << 28;
 constexpr int64_t kMaxPatchFilter = 1 << 16;
 constexpr int64_t kThinChannels = 8;
+constexpr double kOneDnnShareOfPeak = 0.8;
+constexpr int64_t kMinBFloat16Side = 32;  // Below it, converting costs more than it saves.
 
 bool IsPointwise(const ConvGeometry& conv) {
   const auto plain = [](const ConvAxis& axis) {
@@ -40,7 +42,7 @@ bool IsCropped(const ConvAxis& axis) {
 // The Winograd algorithm that is expected to be fastest, or oneDNN if none beats it.
 ConvAlgorithm ChooseWinograd(const ConvGeometry& conv, double multiplications) {
   ConvAlgorithm best = ConvAlgorithm::kOneDnn;
-  double best_cost = multiplications / 0.8;  // oneDNN's usual share of the peak.
+  double best_cost = multiplications / kOneDnnShareOfPeak;
   for (int points = kMinPoints; points <= kMaxPoints; ++points) {
     // More points round worse, so they must gain something.
     if (const double cost = WinogradCost(conv, points); cost < 0.95 * best_cost) {
@@ -112,6 +114,32 @@ absl::StatusOr<std::unique_ptr<Kernel>> MakeMatMulKernel(const MatMulGeometry& p
                                                          int threads) {
   if (IsLarge(product)) return MakeOneDnnMatMul(product, threads);
   return MakeBlockedMatMul(product, threads);
+}
+
+bool HasBFloat16() { return FindBFloat16Unit() != BFloat16Unit::kNone; }
+
+std::unique_ptr<Kernel> MakeBFloat16Conv(ConvPass pass, const ConvGeometry& conv, int threads) {
+  const auto& [batch, in, out, groups, h, w] = conv;
+  const double multiplications =
+      static_cast<double>(batch * h.output * w.output) * (h.kernel * w.kernel * in * out);
+  if (groups > 1 || std::min(in, out) < kMinBFloat16Side || multiplications <= kSmallWork ||
+      IsCropped(h) || IsCropped(w)) {
+    return nullptr;
+  }
+  // The vector unit only doubles the peak, and Winograd in float32 may save more than that.
+  if (FindBFloat16Unit() == BFloat16Unit::kVector && WinogradApplies(conv)) {
+    const ConvAlgorithm best = ChooseWinograd(conv, multiplications / 2);
+    if (best != ConvAlgorithm::kOneDnn) return nullptr;
+  }
+  return MakeOneDnnConv(pass, conv, threads, Storage::kBFloat16).value_or(nullptr);
+}
+
+std::unique_ptr<Kernel> MakeBFloat16MatMul(const MatMulGeometry& p, int threads) {
+  if (std::min({p.m, p.n, p.k}) < kMinBFloat16Side ||
+      static_cast<double>(p.m * p.n) * p.k <= kSmallWork) {
+    return nullptr;
+  }
+  return MakeOneDnnMatMul(p, threads, Storage::kBFloat16).value_or(nullptr);
 }
 
 }  // namespace belfry::internal::cpu

@@ -17,6 +17,12 @@ absl::StatusOr<std::unique_ptr<Kernel>> MakeConvKernel(ConvPass pass, const Conv
 absl::StatusOr<std::unique_ptr<Kernel>> MakeMatMulKernel(const MatMulGeometry& product,
                                                          int threads);
 
+bool HasBFloat16();
+
+// Kernels that round their operands to bfloat16, or null where float32 is expected to be as fast.
+std::unique_ptr<Kernel> MakeBFloat16Conv(ConvPass pass, const ConvGeometry& conv, int threads);
+std::unique_ptr<Kernel> MakeBFloat16MatMul(const MatMulGeometry& product, int threads);
+
 }  // namespace belfry::internal::cpu
 
 #endif  // BELFRY_BACKENDS_CPU_PRODUCTS_PRODUCTS_H_

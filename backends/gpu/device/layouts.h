@@ -3,6 +3,7 @@
 #define BELFRY_BACKENDS_GPU_DEVICE_LAYOUTS_H_
 
 #include "belfry/backends/gpu/device/elements.h"
+#include "belfry/base/bfloat16.h"
 
 namespace belfry::internal::device {
 
@@ -12,6 +13,23 @@ struct Permute {
 
   void operator()(Operands operands, uint32_t thread) const {
     At<T>(operands[1], thread) = At<T>(operands[0], source(thread));
+  }
+};
+
+// As Permute, from float32 to bfloat16 and back.
+struct Narrow {
+  Strided source;
+
+  void operator()(Operands operands, uint32_t thread) const {
+    At<uint16_t>(operands[1], thread) = ToBFloat16(At<float>(operands[0], source(thread)));
+  }
+};
+
+struct Widen {
+  Strided source;
+
+  void operator()(Operands operands, uint32_t thread) const {
+    At<float>(operands[1], thread) = FromBFloat16(At<uint16_t>(operands[0], source(thread)));
   }
 };
 

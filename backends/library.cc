@@ -1,15 +1,17 @@
-#include "belfry/backends/cuda/library.h"
+#include "belfry/backends/library.h"
 
 #include <dlfcn.h>
 
 #include "absl/strings/str_cat.h"
 
-namespace belfry::internal::cuda {
+namespace belfry::internal {
 
-Library::Library(const std::string& file) : file_(file), handle_(dlopen(file.c_str(), RTLD_NOW)) {
+Library::Library(const std::string& file, const std::string& folder, bool is_global) : file_(file) {
+  const int mode = RTLD_NOW | (is_global ? RTLD_GLOBAL : RTLD_LOCAL);
+  handle_ = dlopen(file.c_str(), mode);
   if (handle_ != nullptr) return;
   const std::string reason = dlerror();
-  handle_ = dlopen(absl::StrCat(BELFRY_CUDA_LIBRARIES, "/", file).c_str(), RTLD_NOW);
+  if (!folder.empty()) handle_ = dlopen(absl::StrCat(folder, "/", file).c_str(), mode);
   if (handle_ != nullptr) return;
   status_ = absl::NotFoundError(
       absl::StrCat(reason, "; install it, or add its folder to LD_LIBRARY_PATH"));
@@ -23,4 +25,4 @@ void* Library::Find(const char* symbol) {
   return address;
 }
 
-}  // namespace belfry::internal::cuda
+}  // namespace belfry::internal

@@ -1,18 +1,19 @@
 // Functions of a shared library that is opened at run time.
-#ifndef BELFRY_BACKENDS_CUDA_LIBRARY_H_
-#define BELFRY_BACKENDS_CUDA_LIBRARY_H_
+#ifndef BELFRY_BACKENDS_LIBRARY_H_
+#define BELFRY_BACKENDS_LIBRARY_H_
 
 #include <string>
 
 #include "absl/status/statusor.h"
 
-namespace belfry::internal::cuda {
+namespace belfry::internal {
 
 // The base of a struct whose members are all BELFRY_IMPORTs. The library is never closed.
 class Library {
  public:
-  // Where the system looks for libraries, and then in the toolkit that the build used.
-  explicit Library(const std::string& file);
+  // Where the system looks for libraries, and then in `folder`. With `is_global`, its plug-ins can
+  // see its symbols.
+  Library(const std::string& file, const std::string& folder, bool is_global = false);
 
   const absl::Status& status() const { return status_; }
 
@@ -44,6 +45,6 @@ const Api& Loaded() {
   return **Load<Api>();
 }
 
-}  // namespace belfry::internal::cuda
+}  // namespace belfry::internal
 
-#endif  // BELFRY_BACKENDS_CUDA_LIBRARY_H_
+#endif  // BELFRY_BACKENDS_LIBRARY_H_

@@ -1,0 +1,17 @@
+// The Network of a job that mpirun or srun started.
+#ifndef BELFRY_BACKENDS_MPI_MPI_NETWORK_H_
+#define BELFRY_BACKENDS_MPI_MPI_NETWORK_H_
+
+#include <memory>
+
+#include "belfry/runtime/network.h"
+
+namespace belfry::internal::mpi {
+
+// Null if no launcher started this process along with others; MPI is then not loaded. Processes of
+// one host that were given the same cores divide them.
+absl::StatusOr<std::unique_ptr<Network>> JoinLaunchedJob();
+
+}  // namespace belfry::internal::mpi
+
+#endif  // BELFRY_BACKENDS_MPI_MPI_NETWORK_H_

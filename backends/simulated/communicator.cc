@@ -1,0 +1,188 @@
+#include "belfry/backends/simulated/communicator.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <random>
+
+#include "belfry/base/bfloat16.h"
+#include "belfry/base/file.h"
+#include "belfry/base/status.h"
+
+namespace belfry::internal::simulated {
+namespace {
+
+namespace fs = std::filesystem;
+using gpu::Operand;
+using gpu::ProgramOr;
+
+int64_t BytesOf(const CollectiveSpec& spec, const TensorType& type) {
+  return spec.bfloat16_wire ? type.bytes() / 2 : type.bytes();
+}
+
+template <typename T>
+void AddTo(T* sum, const char* terms, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    T term;
+    std::memcpy(&term, terms + i * sizeof(T), sizeof(T));
+    if constexpr (std::is_same_v<T, uint16_t>) {
+      sum[i] = ToBFloat16(FromBFloat16(sum[i]) + FromBFloat16(term));
+    } else {
+      sum[i] += term;
+    }
+  }
+}
+
+// The nth collective of each rank meets the nth of the others. But for the flag, its state is
+// touched only under the machine's lock.
+class Meetings {
+ public:
+  // `mailbox` is a path without its ending, for the ranks of other processes.
+  Meetings(std::span<const int> cards, std::string mailbox)
+      : cards_(cards.begin(), cards.end()),
+        mailbox_(std::move(mailbox)),
+        arrived_(cards.size()),
+        left_(cards.size()) {}
+
+  void Abort() { is_aborted_ = true; }
+
+  absl::Status Arrive(const CollectiveSpec& spec, int rank, void* const* inputs) {
+    const int64_t meeting = arrived_[rank]++;
+    std::string& brought = meetings_[meeting].inputs[rank];
+    for (const TensorType& type : spec.tensors) {
+      brought.append(static_cast<const char*>(*inputs++), BytesOf(spec, type));
+    }
+    for (int other = 0; other < std::ssize(cards_); ++other) {
+      if (cards_[other] != gpu::kRemoteCard) continue;
+      const std::string letter = Letter(meeting, rank, other);
+      std::ofstream(letter + ".tmp", std::ios::binary) << brought;
+      if (std::rename((letter + ".tmp").c_str(), letter.c_str()) != 0) {
+        return absl::InternalError("cannot write " + letter);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  bool MayLeave(int rank) {
+    Meeting& meeting = meetings_[left_[rank]];
+    size_t& collected = meeting.letters[rank];
+    for (; collected < cards_.size(); ++collected) {
+      if (cards_[collected] != gpu::kRemoteCard) continue;
+      const std::string letter = Letter(left_[rank], collected, rank);
+      absl::StatusOr<std::string> content = ReadFile(letter, INT64_MAX);
+      if (!content.ok()) return is_aborted_;
+      meeting.inputs[collected] = *std::move(content);
+      std::remove(letter.c_str());
+    }
+    return is_aborted_ || meeting.inputs.size() == cards_.size();
+  }
+
+  absl::Status Leave(const CollectiveSpec& spec, int rank, void* const* outputs) {
+    if (is_aborted_) return absl::OkStatus();  // As NCCL's kernels, with rubbish for results.
+    const auto meeting = meetings_.find(left_[rank]++);
+    const auto& inputs = meeting->second.inputs;
+    for (const auto& [other, bytes] : inputs) {
+      if (bytes.size() != inputs.at(rank).size()) {
+        return absl::InternalError("the ranks differ in the order of their collectives");
+      }
+    }
+    int64_t offset = 0;
+    for (const TensorType& type : spec.tensors) {
+      void* const sum = *outputs++;
+      std::copy_n(inputs.at(std::max(spec.root, 0)).data() + offset, BytesOf(spec, type),
+                  static_cast<char*>(sum));
+      for (int other = 1; spec.root < 0 && other < std::ssize(inputs); ++other) {
+        const auto add = [&]<typename T>(T) {
+          AddTo(static_cast<T*>(sum), inputs.at(other).data() + offset, type.shape.num_elements());
+        };
+        spec.bfloat16_wire ? add(uint16_t{}) : VisitDType(type.dtype, add);
+      }
+      offset += BytesOf(spec, type);
+    }
+    const auto remote = std::ranges::count(cards_, gpu::kRemoteCard);
+    if (++meeting->second.left + remote == std::ssize(cards_)) meetings_.erase(meeting);
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Meeting {
+    std::map<int, std::string> inputs;  // By rank.
+    std::map<int, size_t> letters;      // By rank: up to which sender it has collected them.
+    int64_t left = 0;
+  };
+
+  std::string Letter(int64_t meeting, int from, int to) const {
+    return absl::StrCat(mailbox_, "-", meeting, "-", from, "-", to);
+  }
+
+  std::vector<int> cards_;
+  std::string mailbox_;
+  std::atomic<bool> is_aborted_ = false;
+  std::vector<int64_t> arrived_;  // By rank: at how many meetings.
+  std::vector<int64_t> left_;
+  std::map<int64_t, Meeting> meetings_;
+};
+
+class RankProgram final : public gpu::Program {
+ public:
+  RankProgram(Machine& machine, std::shared_ptr<Meetings> meetings, CollectiveSpec spec, int rank)
+      : machine_(machine), meetings_(std::move(meetings)), spec_(std::move(spec)), rank_(rank) {}
+
+  absl::Status Launch(gpu::Queue& queue, std::span<const Operand> operands) override {
+    const auto outputs = operands.begin() + std::ssize(spec_.tensors);
+    BELFRY_RETURN_IF_ERROR(
+        machine_.Launch(queue, {"Collective",
+                                {operands.begin(), outputs},
+                                std::bind_front(&Meetings::Arrive, meetings_, spec_, rank_)}));
+    // The inputs are in use until the end.
+    const auto leave = [meetings = meetings_, spec = spec_, rank = rank_](void* const* all) {
+      return meetings->Leave(spec, rank, all + spec.tensors.size());
+    };
+    return machine_.Launch(queue, {"Collective",
+                                   {operands.begin(), operands.end()},
+                                   leave,
+                                   std::bind_front(&Meetings::MayLeave, meetings_, rank_)});
+  }
+
+ private:
+  Machine& machine_;
+  std::shared_ptr<Meetings> meetings_;
+  CollectiveSpec spec_;
+  int rank_;
+};
+
+class SimulatedCommunicator final : public gpu::Communicator {
+ public:
+  SimulatedCommunicator(Machine& machine, std::shared_ptr<Meetings> meetings)
+      : machine_(machine), meetings_(std::move(meetings)) {}
+
+  ProgramOr Plan(const CollectiveSpec& spec, int rank) override {
+    return std::make_unique<RankProgram>(machine_, meetings_, spec, rank);
+  }
+  absl::Status Check() override { return machine_.Enter("Check"); }
+  void Abort() override { meetings_->Abort(); }
+
+ private:
+  Machine& machine_;
+  std::shared_ptr<Meetings> meetings_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<gpu::Communicator>> NewCommunicator(Machine& machine, std::span<const int> cards, Network* network) {
+  std::string mailbox;
+  if (network != nullptr) {
+    for (int process = 0; process < network->size(); ++process) {
+      if (!network->SharesCardsWith(process)) return Invalid("simulated cards must be on one host");
+    }
+    uint32_t id = std::random_device()();
+    BELFRY_RETURN_IF_ERROR(network->Broadcast(std::as_writable_bytes(std::span(&id, 1)), 0));
+    mailbox = fs::temp_directory_path() / absl::StrCat("belfry-sim-", id);
+  }
+  return std::make_unique<SimulatedCommunicator>(machine, std::make_shared<Meetings>(cards, std::move(mailbox)));
+}
+
+}  // namespace belfry::internal::simulated

@@ -1,0 +1,108 @@
+#include "belfry/cli/stored_job.h"
+
+#include "absl/strings/str_split.h"
+#include "belfry/base/status.h"
+#include "belfry/base/text.h"
+#include "belfry/trainers/trainer_parts.h"
+
+namespace belfry::internal {
+namespace {
+
+constexpr char kJobKey[] = "job";
+
+std::string BatchKey(size_t input) { return absl::StrCat("batch/", input); }
+
+class StoredRecipe final : public Recipe {
+ public:
+  explicit StoredRecipe(const Collection& job)
+      : classes_(job.numbers[0]), size_multiple_(job.numbers[1]), metrics_(job.texts.begin() + 1, job.texts.end()) {}
+
+  int64_t NumClasses() const override { return classes_; }
+  int64_t SizeMultiple() const override { return size_multiple_; }
+  std::vector<std::string> Metrics() const override { return metrics_; }
+
+ private:
+  int64_t classes_;
+  int64_t size_multiple_;
+  std::vector<std::string> metrics_;
+};
+
+bool IsOutsideTheGraph(std::string_view key) {
+  for (const char* section : {"data.", "validation.", "early_stopping.", "gpu.", "mpi."}) {
+    if (key.starts_with(section)) return true;
+  }
+  return IsHarmlessKey(key) || key == "version" || key == "steps_per_epoch" || key == "batch_size" ||
+         key == "seed" || key == "dtype" || key == "trainer.threads_per_device" ||
+         key.find(".plateau.") != std::string_view::npos;
+}
+
+// The reader does not keep which values were text, and any reader takes a quoted number.
+void QuoteAllButNumbers(ConfigNode& node) {
+  double number = 0;
+  node.quoted = !absl::SimpleAtod(node.text, &number) && node.text != "true" && node.text != "false";
+  for (ConfigNode& child : node.children) QuoteAllButNumbers(child);
+}
+
+}  // namespace
+
+void RecordJob(const Job& job, const Datapoint& batch, const Graph& graph) {
+  const Recipe& recipe = *job.model.recipe;
+  Collection stored{.numbers = {recipe.NumClasses(), recipe.SizeMultiple(), job.model.has_own_code}, .texts = recipe.Metrics()};
+  stored.texts.insert(stored.texts.begin(), FormatYaml(job.config));
+  graph.data().collections[kJobKey] = std::move(stored);
+  for (size_t i = 0; i < batch.size(); ++i) {
+    Integers sizes(batch[i].shape().begin(), batch[i].shape().end());
+    if (!sizes.empty()) sizes[0] = job.batch_size;
+    graph.data().collections[BatchKey(i)] = {.numbers = std::move(sizes)};
+  }
+}
+
+absl::StatusOr<StoredJob> ReadStoredJob(const Graph& graph) {
+  BELFRY_ASSIGN_OR_RETURN(const TrainerParts parts, ReadTrainer(graph));
+  StoredJob stored{.inputs = parts.inputs,
+                   .towers = std::ssize(parts.towers),
+                   .is_gan = std::ranges::count(parts.objectives, "g_loss", &Objective::loss_name) > 0,
+                   .recipe = std::make_shared<Recipe>()};
+  const Collection* const job = graph.data().FindCollection(kJobKey);
+  if (job == nullptr) return stored;
+  const auto is_size = [](int64_t number) { return number >= 0 && number <= INT32_MAX; };
+  if (job->numbers.size() != 3 || job->texts.empty() || !std::ranges::all_of(job->numbers, is_size)) {
+    return Invalid("the graph's collection ", Quoted(kJobKey), " is damaged");
+  }
+  stored.recipe = std::make_shared<StoredRecipe>(*job);
+  stored.has_own_code = job->numbers[2] != 0;
+  BELFRY_ASSIGN_OR_RETURN(stored.config, ParseConfig(job->texts[0], "the graph's configuration"));
+  return stored;
+}
+
+bool HasInferenceTowers(const Graph& graph) {
+  const absl::StatusOr<TrainerParts> parts = ReadTrainer(graph);
+  return parts.ok() && !ReadInferenceSets(graph, *parts).value_or(std::vector<InferenceSet>()).empty();
+}
+
+std::vector<Shape> StoredBatchShapes(const Graph& graph) {
+  std::vector<Shape> shapes;
+  while (const Collection* const sizes = graph.data().FindCollection(BatchKey(shapes.size()))) {
+    shapes.emplace_back(std::span<const int64_t>(sizes->numbers));
+  }
+  return shapes;
+}
+
+void HoldToStoredConfig(const StoredJob& stored, ConfigDocument& document) {
+  for (const ConfigNode& key : stored.config.children) {
+    const std::vector<std::string> path = {key.key};
+    if (std::ranges::count(document.in_force().children, key.key, &ConfigNode::key) > 0) continue;
+    const ConfigNode* const given = document.Peek(path);
+    QuoteAllButNumbers(document.InForce(path) = given != nullptr ? *given : key);
+    document.Excuse(path);
+  }
+  const std::map<std::string, std::string> now = FlattenConfig(document.in_force());
+  for (const auto& [key, was] : FlattenConfig(stored.config)) {
+    const auto found = now.find(key);
+    if (IsOutsideTheGraph(key) || (found != now.end() && found->second == was)) continue;
+    document.Refuse(std::vector<std::string>(absl::StrSplit(key, '.')),
+                    absl::StrCat("is built into the graph as ", Quoted(was), "; only its model can change it"));
+  }
+}
+
+}  // namespace belfry::internal

@@ -1,0 +1,35 @@
+// Keeping a job in its graph, so that `train --graph` needs nothing else.
+#ifndef BELFRY_CLI_STORED_JOB_H_
+#define BELFRY_CLI_STORED_JOB_H_
+
+#include <memory>
+
+#include "belfry/cli/config_document.h"
+#include "belfry/cli/job.h"
+
+namespace belfry::internal {
+
+struct StoredJob {
+  ConfigNode config{.kind = ConfigNode::Kind::kSection};  // Empty if no `train` wrote the graph.
+  InputSpecs inputs;
+  int64_t towers = 0;
+  bool is_gan = false;
+  std::shared_ptr<const Recipe> recipe;  // With the model's numbers and names, but not its code.
+  bool has_own_code = false;
+};
+
+// `batch` is any of the job's batches, or empty; `inspect` plans for its sizes.
+void RecordJob(const Job& job, const Datapoint& batch, const Graph& graph);
+absl::StatusOr<StoredJob> ReadStoredJob(const Graph& graph);
+
+bool HasInferenceTowers(const Graph& graph);
+
+// The shapes of a global batch of the job; none if the graph does not hold them.
+std::vector<Shape> StoredBatchShapes(const Graph& graph);
+
+// Puts the absent model's keys in force, and refuses changes to what is built into the graph.
+void HoldToStoredConfig(const StoredJob& stored, ConfigDocument& document);
+
+}  // namespace belfry::internal
+
+#endif  // BELFRY_CLI_STORED_JOB_H_

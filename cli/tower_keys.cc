@@ -1,0 +1,101 @@
+#include "belfry/cli/tower_keys.h"
+
+#include <algorithm>
+
+#include "belfry/backends/backends.h"
+#include "belfry/base/status.h"
+#include "belfry/cli/choices.h"
+#include "belfry/runtime/agreement.h"
+
+namespace belfry::internal {
+namespace {
+
+// In the order of their enums.
+const std::vector<std::string> kReplications = {"shared", "copied"};
+const std::vector<std::string> kAggregations = {"costs", "gradients", "async"};
+const std::vector<std::string> kSchedules = {"simultaneous", "alternating"};
+
+GpuOptions ReadGpuOptions(const Config& section) {
+  const GpuOptions usual;
+  return {.tf32 = section.Flag("tf32", usual.tf32),
+          .deterministic = section.Flag("deterministic", usual.deterministic),
+          .graphs = section.Flag("graphs", usual.graphs),
+          .devices_per_card = static_cast<int>(section.Integer("devices_per_card", 1, {1, 64})),
+          .timeout_seconds = section.Number("timeout_seconds", usual.timeout_seconds, {1})};
+}
+
+MpiOptions ReadMpiOptions(const Config& section) {
+  return {.reduction = Chosen<MpiOptions::Reduction>(kReductionNames, section.Choice("reduction", kReductionNames)),
+          .bfloat16_wire = Chosen<bool>(kWireNames, section.Choice("wire", kWireNames)),
+          .timeout_seconds = section.Number("timeout_seconds", MpiOptions().timeout_seconds, {1})};
+}
+
+DeviceList ReadNamedDevices(const Config& top) {
+  DeviceList named;
+  for (const std::string& text : top.Texts("devices", {})) {
+    const absl::StatusOr<DeviceName> device = DeviceName::Parse(text);
+    if (device.ok()) {
+      named.push_back(*device);
+    } else {
+      top.Refuse("devices", absl::StrCat("is wrong: ", device.status().message()));
+    }
+  }
+  return named;
+}
+
+int64_t ReadTowerCount(const Config& top, const TowerDefaults& defaults, int64_t named) {
+  const int processes = defaults.cluster != nullptr ? defaults.cluster->size() : 1;
+  const int64_t usual = defaults.towers > 0 ? defaults.towers
+                        : named > 0 ? named : std::min<int64_t>(defaults.gpus, defaults.batch_size);
+  const int64_t towers = top.Integer("towers", std::max<int64_t>(usual, processes), {1, DeviceName::kMaxIndex + 1});
+  const auto refuse = [&](const auto&... why) { top.Refuse("towers", absl::StrCat("is ", towers, why...)); };
+  if (towers < named) refuse(", which leaves some of the ", named, " devices idle; name fewer with --devices");
+  if (towers > defaults.batch_size) {
+    refuse(", but batch_size is ", defaults.batch_size, "; each tower needs at least one sample");
+  }
+  if (towers < processes) refuse(", but each of the ", processes, " processes needs one; see --towers");
+  if (named > 0 && named < processes) {
+    top.Refuse("devices", absl::StrCat("names ", named, " for ", processes, " processes; they are numbered across the job"));
+  }
+  return towers;
+}
+
+}  // namespace
+
+absl::StatusOr<int> CountGpusOfJob(const Cluster* cluster) {
+  if (cluster == nullptr) return CountGpus();
+  Network& network = cluster->network();
+  int rivals = 0;
+  for (int process = 0; process < network.size(); ++process) rivals += network.SharesCardsWith(process) ? 1 : 0;
+  const int cards = CountGpus();
+  // With too few cards each process still asks for one, which names the lack.
+  BELFRY_ASSIGN_OR_RETURN(const std::vector<int64_t> shares,
+                          Meet(network, "counting GPUs", std::max(cards / rivals, std::min(cards, 1))));
+  return std::ranges::min(shares) * network.size();
+}
+
+TrainerOptions ReadTowerKeys(const Config& top, const TowerDefaults& defaults) {
+  DeviceList named = ReadNamedDevices(top);
+  const int64_t towers = ReadTowerCount(top, defaults, std::ssize(named));
+  TrainerOptions options{.devices = CpuDevices(towers)};
+  SessionOptions& session = options.session;
+  session.precision = Chosen<Precision>(kDtypeNames, top.Choice("dtype", kDtypeNames));
+  session.gpu = ReadGpuOptions(top.Section("gpu"));
+  session.mpi = ReadMpiOptions(top.Section("mpi"));
+  session.cluster = defaults.cluster;
+  const int64_t gpus = named.empty() ? defaults.gpus * session.gpu.devices_per_card : 0;
+  for (int i = 0; i < std::min(gpus, towers); ++i) named.push_back({"gpu", i});
+  for (int64_t i = 0, count = std::ssize(named); i < towers && count > 0; ++i) {
+    // A process's towers are neighbours, so that it loads one stretch of each batch.
+    options.devices[i] = named[defaults.cluster != nullptr ? i * count / towers : i % count];
+  }
+
+  const Config section = top.Section("trainer");
+  options.replication = Chosen<Replication>(kReplications, section.Choice("replication", kReplications));
+  options.aggregation = Chosen<Aggregation>(kAggregations, section.Choice("aggregation", kAggregations));
+  options.schedule = Chosen<Schedule>(kSchedules, section.Choice("schedule", kSchedules));
+  session.threads_per_device = section.Integer("threads_per_device", 0, {0, 1024});
+  return options;
+}
+
+}  // namespace belfry::internal

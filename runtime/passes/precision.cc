@@ -1,0 +1,46 @@
+// Mixed precision. A kernel that takes up the offer has its operands packed as bfloat16, once for
+// all the passes that read them.
+#include <utility>
+
+#include "belfry/runtime/passes/passes.h"
+
+namespace belfry::internal {
+namespace {
+
+bool IsFloat32Product(const Plan& plan, const Step& step) {
+  return step.kind == Step::Kind::kOp && plan.values[step.outputs[0]].type.dtype == kF32 &&
+         (step.op == "MatMul" || step.op == "Conv2D" || step.op == "Conv2DInputGrad" ||
+          step.op == "Conv2DFilterGrad");
+}
+
+// Veltkamp's splitting: with s = x (2^16 + 1), s - (s - x) is x to eight bits. It overflows past
+// 5e33, and takes no op that a backend lacks.
+void RoundOperands(Plan& plan) {
+  const Use factor = plan.UseOf(plan.AddValue(
+      {.home = Value::Home::kConstant, .type = {kF32, {}}, .constant = Tensor::Scalar(65537)}));
+  for (Step& step : std::exchange(plan.steps, {})) {
+    for (int operand = 0; operand < 2 && IsFloat32Product(plan, step); ++operand) {
+      Use& x = step.inputs[operand];
+      const auto add = [&](std::string_view op, const Use& a, const Use& b) {
+        plan.steps.push_back(plan.MakeOp(op, {a, b}, x.type, step.device, step.node));
+        return plan.UseOf(plan.steps.back().outputs[0]);
+      };
+      const Use scaled = add("Mul", x, factor);
+      x = add("Sub", scaled, add("Sub", scaled, x));
+    }
+    plan.steps.push_back(std::move(step));
+  }
+}
+
+}  // namespace
+
+void LowerPrecision(Plan& plan, const DeviceSet& devices, Precision precision) {
+  if (precision == Precision::kEmulatedBFloat16) RoundOperands(plan);
+  if (precision != Precision::kBFloat16) return;
+  for (Step& step : plan.steps) {
+    step.allows_bfloat16 = IsFloat32Product(plan, step) && !DeviceSet::IsRemote(step.device) &&
+                           devices.device(step.device).has_bfloat16();
+  }
+}
+
+}  // namespace belfry::internal

@@ -1,0 +1,46 @@
+#include "belfry/serving/export.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "belfry/base/file.h"
+#include "belfry/base/status.h"
+#include "belfry/base/text.h"
+#include "belfry/serving/export_file.h"
+#include "belfry/serving/onnx.h"
+
+namespace belfry {
+namespace {
+
+absl::StatusOr<std::vector<internal::NamedOutput>> FindAll(const TowerHandle& tower, const std::vector<std::string>& names) {
+  std::vector<internal::NamedOutput> found;
+  for (const std::string& name : names) {
+    if (std::ranges::count(names, name) > 1) return Invalid(internal::Quoted(name), " is named twice");
+    BELFRY_ASSIGN_OR_RETURN(const Output value, tower.Find(name));
+    found.push_back({name, value});
+  }
+  return found;
+}
+
+}  // namespace
+
+absl::StatusOr<InputSpecs> ExportModel(const Inference& inference, const std::filesystem::path& path,
+                                       const ExportOptions& options) {
+  if (options.outputs.empty()) return Invalid("an export needs an output");
+  const TowerHandle& tower = inference.towers()[0];
+  internal::FreezeRequest request{.prefix = tower.name + "/"};
+  BELFRY_ASSIGN_OR_RETURN(request.outputs, FindAll(tower, options.outputs));
+  BELFRY_ASSIGN_OR_RETURN(request.cuts, FindAll(tower, options.inputs));
+  BELFRY_ASSIGN_OR_RETURN(const internal::FrozenGraph frozen, Freeze(inference.session(), request));
+  if (absl::EqualsIgnoreCase(path.extension().string(), ".onnx")) {
+    BELFRY_ASSIGN_OR_RETURN(const std::string model, SerializeOnnx(frozen));
+    BELFRY_RETURN_IF_ERROR(internal::WriteFileDurably(path, model));
+  } else {
+    BELFRY_RETURN_IF_ERROR(WriteExport(path, frozen));
+  }
+  InputSpecs inputs;
+  for (const Output& input : frozen.inputs) inputs.push_back({input.name(), input.dtype(), input.shape()});
+  return inputs;
+}
+
+}  // namespace belfry

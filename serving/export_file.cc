@@ -1,0 +1,96 @@
+#include "belfry/serving/export_file.h"
+
+#include "absl/strings/numbers.h"
+#include "belfry/base/status.h"
+#include "belfry/base/text.h"
+#include "belfry/formats/byte_source.h"
+#include "belfry/formats/elements.h"
+#include "belfry/graph/graph_file.h"
+#include "belfry/ops/registry.h"
+
+namespace belfry::internal {
+namespace {
+
+constexpr char kGraphTensor[] = "graph";
+constexpr char kWeightsPrefix[] = "weights/";
+constexpr char kOutputsCollection[] = "outputs";
+constexpr int64_t kMaxInlineElements = 1;
+
+absl::StatusOr<Graph> GraphOf(const TensorFile& file) {
+  int version = 0;
+  const auto mark = file.metadata.find(kExportKey);
+  if (mark == file.metadata.end() || !absl::SimpleAtoi(mark->second, &version) || !file.tensors.contains(kGraphTensor)) {
+    return Invalid("it is not an exported model; `belfry export` makes one from a run");
+  }
+  if (version != kExportFormatVersion) {
+    return Invalid("the export has the format version ", version, ", and this Belfry reads ",
+                   kExportFormatVersion, "; it needs a newer Belfry");
+  }
+  return ParseGraph(BytesOf(file.tensors.at(kGraphTensor)), AllOps());
+}
+
+// Each node keeps its id.
+absl::StatusOr<FrozenGraph> Read(const TensorFile& file, const DeviceName& device) {
+  BELFRY_ASSIGN_OR_RETURN(const Graph stored, GraphOf(file));
+  FrozenGraph frozen;
+  GraphData& graph = frozen.graph.data();
+  for (Node node : stored.data().nodes()) {
+    if (node.op->kind == OpKind::kRead) {
+      const std::string name = kWeightsPrefix + node.attrs.text("variable");
+      const auto weights = file.tensors.find(name);
+      if (weights == file.tensors.end() || weights->second.type() != node.type) {
+        return Invalid("it lacks the tensor ", Quoted(name), " of ", node.type);
+      }
+      node = ConstantNode(node.name, weights->second);
+    }
+    if (!node.has_value() || node.op->kind == OpKind::kCollective) {
+      return Invalid(node.Describe(), " has no place in an export");
+    }
+    node.device = device;
+    node.source.file = graph.Intern(node.source.file);
+    const bool is_input = node.op->kind == OpKind::kPlaceholder;
+    BELFRY_ASSIGN_OR_RETURN(const int id, graph.AddNode(std::move(node)));
+    if (is_input) frozen.inputs.emplace_back(&graph, id);
+  }
+  const Collection* const outputs = stored.data().FindCollection(kOutputsCollection);
+  if (outputs == nullptr || outputs->nodes.size() != outputs->texts.size()) {
+    return Invalid("its graph does not name its outputs");
+  }
+  for (size_t i = 0; i < outputs->nodes.size(); ++i) {
+    frozen.outputs.push_back({outputs->texts[i], {&graph, outputs->nodes[i]}});
+  }
+  return frozen;
+}
+
+}  // namespace
+
+// The weights become variables, which keeps them out of the graph's message and its limit.
+absl::Status WriteExport(const std::filesystem::path& path, const FrozenGraph& frozen) {
+  TensorFile file{.metadata = {{kExportKey, absl::StrCat(kExportFormatVersion)}}};
+  const OpDef* const read = BuiltInOps().at("Read");
+  const Graph stored;
+  for (Node node : frozen.graph.data().nodes()) {
+    if (node.op->kind == OpKind::kConstant && node.type.shape.num_elements() > kMaxInlineElements) {
+      file.tensors[kWeightsPrefix + node.name] = node.attrs.tensor("value");
+      BELFRY_RETURN_IF_ERROR(stored.data()
+          .AddVariable({.name = node.name, .type = node.type, .role = VariableRole::kModelState}).status());
+      node = {.name = node.name, .op = read, .attrs = {{"variable", node.name}}};
+    }
+    BELFRY_RETURN_IF_ERROR(stored.data().AddNode(std::move(node)).status());
+  }
+  Collection& outputs = stored.data().collections[kOutputsCollection];
+  for (const auto& [name, value] : frozen.outputs) {
+    outputs.nodes.push_back(value.id());
+    outputs.texts.push_back(name);
+  }
+  BELFRY_ASSIGN_OR_RETURN(const std::string bytes, SerializeGraph(stored));
+  file.tensors[kGraphTensor] = Tensor::FromBytes({kU8, {std::ssize(bytes)}}, std::as_bytes(std::span(bytes)));
+  return WriteChecksummedSafetensors(path, file);
+}
+
+absl::StatusOr<FrozenGraph> ReadExport(const std::filesystem::path& path, const DeviceName& device) {
+  BELFRY_ASSIGN_OR_RETURN(const TensorFile file, ReadChecksummedSafetensors(path));
+  return InFile(path, Read(file, device));
+}
+
+}  // namespace belfry::internal

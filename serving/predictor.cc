@@ -1,0 +1,45 @@
+#include "belfry/serving/predictor.h"
+
+#include "belfry/backends/backends.h"
+#include "belfry/base/status.h"
+#include "belfry/serving/export_file.h"
+
+namespace belfry {
+namespace {
+
+constexpr int kMaxPlans = 8;  // Each may keep its own packed weights.
+
+}  // namespace
+
+struct Predictor::Model {
+  internal::FrozenGraph frozen;
+  Session session;
+  InputSpecs inputs;
+  InputSpecs outputs;
+};
+
+absl::StatusOr<Predictor> Predictor::Load(const std::filesystem::path& path, const PredictorOptions& options) {
+  BELFRY_ASSIGN_OR_RETURN(const internal::FrozenGraph frozen, internal::ReadExport(path, options.device));
+  const auto model = std::make_shared<Model>(
+      frozen, NewSession(frozen.graph, {.threads_per_device = options.threads, .max_plans = kMaxPlans, .precision = options.precision}));
+  BELFRY_RETURN_IF_ERROR(model->session.Initialize());
+  for (const Output& input : frozen.inputs) model->inputs.push_back({input.name(), input.dtype(), input.shape()});
+  for (const auto& [name, value] : frozen.outputs) model->outputs.push_back({name, value.dtype(), value.shape()});
+  return Predictor(model);
+}
+
+const InputSpecs& Predictor::inputs() const { return model_->inputs; }
+const InputSpecs& Predictor::outputs() const { return model_->outputs; }
+
+absl::StatusOr<std::vector<Tensor>> Predictor::Run(const Datapoint& inputs) const {
+  const internal::FrozenGraph& frozen = model_->frozen;
+  if (inputs.size() != frozen.inputs.size()) {
+    return Invalid("the model takes ", frozen.inputs.size(), " inputs, not ", inputs.size());
+  }
+  RunRequest request;
+  for (size_t i = 0; i < inputs.size(); ++i) request.feeds.push_back({frozen.inputs[i], inputs[i]});
+  for (const internal::NamedOutput& output : frozen.outputs) request.fetches.push_back(output.value);
+  return model_->session.Run(request);
+}
+
+}  // namespace belfry

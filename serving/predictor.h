@@ -1,0 +1,43 @@
+// Runs an exported model.
+#ifndef BELFRY_SERVING_PREDICTOR_H_
+#define BELFRY_SERVING_PREDICTOR_H_
+
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+#include "belfry/base/tensor.h"
+#include "belfry/runtime/session.h"
+#include "belfry/trainers/tower.h"
+
+namespace belfry {
+
+struct PredictorOptions {
+  DeviceName device;
+  int threads = 0;  // On a CPU; 0 takes all the cores of the affinity mask.
+  Precision precision = Precision::kFloat32;
+};
+
+// Thread-safe: calls take turns, each on all of its threads. Copies share the model.
+class Predictor {
+ public:
+  // A model with a user's own op needs that op registered.
+  static absl::StatusOr<Predictor> Load(const std::filesystem::path& path, const PredictorOptions& options = {});
+
+  // A size of kAny may differ from call to call. The first call with some sizes plans for them.
+  const InputSpecs& inputs() const;
+  const InputSpecs& outputs() const;
+
+  // Takes a tensor for each input, and gives one for each output.
+  absl::StatusOr<std::vector<Tensor>> Run(const Datapoint& inputs) const;
+
+ private:
+  struct Model;
+  explicit Predictor(std::shared_ptr<Model> model) : model_(std::move(model)) {}
+
+  std::shared_ptr<Model> model_;
+};
+
+}  // namespace belfry
+
+#endif  // BELFRY_SERVING_PREDICTOR_H_

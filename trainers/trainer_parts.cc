@@ -1,0 +1,195 @@
+#include "belfry/trainers/trainer_parts.h"
+
+#include <algorithm>
+#include <map>
+
+#include "belfry/base/status.h"
+#include "belfry/base/text.h"
+
+namespace belfry::internal {
+namespace {
+
+constexpr char kTrainerKey[] = "trainer";
+
+std::string ObjectiveKey(size_t index) { return absl::StrCat("objective/", index); }
+std::string InferenceKey(size_t index) { return absl::StrCat("inference/", index); }
+
+void RecordTower(const TowerHandle& tower, GraphData& graph) {
+  Collection ends;
+  for (const auto* outputs : {&tower.inputs, &tower.costs}) {
+    for (const Output& output : *outputs) ends.nodes.push_back(output.id());
+  }
+  graph.collections["tower/" + tower.name] = std::move(ends);
+  if (tower.summaries.empty()) return;
+  Collection& summaries = graph.collections["summaries/" + tower.name] = {};
+  for (const Summary& summary : tower.summaries) {
+    summaries.nodes.push_back(summary.value.id());
+    summaries.numbers.push_back(static_cast<int64_t>(summary.kind));
+    summaries.texts.push_back(summary.name);
+  }
+}
+
+absl::Status Unsound(std::string_view key) {
+  return Invalid("the graph's collection ", Quoted(key), " is missing or does not fit the graph");
+}
+
+bool IsScalar(const Node& node) { return node.has_value() && node.type.shape.rank() == 0; }
+
+absl::StatusOr<std::vector<Summary>> ReadSummaries(const GraphData& graph, const std::string& key) {
+  std::vector<Summary> summaries;
+  const Collection* const stored = graph.FindCollection(key);
+  if (stored == nullptr) return summaries;
+  const auto& [nodes, kinds, names] = *stored;
+  if (kinds.size() != nodes.size() || names.size() != nodes.size()) return Unsound(key);
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    const Node& node = graph.node(nodes[i]);
+    const bool fits[] = {IsScalar(node), node.type.shape.rank() == 4, node.has_value()};
+    if (kinds[i] < 0 || kinds[i] >= std::ssize(fits) || !fits[kinds[i]]) return Unsound(key);
+    summaries.push_back({names[i], static_cast<Summary::Kind>(kinds[i]), {&graph, nodes[i]}});
+  }
+  return summaries;
+}
+
+absl::StatusOr<TowerHandle> ReadTower(const GraphData& graph, const std::string& name,
+                                      size_t inputs, size_t costs, bool is_training) {
+  const std::string key = "tower/" + name;
+  const Collection* const ends = graph.FindCollection(key);
+  if (ends == nullptr || ends->nodes.size() != inputs + costs) return Unsound(key);
+  TowerHandle tower{.name = name, .is_training = is_training, .graph = &graph};
+  for (const int id : ends->nodes) {
+    if (!graph.node(id).has_value()) return Unsound(key);
+    (tower.inputs.size() < inputs ? tower.inputs : tower.costs).emplace_back(&graph, id);
+  }
+  BELFRY_ASSIGN_OR_RETURN(tower.summaries, ReadSummaries(graph, "summaries/" + name));
+  return tower;
+}
+
+absl::StatusOr<Variable> FindScalar(const Graph& graph, std::string_view name, DType dtype) {
+  BELFRY_ASSIGN_OR_RETURN(const Variable variable, graph.FindVariable(name));
+  if (variable.type() == TensorType{dtype, {}}) return variable;
+  return Invalid("the variable ", Quoted(name), " cannot be ", variable.type());
+}
+
+absl::Status ReadObjective(const Graph& graph, const std::string& key, TrainerParts& parts) {
+  const GraphData& data = graph.data();
+  const Collection* const stored = data.FindCollection(key);
+  if (stored == nullptr) return Unsound(key);
+  const auto& [nodes, numbers, texts] = *stored;
+  const auto is_count = [](int64_t number) { return number >= 1 && number <= INT32_MAX; };
+  if (texts.size() != 3 || numbers.size() != 4 || !is_count(numbers[0]) || !is_count(numbers[1]) ||
+      numbers[2] < 0 || nodes.size() != (numbers[1] > 1 ? 4 : 3) ||
+      !IsScalar(data.node(nodes[0])) || !IsScalar(data.node(nodes[1]))) {
+    return Unsound(key);
+  }
+  ObjectiveNodes own{.loss = {&data, nodes[0]}, .apply = {&data, nodes[2]}, .rate = {&data, nodes[1]}};
+  if (nodes.size() == 4) own.accumulate = {&data, nodes[3]};
+  BELFRY_ASSIGN_OR_RETURN(own.rate_override, FindScalar(graph, texts[2], kF64));
+  parts.nodes.objectives.push_back(own);
+  parts.objectives.push_back({.name = texts[0],
+                              .optimization = {.period = static_cast<int>(numbers[0]),
+                                               .accumulate = static_cast<int>(numbers[1]),
+                                               .first_step = numbers[2],
+                                               .end_step = numbers[3]},
+                              .loss_name = texts[1]});
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void RecordTrainer(const TrainerParts& parts, GraphData& graph) {
+  Collection& trainer = graph.collections[kTrainerKey] = {
+      {parts.nodes.advance.id()},
+      {std::ssize(parts.towers), std::ssize(parts.objectives), parts.schedule == Schedule::kAlternating}};
+  for (const InputSpec& input : parts.inputs) trainer.texts.push_back(input.name);
+  for (const TowerHandle& tower : parts.towers) RecordTower(tower, graph);
+  for (size_t i = 0; i < parts.objectives.size(); ++i) {
+    const Objective& objective = parts.objectives[i];
+    const Optimization& o = objective.optimization;
+    const ObjectiveNodes& own = parts.nodes.objectives[i];
+    Collection& stored = graph.collections[ObjectiveKey(i)] = {
+        {own.loss.id(), own.rate.id(), own.apply.id()},
+        {o.period, o.accumulate, o.first_step, o.end_step},
+        {objective.name, objective.loss_name, own.rate_override.name()}};
+    if (own.accumulate) stored.nodes.push_back(own.accumulate.id());
+  }
+}
+
+absl::StatusOr<TrainerParts> ReadTrainer(const Graph& graph) {
+  const GraphData& data = graph.data();
+  const Collection* const trainer = data.FindCollection(kTrainerKey);
+  if (trainer == nullptr) return Invalid("the graph is not a trainer's");
+  const auto& [nodes, numbers, input_names] = *trainer;
+  if (nodes.size() != 1 || numbers.size() != 3 || numbers[0] < 1 || numbers[1] < 1) {
+    return Unsound(kTrainerKey);
+  }
+  TrainerParts parts{.schedule = numbers[2] != 0 ? Schedule::kAlternating : Schedule::kSimultaneous};
+  parts.nodes.advance = {&data, nodes[0]};
+  BELFRY_ASSIGN_OR_RETURN(parts.nodes.global_step, FindScalar(graph, "global_step", kI64));
+  for (int64_t i = 0; i < numbers[1]; ++i) {
+    BELFRY_RETURN_IF_ERROR(ReadObjective(graph, ObjectiveKey(i), parts));
+  }
+  for (int64_t i = 0; i < numbers[0]; ++i) {
+    BELFRY_ASSIGN_OR_RETURN(parts.towers.emplace_back(),
+                            ReadTower(data, absl::StrCat("tower", i), input_names.size(), numbers[1], true));
+  }
+  for (size_t i = 0; i < input_names.size(); ++i) {
+    const Output& input = parts.towers[0].inputs[i];
+    parts.inputs.push_back({input_names[i], input.dtype(), input.shape()});
+  }
+  return parts;
+}
+
+void RecordInference(int index, const InferenceSet& set, GraphData& graph) {
+  Collection& stored = graph.collections[InferenceKey(index)] = {.numbers = {set.averaged_weights}};
+  for (const TowerHandle& tower : set.towers) {
+    stored.texts.push_back(tower.name);
+    RecordTower(tower, graph);
+  }
+}
+
+absl::StatusOr<std::vector<InferenceSet>> ReadInferenceSets(const Graph& graph, const TrainerParts& parts) {
+  std::vector<InferenceSet> sets;
+  while (const Collection* const stored = graph.data().FindCollection(InferenceKey(sets.size()))) {
+    if (stored->texts.empty() || stored->numbers.size() != 1) return Unsound(InferenceKey(sets.size()));
+    InferenceSet& set = sets.emplace_back(InferenceSet{.averaged_weights = stored->numbers[0] != 0});
+    for (const std::string& name : stored->texts) {
+      BELFRY_ASSIGN_OR_RETURN(set.towers.emplace_back(),
+                              ReadTower(graph.data(), name, parts.inputs.size(), parts.objectives.size(), false));
+    }
+  }
+  return sets;
+}
+
+DeviceList DevicesOf(const std::vector<TowerHandle>& towers) {
+  DeviceList devices;
+  for (const TowerHandle& tower : towers) {
+    devices.push_back((tower.inputs.empty() ? tower.costs : tower.inputs)[0].device());
+  }
+  return devices;
+}
+
+absl::Status MoveTowers(const DeviceList& from, const DeviceList& to, GraphData& graph) {
+  if (from.size() != to.size()) {
+    return Invalid("the graph has ", from.size(), " towers, which need as many devices, not ", to.size());
+  }
+  std::map<DeviceName, DeviceName> by_first_tower;
+  for (size_t tower = 0; tower < to.size(); ++tower) {
+    BELFRY_ASSIGN_OR_RETURN(const DeviceName checked, DeviceName::Parse(to[tower].ToString()));
+    if (checked != to[tower]) return Invalid("write the device ", to[tower], " as ", checked);
+    by_first_tower.try_emplace(from[tower], to[tower]);
+  }
+  const auto moved = [&](const DeviceName& device, int tower) {
+    if (tower >= 0 && tower < std::ssize(from) && from[tower] == device) return to[tower];
+    const auto found = by_first_tower.find(device);
+    return found == by_first_tower.end() ? device : found->second;
+  };
+  for (int id = 0; id < graph.num_nodes(); ++id) {
+    graph.MoveNode(id, moved(graph.node(id).device, graph.node(id).tower));
+  }
+  for (int id = 0; id < graph.num_variables(); ++id) {
+    graph.MoveVariable(id, moved(graph.variable(id).device, kNoTower));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace belfry::internal
