@@ -140,7 +140,7 @@ class LoopKernel final : public Kernel {
   void AddInput(const Shape& shape, const Shape& loop) {
     Source& input = inputs_.emplace_back(Access::kWhole, BroadcastReader(shape, loop));
     const int64_t elements = shape.num_elements();
-    if (elements == loop.num_elements()) return;
+    if (elements == loop.num_elements()) return streams_.push_back(static_cast<int>(inputs_.size()) - 1);
     const bool is_row = elements <= kBlock && shape.rank() == 1;
     if (elements == 1) {
       input.access = Access::kScalar;
@@ -221,6 +221,11 @@ class LoopKernel final : public Kernel {
       reduce_up_to(first_op - 1);
       int slot = first_op;
       for (const Op& op : ops_) {
+        // Ops on what is already in the cache would otherwise leave the memory idle.
+        if (const size_t turn = slot - first_op; turn < streams_.size() && first + count < range.end) {
+          const float* const next = args.input(streams_[turn]) + first + count;
+          for (int64_t i = 0; i < count; i += kLineFloats) __builtin_prefetch(next + i, 0, 2);
+        }
         float* const out =
             op.output == kNoPlace ? scratch + op.place : args.output(op.output) + first;
         op.function(operands.of[op.slots[0]], operands.of[op.slots[1]], operands.of[op.slots[2]],
@@ -254,6 +259,7 @@ class LoopKernel final : public Kernel {
   int64_t thread_floats_ = 0;
   std::vector<int> last_reads_;  // By slot: the last op that reads it.
   std::vector<Source> inputs_;
+  std::vector<int> streams_;  // The inputs that have the loop's shape.
   std::vector<Op> ops_;
   std::vector<Total> totals_;  // Each is taken as soon as its slot is computed.
 };

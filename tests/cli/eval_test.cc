@@ -5,7 +5,7 @@
 #include "belfry/cli/distances.h"
 #include "belfry/formats/npz.h"
 #include "belfry/tests/interop/python.h"
-#include "program.h"
+#include "belfry/tests/cli/program.h"
 
 namespace belfry {
 namespace {

@@ -2,7 +2,7 @@
 #include "belfry/formats/image.h"
 #include "belfry/formats/npy.h"
 #include "belfry/tests/interop/python.h"
-#include "program.h"
+#include "belfry/tests/cli/program.h"
 
 namespace belfry {
 namespace {

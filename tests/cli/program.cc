@@ -1,4 +1,4 @@
-#include "program.h"
+#include "belfry/tests/cli/program.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>
@@ -15,8 +15,6 @@
 namespace belfry {
 namespace {
 
-constexpr char kProgramName[] = "belfry";
-
 void Redirect(int descriptor, const char* path, int flags) {
   if (dup2(open(path, flags, 0666), descriptor) < 0) _exit(126);
 }
@@ -24,6 +22,9 @@ void Redirect(int descriptor, const char* path, int flags) {
 }  // namespace
 
 ProgramTest::ProgramTest() {
+  for (const char* name : {"belfry", "bare"}) {
+    std::filesystem::create_symlink(std::filesystem::canonical("/proc/self/exe"), scratch / name);
+  }
   constexpr int kCount = 50;
   Tensor images(kU8, {kCount, 8, 8});
   Tensor labels(kI32, {kCount});
@@ -47,8 +48,7 @@ ProgramTest::ProgramTest() {
 }
 
 pid_t ProgramTest::Start(const std::string& command, const char* terminal) const {
-  std::vector<std::string> words = absl::StrSplit(command, ' ', absl::SkipEmpty());
-  words.insert(words.begin(), kProgramName);
+  std::vector<std::string> words = absl::StrSplit(launcher + " " + command, ' ', absl::SkipEmpty());
   std::vector<char*> arguments;
   for (std::string& word : words) arguments.push_back(word.data());
   arguments.push_back(nullptr);
@@ -65,7 +65,7 @@ pid_t ProgramTest::Start(const std::string& command, const char* terminal) const
     Redirect(STDIN_FILENO, terminal, O_RDWR);
     Redirect(STDERR_FILENO, terminal, O_RDWR);
   }
-  execv("/proc/self/exe", arguments.data());
+  execv(arguments[0], arguments.data());
   _exit(127);
 }
 
@@ -102,7 +102,9 @@ double LastNumber(const std::string& json, const std::string& key) {
 }  // namespace belfry
 
 int main(int argc, char** argv) {
-  if (std::string_view(argv[0]) == belfry::kProgramName) {
+  const std::string name = std::filesystem::path(argv[0]).filename();
+  if (name == "bare") return belfry::Main(argc, argv, {});
+  if (name == "belfry") {
     using belfry::Model;
     return belfry::Main(
         argc, argv,

@@ -38,6 +38,8 @@ class ProgramTest : public ::testing::Test {
   const Scratch scratch;
   // Of the files that the next processes write, in bytes. 0 is none.
   int64_t file_size_limit = 0;
+  // Goes before the next commands. In it, ./belfry is the program, and ./bare one without models.
+  std::string launcher = "./belfry";
 };
 
 // The absolute path of one of the test's `data` files.

@@ -9,7 +9,7 @@
 #include "belfry/graph/scopes.h"
 #include "belfry/tests/interop/python.h"
 #include "belfry/trainers/loop/run_folder.h"
-#include "program.h"
+#include "belfry/tests/cli/program.h"
 
 namespace belfry {
 namespace {
@@ -241,7 +241,10 @@ TEST_F(BenchCommandTest, EndsWithALineOfJson) {
                             " ('images_per_s', 'first_step_s', 'peak_rss_mib')])",
                             outcome.out})),
             "[True, True, True]\n");
-  EXPECT_THAT(Expect(2, "bench mlp --dtype bf16"), HasSubstr("f32 only"));
+  EXPECT_THAT(Expect(2, "bench mlp --dtype f16"), HasSubstr("bf16"));
+  const Outcome mixed = Belfry("bench mlp --steps 3 --dtype bf16");
+  const bool falls_back = mixed.err.find("stays in float32") != std::string::npos;
+  EXPECT_THAT(mixed.out, HasSubstr(falls_back ? R"("dtype": "f32")" : R"("dtype": "bf16")"));
   EXPECT_THAT(Expect(2, "bench dcgan"), HasSubstr("must be one of mlp, dcgan28"));
   EXPECT_THAT(Expect(2, "bench srgan --towers 9"), HasSubstr("the 8 samples"));
 }

@@ -8,7 +8,7 @@
 #include "belfry/base/random.h"
 #include "belfry/tests/interop/python.h"
 #include "belfry/trainers/loop/run_folder.h"
-#include "program.h"
+#include "belfry/tests/cli/program.h"
 
 namespace belfry {
 namespace {

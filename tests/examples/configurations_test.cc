@@ -1,9 +1,12 @@
-// Every configuration of every example takes two steps on two towers.
+// Every configuration of every example takes two steps on two towers, and is then exported.
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
 #include "belfry/tests/examples/configurations.h"
 #include "example_test.h"
+#include "absl/strings/match.h"
+#include "belfry/tests/serving/onnx_runtime.h"
+#include "belfry/tests/support/tensors.h"
 
 namespace belfry {
 namespace {
@@ -12,7 +15,7 @@ namespace fs = std::filesystem;
 
 class ConfigurationTest : public ExampleTest, public ::testing::WithParamInterface<std::string> {};
 
-TEST_P(ConfigurationTest, TakesTwoStepsOnTwoTowers) {
+TEST_P(ConfigurationTest, TakesTwoStepsOnTwoTowersAndExports) {
   ASSERT_TRUE(fs::exists(GetParam())) << "Add its folder to tests/examples/BUILD.bazel.";
   WritePictures(scratch / "data");
   ASSERT_OK(Belfry("train " + GetParam() +
@@ -23,6 +26,25 @@ TEST_P(ConfigurationTest, TakesTwoStepsOnTwoTowers) {
   EXPECT_EQ(Logged("run", "step"), 2);
   ASSERT_OK(Belfry("inspect run/graph.pb"));
   EXPECT_THAT(scratch.Read("output"), ::testing::HasSubstr("tower1/"));
+
+  ASSERT_OK(Belfry("export run --out model.belfry"));
+  ASSERT_OK(Belfry("export run --out model.onnx"));
+  const Predictor predictor = Must(Predictor::Load(scratch / "model.belfry"));
+  Datapoint batch;
+  NamedArrays inputs;
+  for (const InputSpec& input : predictor.inputs()) {
+    Shape shape = input.shape;
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (shape[axis] == kAny) shape[axis] = axis == 0 ? 2 : absl::StrContains(GetParam(), "pix2pix") ? 256 : 19 + axis;
+    }
+    inputs[input.name] = batch.emplace_back(RandomTensor(shape, 0, IsFloat(input.dtype) ? -1 : 0, IsFloat(input.dtype) ? 1 : 2, input.dtype));
+  }
+  const std::vector<Tensor> ours = Must(predictor.Run(batch));
+  const NamedArrays theirs = RunOnnx({{scratch / "model.onnx", inputs}}).begin()->second;
+  for (size_t i = 0; i < ours.size(); ++i) {
+    const std::string& name = predictor.outputs()[i].name;
+    EXPECT_TRUE(Close(theirs.at(name), ours[i], 1e-4)) << name;
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Examples, ConfigurationTest, ::testing::ValuesIn(Configurations()),

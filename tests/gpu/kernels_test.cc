@@ -11,7 +11,7 @@
 #include "belfry/tests/formats/scratch.h"
 #include "belfry/tests/ops/row_graph.h"
 #include "belfry/tests/support/graph_test.h"
-#include "simulation.h"
+#include "belfry/tests/gpu/simulation.h"
 
 namespace belfry::internal {
 namespace {

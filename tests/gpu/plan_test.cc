@@ -4,7 +4,7 @@
 #include "belfry/runtime/passes/passes.h"
 #include "belfry/runtime/segments.h"
 #include "belfry/tests/trainers/models.h"
-#include "simulation.h"
+#include "belfry/tests/gpu/simulation.h"
 
 namespace belfry::internal {
 namespace {

@@ -9,7 +9,7 @@
 #include "belfry/ops/matmul_ops.h"
 #include "belfry/ops/reduction_ops.h"
 #include "belfry/tests/trainers/models.h"
-#include "simulation.h"
+#include "belfry/tests/gpu/simulation.h"
 
 namespace belfry::internal {
 namespace {

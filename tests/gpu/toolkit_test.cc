@@ -19,7 +19,9 @@
 #include "belfry/tests/formats/scratch.h"
 #include "belfry/tests/ops/row_graph.h"
 #include "belfry/tests/support/graph_test.h"
-#include "simulation.h"
+#include "belfry/tests/gpu/simulation.h"
+#include "belfry/ops/conv_ops.h"
+#include "belfry/ops/shape_ops.h"
 
 namespace belfry::internal {
 namespace {
@@ -33,13 +35,12 @@ constexpr char kMachineCode[] = "\177ELF";
 class ToolkitTest : public GraphTest {
  protected:
   // Has cuDNN check the convolutions, and notes the kernels.
-  void PlanOnly(const Graph& planned, const std::vector<RunRequest>& requests) {
+  void PlanOnly(const Graph& planned, const std::vector<RunRequest>& requests, const SessionOptions& options = {}) {
     const auto note = [this](gpu::KernelCode& code) {
       sources.insert(gpu::WholeSource(code));
       return absl::OkStatus();
     };
-    Session planner = SimulatedSession(
-        planned, {.on_compile = note, .on_convolution = cuda::DescribeConvolution});
+    Session planner = SimulatedSession(planned, {.on_compile = note, .on_convolution = cuda::DescribeConvolution}, options);
     for (const RunRequest& request : requests) EXPECT_OK(planner.Summarize(request));
   }
 
@@ -139,6 +140,18 @@ TEST_F(ToolkitTest, TheCacheOnDiskSurvivesDamage) {
     EXPECT_THAT(Must(cuda::CompileCached(AnySource(), 90)), StartsWith(kMachineCode));
     EXPECT_EQ(scratch.Read(name).size(), whole.size());
   }
+}
+
+TEST_F(ToolkitTest, TheKernelsOfMixedPrecisionCompile) {
+  const Graph narrow;
+  const GraphScope building(narrow);
+  const DeviceScope placed(Sim(0));
+  const Output y = Convolve(Fill({2, 32, 32, 8}, 1), Fill({3, 3, 8, 8}, 1));
+  PlanOnly(narrow, {{.fetches = {y}}}, {.precision = Precision::kBFloat16});
+  for (const char* body : {"device::Narrow;", "device::Widen;"}) {
+    EXPECT_THAT(sources, testing::Contains(testing::HasSubstr(body)));
+  }
+  CompileAll(90);
 }
 
 TEST_F(ToolkitTest, CudnnRefusesWrongSizes) {

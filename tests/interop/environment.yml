@@ -5,9 +5,10 @@ channels:
 dependencies:
   - graphviz=14.1.2
   - numpy=2.5.4
-  - onnx=1.22.0
+  - onnx=1.21.0
   - onnxruntime=1.24.2=*cpu*
   - pillow=12.3.0
+  - protobuf=6.33.5
   - python=3.12.15
   - safetensors=0.8.0
   - setuptools=80.10.2 # TensorBoard imports its pkg_resources.

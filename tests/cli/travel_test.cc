@@ -1,0 +1,132 @@
+// Graphs that travel: training from graph.pb alone, exports, and other readers.
+#include "belfry/belfry.h"
+#include "belfry/data/subprocess.h"
+#include "belfry/tests/cli/program.h"
+#include "belfry/tests/interop/python.h"
+
+namespace belfry {
+namespace {
+
+using ::testing::ContainsRegex;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+class TravelTest : public ProgramTest {
+ protected:
+  void ExpectSameFile(const std::string& first, const std::string& second) const {
+    EXPECT_TRUE(scratch.Read(first) == scratch.Read(second)) << first << " and " << second;
+  }
+};
+
+TEST_F(TravelTest, AGraphAloneTrainsToTheSameBits) {
+  const std::string schedules[] = {"", " --set trainer.schedule=alternating --set generator.period=2"
+                                   " --set discriminator.accumulate=2 --set generator.average_decay=0.9"
+                                   " --set trainer.replication=copied"};
+  for (const std::string& schedule : schedules) {
+    for (const char* folder : {"a", "b"}) std::filesystem::remove_all(scratch / folder);
+    launcher = "./belfry";
+    Expect(0, "train gan.yaml --logdir a --seed 5" + schedule);
+    launcher = "./bare";
+    Expect(0, "train --graph a/graph.pb --logdir b");
+    ExpectSameFile("a/checkpoint-8.safetensors", "b/checkpoint-8.safetensors");
+    ExpectSameFile("a/samples/step-0000008.png", "b/samples/step-0000008.png");
+    launcher = "./belfry";
+    Expect(0, "sample b --out b.png");
+    ExpectSameFile("b.png", "b/samples/step-0000008.png");
+  }
+}
+
+TEST_F(TravelTest, AGraphResumesAndValidatesOnOtherDevices) {
+  Expect(0, "train classifier.yaml --logdir whole");
+  Expect(0, "train classifier.yaml --logdir part --steps 20");
+  launcher = "./bare";
+  const std::string log = Expect(0, "train --graph part/graph.pb --resume --steps 40 --devices cpu:3");
+  EXPECT_THAT(log, HasSubstr("test/accuracy"));
+  EXPECT_THAT(log, Not(HasSubstr("Warning")));
+  ExpectSameFile("whole/checkpoint-40.safetensors", "part/checkpoint-40.safetensors");
+  const Graph moved = Must(LoadGraph(scratch / "part/graph.pb", AllOps()));
+  for (const Operation& node : moved.operations()) ASSERT_EQ(node.device(), Cpu(3)) << node.name();
+
+  Expect(0, "train --graph part/graph.pb --logdir gpus --devices sim:0,sim:1");
+  EXPECT_THAT(Belfry("inspect gpus/graph.pb").out, HasSubstr("sim:1"));
+  EXPECT_NEAR(LastNumber(scratch.Read("gpus/stats.jsonl"), "cost"), LastNumber(scratch.Read("whole/stats.jsonl"), "cost"), 1e-5);
+}
+
+TEST_F(TravelTest, WhatIsBuiltIntoAGraphCannotChange) {
+  Expect(0, "train gan.yaml --logdir a --steps 1");
+  launcher = "./bare";
+  for (const char* change : {"--towers 3", "--set width=8", "--set generator.learning_rate=1"}) {
+    EXPECT_THAT(Expect(2, absl::StrCat("train --graph a/graph.pb --logdir b ", change)), HasSubstr("is built into the graph"));
+  }
+  EXPECT_THAT(Expect(2, "train --graph a/graph.pb --logdir b --set widht=8"), HasSubstr("unknown key"));
+  EXPECT_THAT(Expect(2, "train --graph absent.pb"), HasSubstr("absent.pb"));
+  EXPECT_FALSE(Exists("b"));
+  Expect(0, "train gan.yaml --graph a/graph.pb --logdir b --set batch_size=4");
+
+  ASSERT_OK(SaveGraph(Graph(), scratch / "empty.pb"));
+  EXPECT_THAT(Expect(2, "train --graph empty.pb"), HasSubstr("not a trainer's"));
+}
+
+TEST_F(TravelTest, ARecipesOwnCodeIsUsedOrMissed) {
+  Expect(0, "train doubler.yaml --logdir a");
+  Expect(0, "train --graph a/graph.pb --logdir b");
+  ExpectSameFile("a/checkpoint-16.safetensors", "b/checkpoint-16.safetensors");
+  launcher = "./bare";
+  EXPECT_THAT(Expect(2, "train --graph a/graph.pb --logdir c"), HasSubstr("has code of its own"));
+}
+
+TEST_F(TravelTest, InspectShowsMemoryAndPlacement) {
+  Expect(0, "train gan.yaml --logdir a --steps 1 --set width=64");
+  const std::string report = Belfry("inspect a/graph.pb").out;
+  EXPECT_THAT(report, ContainsRegex("gen/fc/W +cpu:0 +the first of equally loaded"));
+  EXPECT_THAT(report, ContainsRegex("cpu:1 +least loaded: it held 0 elements, and the fullest 3072"));
+  EXPECT_THAT(report, ContainsRegex("\ncpu:0( +[0-9]+\\.[0-9]){4}\n"));
+  EXPECT_THAT(report, HasSubstr("for a batch of [10, 8, 8, 1]"));
+}
+
+TEST_F(TravelTest, GraphvizDrawsAGraph) {
+  Expect(0, "train gan.yaml --logdir a --steps 1");
+  scratch.Write("a.dot", Belfry("inspect a/graph.pb --dot").out);
+  const auto dot = std::filesystem::path(std::getenv("BELFRY_TEST_PYTHON")).replace_filename("dot");
+  ASSERT_OK(internal::RunProgram({dot, "-Tplain", "a.dot"}, scratch.path(), scratch / "drawn"));
+  const std::string drawn = scratch.Read("drawn");
+  EXPECT_THAT(drawn, ContainsRegex("tower1/discrim/conv0[^\n]* on cpu:1[^\n]*#fce5cd"));
+  EXPECT_THAT(drawn, Not(HasSubstr("Warning")));
+}
+
+TEST_F(TravelTest, PythonReadsAGraphByTheManualsRecipe) {
+  Expect(0, "train gan.yaml --logdir run --steps 1");
+  const std::string page = Must(internal::ReadFile("docs/graph-files.md", 1 << 20));
+  const size_t start = page.find("```python\n") + 10;
+  const std::string recipe = page.substr(start, page.find("```", start) - start);
+  ASSERT_OK(internal::RunProgram({ProjectFile("external/conda/protoc"), "-I" + ProjectFile("proto"), "--python_out=.", "graph.proto"},
+                                 scratch.path(), scratch / "log"));
+  const std::string printed = Must(RunPython(
+      {"-c", "import os, sys; os.chdir(sys.argv[1]); sys.path.append('.')\n" + recipe, scratch.path()}));
+  EXPECT_THAT(printed, HasSubstr("gen/fc/W [3, 64] cpu:0"));
+}
+
+TEST_F(TravelTest, ExportWritesWhatAPredictorLoads) {
+  Expect(0, "train gan.yaml --logdir a");
+  EXPECT_THAT(Expect(0, "export a --out out/gan.belfry"), HasSubstr("Inputs: z f32[?, 3]\n"));
+  const Predictor predictor = Must(Predictor::Load(scratch / "out/gan.belfry"));
+  EXPECT_EQ(Must(predictor.Run({Tensor(kF32, {5, 3})}))[0].shape(), Shape({5, 8, 8, 1}));
+
+  launcher = "./bare";
+  const std::string report = Belfry("inspect out/gan.belfry").out;
+  EXPECT_THAT(report, ContainsRegex("samples +f32"));
+  for (const char* op : {"Assign", "Rsqrt", "ScaledDifference", "Conv2DFilterGrad"}) EXPECT_THAT(report, Not(HasSubstr(op)));
+
+  launcher = "./belfry";
+  EXPECT_THAT(Expect(0, "export a --out d.belfry --outputs d_loss,samples"), HasSubstr("Inputs: image f32[?, 8, 8, 1], z"));
+  EXPECT_THAT(Expect(2, "export a --out d.onnx --outputs smaples"), HasSubstr("nearest is \"samples\""));
+  EXPECT_FALSE(Exists("d.onnx"));
+}
+
+TEST_F(TravelTest, TellsItsVersion) {
+  EXPECT_EQ(Belfry("--version").out, absl::StrCat("belfry ", kVersion, "\n"));
+  EXPECT_THAT(Belfry("--help").out, HasSubstr("tensorpack"));
+}
+
+}  // namespace
+}  // namespace belfry
