@@ -15,6 +15,9 @@
 
 namespace belfry::internal {
 
+// No deflated byte unpacks to more.
+inline constexpr int64_t kMaxDeflateRatio = 1032;
+
 // Errors do not name the file: the format's reader does that, once.
 class ByteSource {
  public:

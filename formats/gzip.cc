@@ -9,7 +9,7 @@ namespace {
 
 constexpr uint64_t kMagic = 0x8b1f;
 constexpr int kGzipWindowBits = MAX_WBITS + 16;
-constexpr int64_t kMaxDeflateRatio = 1032;
+constexpr int64_t kMaxBytesInDecoder = 16;  // Taken from the input, but not yet unpacked.
 constexpr int64_t kPieceBytes = 1 << 17;
 
 }  // namespace
@@ -33,7 +33,7 @@ absl::StatusOr<GzipSource> GzipSource::Open(const std::filesystem::path& path) {
 
 int64_t GzipSource::remaining() const {
   if (stream_ == nullptr) return file_.remaining();
-  return (file_.remaining() + kPieceBytes) * kMaxDeflateRatio;
+  return (file_.remaining() + stream_->avail_in + kMaxBytesInDecoder) * kMaxDeflateRatio;
 }
 
 absl::Status GzipSource::Read(std::span<std::byte> out) {

@@ -31,9 +31,25 @@ absl::StatusOr<Archive> OpenArchive(const fs::path& path, int flags) {
   return status;
 }
 
+// Memory is allocated by the sizes that an archive states, so its bytes must be able to back them.
+bool SizesArePossible(zip_t* archive, int64_t file_bytes) {
+  uint64_t room = file_bytes * kMaxDeflateRatio;
+  for (zip_int64_t i = 0; i < zip_get_num_entries(archive, 0); ++i) {
+    zip_stat_t info;
+    if (zip_stat_index(archive, i, 0, &info) != 0) continue;
+    if (info.size > room) return false;
+    room -= info.size;
+  }
+  return true;
+}
+
 absl::StatusOr<Archive> OpenToRead(const fs::path& path) {
-  BELFRY_RETURN_IF_ERROR(InFile(path, FileSource::Open(path)).status());
-  return InFile(path, OpenArchive(path, ZIP_RDONLY));
+  BELFRY_ASSIGN_OR_RETURN(const FileSource file, InFile(path, FileSource::Open(path)));
+  BELFRY_ASSIGN_OR_RETURN(Archive archive, InFile(path, OpenArchive(path, ZIP_RDONLY)));
+  if (!SizesArePossible(archive.get(), file.remaining())) {
+    return Invalid(path.string(), ": its stated sizes are more than the archive can hold");
+  }
+  return archive;
 }
 
 class MemberSource final : public ByteSource {

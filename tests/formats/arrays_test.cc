@@ -22,6 +22,12 @@ TEST(IdxTest, TellsGzipByContent) {
   EXPECT_TRUE(Must(ReadIdx(scratch.Write("joined", in_two))).SameBits(array));
 }
 
+TEST(IdxTest, ReadsWhatPacksBest) {
+  const Scratch scratch;
+  const Tensor zeros(kU8, {1 << 24});
+  EXPECT_TRUE(Must(ReadIdx(scratch.Write("f", Gzipped(IdxBytes(zeros))))).SameBits(zeros));
+}
+
 TEST(IdxTest, IsBigEndian) {
   const Scratch scratch;
   const auto read = [&](const std::string& bytes) {
@@ -46,6 +52,9 @@ TEST(IdxTest, ChecksCountsAgainstBytes) {
   bad_checksum[bad_checksum.size() - 5] ^= 1;
   EXPECT_ERROR(ReadIdx(scratch.Write("f", bad_checksum)), "damaged");
   EXPECT_ERROR(ReadIdx(scratch.Write("f", Gzipped("\0\0\x08\1\xff\xff\xff\xff"s))), "cut short");
+  // Refused before the memory is allocated.
+  EXPECT_ERROR(ReadIdx(scratch.Write("f", Gzipped("\0\0\x08\1\0\x10\0\0"s))),
+               "needs 1048576 bytes");
   EXPECT_FALSE(ReadIdx(scratch.Write("f", "\0\0\x08\3"s + std::string(12, '\xff'))).ok());
   EXPECT_ERROR(ReadIdx(scratch.Write("page", "<html>")), "page: it is not an IDX file");
   EXPECT_ERROR(ReadIdx(scratch.path()), "a folder");
