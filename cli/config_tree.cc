@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 
 namespace belfry::internal {
 namespace {
@@ -34,7 +35,8 @@ std::string YamlText(std::string_view text) {
       quoted += c;
     }
   }
-  return quoted + "\"";
+  // As they are, the reader would drop the first and may refuse the second.
+  return absl::StrReplaceAll(quoted, {{"\ufeff", "\\ufeff"}, {"\u00a0", "\\u00a0"}}) + "\"";
 }
 
 std::string OnOneLine(const ConfigNode& node, bool as_yaml) {

@@ -4,6 +4,7 @@
 #include <yaml-cpp/parser.h>
 
 #include <algorithm>
+#include <bit>
 #include <optional>
 #include <set>
 #include <sstream>
@@ -25,6 +26,19 @@ constexpr int64_t kMaxExpandedBytes = int64_t{4} << 20;
 constexpr int64_t kMaxValues = 20'000;
 constexpr size_t kMaxDepth = 16;
 
+// yaml-cpp turns the escapes \N and \_ into one byte each, without the first of their UTF-8 form.
+std::string MendEscapes(std::string_view scalar) {
+  std::string text;
+  int awaited = 0;  // Bytes of the current character.
+  for (const char c : scalar) {
+    const int leading_ones = std::countl_one(static_cast<uint8_t>(c));
+    if (leading_ones == 1 && awaited == 0) text += '\xc2';
+    awaited = std::max((leading_ones == 1 ? awaited : leading_ones) - 1, 0);
+    text += c;
+  }
+  return text;
+}
+
 class TreeBuilder final : public YAML::EventHandler {
  public:
   TreeBuilder(std::string source, bool with_lines)
@@ -43,7 +57,7 @@ class TreeBuilder final : public YAML::EventHandler {
   }
   void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                 const std::string& value) override {
-    Open({.kind = Kind::kScalar, .text = value}, mark, anchor);
+    Open({.kind = Kind::kScalar, .text = MendEscapes(value)}, mark, anchor);
     Close();
   }
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {

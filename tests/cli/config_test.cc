@@ -71,6 +71,10 @@ TEST(ConfigTest, ReadsFilesAsEditorsSaveThem) {
   }
 }
 
+TEST(ConfigTest, EscapesGiveUtf8) {
+  EXPECT_EQ(Flat(R"(name: "\_\u20a0\_\N\xa0")")["name"], "\u00a0\u20a0\u00a0\xc2\x85\u00a0");
+}
+
 TEST(ConfigTest, ExpandsAliasesAndMerges) {
   Values values = Flat("first: &a {rate: 0.1, flip: yes}\nsecond:\n  <<: *a\n  rate: 0.2\n");
   EXPECT_EQ(values["second.rate"], "0.2");
@@ -81,7 +85,7 @@ TEST(ConfigTest, ExpandsAliasesAndMerges) {
 
 TEST(ConfigTest, WhatIsInForceReadsBackTheSame) {
   for (const char* name : {"plain", "no", "null", "12", "a: b # c", " [x], \"y\" \\ ", "a\nb\x7f",
-                           "*star", "gr\u00fc\u00df"}) {
+                           "*star", "gr\u00fc\u00df", "a\ufeffb", "a:\u00a0b"}) {
     const ConfigNode first = Must(Read("first: {rate: 1e-8}", {{"name", name, "--name", true}}));
     const std::string yaml = FormatYaml(first);
     EXPECT_THAT(yaml, HasSubstr("rate: 1.0e-08\n"));
