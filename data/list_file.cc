@@ -122,11 +122,12 @@ bool IsImageFile(const fs::path& root, std::string_view field) {
   return magic.ok() && (HasImageExtension(field) || StartsLikeImage(*magic));
 }
 
-// Without blank lines, empty rows of a spreadsheet, and comments.
-std::vector<Line> SplitLines(std::string_view text, const fs::path& root) {
+// The first `most`, without blank lines, empty rows of a spreadsheet, and comments.
+std::vector<Line> SplitLines(std::string_view text, const fs::path& root, size_t most = SIZE_MAX) {
   std::vector<Line> lines;
   int64_t number = 0;
   for (const std::string_view line : absl::StrSplit(text, '\n')) {
+    if (lines.size() == most) break;
     ++number;
     const std::string_view trimmed = Trim(line);
     if (trimmed.find_first_not_of(" \t,;|\"") == std::string_view::npos) continue;
@@ -141,7 +142,7 @@ std::vector<Line> SplitLines(std::string_view text, const fs::path& root) {
 
 // A file that exists is better evidence than an extension, which is all that a missing one has.
 std::optional<Layout> FindLayout(const std::vector<Line>& lines, const fs::path& root) {
-  for (size_t i = 0; i < std::min(lines.size(), kMaxLinesBeforeData); ++i) {
+  for (size_t i = 0; i < lines.size(); ++i) {
     if (lines[i].text.size() > kMaxFirstLineBytes) break;
     std::optional<Layout> best;
     size_t best_score = 0;
@@ -267,13 +268,14 @@ class Labels {
 absl::StatusOr<ImageFiles> ReadListFile(const fs::path& path, bool with_labels) {
   BELFRY_ASSIGN_OR_RETURN(const std::string text, ReadTextFile(path, kMaxBytes));
   ImageFiles files{.root = path.parent_path()};
-  const std::vector<Line> lines = SplitLines(text, files.root);
-  const std::optional<Layout> layout = FindLayout(lines, files.root);
+  const std::optional<Layout> layout =
+      FindLayout(SplitLines(text, files.root, kMaxLinesBeforeData), files.root);
   if (!layout) {
     return Invalid(path.string(),
                    " is no IDX, CIFAR, npy or npz file, and no list of pictures either: a list has "
-                   "lines such as \"cats/1.jpg,cat\"");
+                   "lines such as \"cats/1.jpg,cat\", from within its first 1,000 lines");
   }
+  const std::vector<Line> lines = SplitLines(text, files.root);
   const auto [first, separator, path_column] = *layout;
   const auto at = [&](const Line& line) { return absl::StrCat(path.string(), ":", line.number); };
   const Fields header = first > 0 ? SplitFields(lines[first - 1].text, separator) : Fields();
