@@ -3,10 +3,13 @@
 #include <cmath>
 
 #include "belfry/backends/reference/interpreter.h"
+#include "belfry/base/log.h"
+#include "belfry/graph/scopes.h"
 #include "belfry/ops/gradients.h"
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/reduction_ops.h"
-#include "belfry/tests/support/graph_test.h"
+#include "belfry/tests/support/status_matchers.h"
+#include "belfry/tests/support/tensors.h"
 
 namespace belfry {
 namespace {
