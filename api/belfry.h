@@ -8,12 +8,10 @@
 #include "belfry/base/status.h"
 #include "belfry/cli/config.h"
 #include "belfry/cli/main.h"
-#include "belfry/data/array_files.h"
 #include "belfry/data/augment.h"
 #include "belfry/data/dataflow.h"
 #include "belfry/data/dataset.h"
 #include "belfry/data/fashion_mnist.h"
-#include "belfry/data/image_files.h"
 #include "belfry/data/input_source.h"
 #include "belfry/data/photographs.h"
 #include "belfry/data/resize.h"
@@ -61,5 +59,6 @@
 #include "belfry/trainers/loop/train.h"
 #include "belfry/trainers/loop/weights.h"
 #include "belfry/trainers/models.h"
+#include "belfry/version.h"
 
 #endif  // BELFRY_BELFRY_H_

@@ -1,4 +1,4 @@
-// Converts a graph to and from its GraphDef. The only public header that includes protobuf.
+// Converts a graph to and from its GraphDef. Not public, as it includes protobuf.
 #ifndef BELFRY_GRAPH_GRAPH_PROTO_H_
 #define BELFRY_GRAPH_GRAPH_PROTO_H_
 

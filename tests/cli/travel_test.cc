@@ -3,6 +3,7 @@
 #include "belfry/data/subprocess.h"
 #include "belfry/tests/cli/program.h"
 #include "belfry/tests/interop/python.h"
+#include "belfry/graph/graph_data.h"
 
 namespace belfry {
 namespace {
@@ -50,6 +51,34 @@ TEST_F(TravelTest, AGraphResumesAndValidatesOnOtherDevices) {
   Expect(0, "train --graph part/graph.pb --logdir gpus --devices sim:0,sim:1");
   EXPECT_THAT(Belfry("inspect gpus/graph.pb").out, HasSubstr("sim:1"));
   EXPECT_NEAR(LastNumber(scratch.Read("gpus/stats.jsonl"), "cost"), LastNumber(scratch.Read("whole/stats.jsonl"), "cost"), 1e-5);
+}
+
+// The file is the graph.pb of `train classifier.yaml --steps 0`.
+TEST_F(TravelTest, AStoredGraphOfVersionOneStillTrains) {
+  launcher = "./bare";
+  Expect(0, "train --graph " + ProjectFile("tests/cli/run-v1.pb") + " --data data.npz --steps 40 --logdir a");
+  EXPECT_EQ(LastNumber(scratch.Read("a/stats.jsonl"), "test/accuracy"), 1);
+}
+
+TEST_F(TravelTest, DamagedCollectionsGiveErrors) {
+  const std::string stored = Must(internal::ReadFile("tests/cli/run-v1.pb", 1 << 20));
+  RandomStream random(0);
+  int refused = 0;
+  for (int attempt = 0; attempt < 300; ++attempt) {
+    const Graph graph = Must(ParseGraph(stored, AllOps()));
+    auto& collections = graph.data().collections;
+    auto& [nodes, numbers, texts] = std::next(collections.begin(), random.Below(collections.size()))->second;
+    const auto damage = [&](auto& list, auto value) {
+      list.resize(std::max<int64_t>(std::ssize(list) + random.Below(3) - 1, 0));
+      if (!list.empty()) list[random.Below(list.size())] = value;
+    };
+    if (attempt % 3 == 0) damage(nodes, random.Below(graph.num_nodes()));
+    if (attempt % 3 == 1) damage(numbers, random.Below(5) - 2);
+    if (attempt % 3 == 2) damage(texts, "fc/W");
+    absl::StatusOr<Trainer> trainer = Trainer::FromGraph(graph);
+    if (!trainer.ok() || !trainer->Step({Tensor(kF32, {2, 8, 8, 1}), Tensor(kI32, {2})}).ok()) ++refused;
+  }
+  EXPECT_GT(refused, 100);
 }
 
 TEST_F(TravelTest, WhatIsBuiltIntoAGraphCannotChange) {

@@ -94,13 +94,13 @@ bool RunList(const std::string& input, const Scratch& folder) {
 
 Target ConfigTarget() {
   return WithUtf16Seeds({
-      .seeds =
-          {"steps: 100_000\nbits: [1, 2, 4]\nname: run\ndevices: cpu:0,cpu:1\n",
-           "first: &a\n  rate: 2e-4\n  flip: yes\nsecond:\n  <<: *a\n  kind: Fancy\n"
-           "  betas:\n  - 0.5\n  - 0.999\n",
-           R"({"steps": 1e5, "name": "a\tb \u00fc", "free": {"x y": 'it''s', "z": ""}})",
-           "# Comment\n---\nname: |\n  two\n  lines\nfree:\n  ? key\n  : >-\n    folded\n...\n",
-           "free: {a: &x one, b: *x}\ndevices: [*x, \"two\"]\nfirst: {<<: [{rate: 1}]}\n"},
+      .seeds = {"steps: 100_000\nbits: [1, 2, 4]\nname: run\ndevices: cpu:0,cpu:1\n",
+                "first: &a\n  rate: 2e-4\n  flip: yes\nsecond:\n  <<: *a\n  kind: Fancy\n",
+                "second:\n  kind: fancy\n  betas:\n  - 0.5\n  - 0.999\n",
+                R"({"steps": 1e5, "name": "a\tb \u00fc", "free": {"x y": 'it''s', "z": ""}})",
+                "# Comment\n---\nname: |\n  two\n  lines\n...\n",
+                "free:\n  ? key\n  : >-\n    folded\n",
+                "free: {a: &x one, b: *x}\ndevices: [*x, \"two\"]\nfirst: {<<: [{rate: 1}]}\n"},
       .dictionary = {"&a ",  "*a",     "<<: ",      "!!str ", "- ",   ": ",       "? ",
                      "[",    "]",      "{",         "}",      ",",    "\"",       "'",
                      "\n  ", "\t",     "\r",        "---\n",  "null", "~",        "%YAML 1.2\n",

@@ -25,7 +25,7 @@ class GpuPlanTest : public TrainerTest {
     }
     const auto load = [] { return simulated::NewDriver({}); };
     devices.emplace(trainer->graph().data(), gpu::NewBackend("sim", load, {}, cpu::NewBackend(1)),
-                    0);
+                    0, nullptr);
     EXPECT_OK(devices->CatchUp());
     return Must(BuildPlan(trainer->graph().data(), request, *devices, {}, PlanPurpose::kRun));
   }

@@ -65,4 +65,6 @@ tutorial_with_cmake() {
   bare build/classifier train clothes.yaml --data "$pictures" --steps 40 --set classes=2
   bare build/classifier eval train_log/clothes | tail -n 1 | grep -E '"accuracy": ?1(\.0*)?[,}]'
   bare build/classifier predict train_log/clothes "$pictures/test/dark/0.png" --top 1 | sed 's/.*\.png//' | grep -w dark
+  bare build/classifier export train_log/clothes --out model.onnx
+  test -s model.onnx
 }

@@ -102,6 +102,3 @@ TEST(StoredExport, OfVersionOneStillPredicts) {
 
 }  // namespace
 }  // namespace belfry
-namespace belfry {TEST(TMP, Write) { Graph g; GraphScope s(g); auto x=Placeholder("x",kF32,{kAny,2});
-auto y = Relu(MatMul(x, Constant(Floats({2,2},{1,2,3,-4}))) + Constant(Floats({2},{0.5,1}))); auto ses=NewSession(g);
-EXPECT_OK(internal::WriteExport("/tmp/s/export-v1.belfry", Must(internal::Freeze(ses,{.outputs={{"y",y}}})))); }}
