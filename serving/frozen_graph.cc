@@ -22,6 +22,8 @@ const OpDef* BuiltIn(const std::string& name) {
 // Identity and its like, which are left out.
 bool PassesOn(const Node& node) { return node.op->kind == OpKind::kView && !node.op->shape_inputs; }
 
+bool FollowsAnUpdate(const Node& node) { return node.op->kind == OpKind::kRead && !node.control_inputs.empty(); }
+
 class Freezer {
  public:
   Freezer(Session& session, const FreezeRequest& request)
@@ -72,7 +74,7 @@ class Freezer {
         input_names_.try_emplace(id, "noise");
       }
       is_constant_[id] = !input_names_.contains(id) && node.op->kind != OpKind::kRandom &&
-                         node.op->kind != OpKind::kCollective &&
+                         node.op->kind != OpKind::kCollective && !FollowsAnUpdate(node) &&
                          std::ranges::all_of(node.inputs, [&](int input) { return is_constant_[input]; });
     }
   }
@@ -152,6 +154,7 @@ class Freezer {
     if (node.op->kind == OpKind::kCollective) {
       return Invalid(node.Describe(), " cannot be exported: it needs the other towers");
     }
+    if (FollowsAnUpdate(node)) return Invalid(node.Describe(), " cannot be exported: an export updates no variable");
     const std::optional<FoldedProduct> folded = FoldIntoProduct({source_, constants_, sole_readers_}, id);
     Node copy{.name = NameOf(node), .op = node.op, .attrs = node.attrs, .source = node.source};
     for (int i = 0; i < std::ssize(node.inputs); ++i) {

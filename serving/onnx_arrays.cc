@@ -25,7 +25,7 @@ class ArrayOp {
     if (op == "Cast" || op == "CheckFinite" || op == "Concat" || op == "MapAxis") {
       layout_ = w_.LayoutOf(node_.inputs[0]);
     }
-    if (op == "Cast") return w_.Cast(In(0), node_.type.dtype);
+    if (op == "Cast") return Cast();
     if (op == "CheckFinite") return In(0);
     if (op == "Reshape") return Reshaped(In(0));
     if (op == "Transpose") return w_.Add(op, {In(0)}, {{"perm", node_.attrs.integers("order")}});
@@ -51,6 +51,13 @@ class ArrayOp {
   Name LengthOf(int index) { return w_.Size(node_.inputs[index], static_cast<int>(node_.attrs.integer("axis"))); }
 
   Name Reshaped(const Name& x) { return w_.Add("Reshape", {x, w_.Dims(node_)}, {{"allowzero", int64_t{1}}}); }
+
+  // ONNX's wraps around, which matters to pixels.
+  Name Cast() {
+    const DType from = w_.graph().node(node_.inputs[0]).type.dtype;
+    const auto bound = [&](double value) { return w_.Constant(Tensor::Scalar(value, from)); };
+    return w_.Cast(node_.type.dtype == kU8 ? w_.Add("Clip", {In(0), bound(0), bound(255)}) : In(0), node_.type.dtype);
+  }
 
   Name Concat() {
     std::vector<Name> parts;

@@ -207,6 +207,7 @@ std::string_view DeviceHeaders() {
 std::string WholeSource(const KernelCode& code) {
   return absl::Substitute(R"(
 using uint8_t = unsigned char;
+using uint16_t = unsigned short;
 using int32_t = int;
 using uint32_t = unsigned;
 using int64_t = long;

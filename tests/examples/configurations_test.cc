@@ -35,7 +35,7 @@ TEST_P(ConfigurationTest, TakesTwoStepsOnTwoTowersAndExports) {
   for (const InputSpec& input : predictor.inputs()) {
     Shape shape = input.shape;
     for (int axis = 0; axis < shape.rank(); ++axis) {
-      if (shape[axis] == kAny) shape[axis] = axis == 0 ? 2 : absl::StrContains(GetParam(), "pix2pix") ? 256 : 19 + axis;
+      if (shape[axis] == kAny) shape[axis] = axis == 0 ? 2 : absl::StrContains(GetParam(), "pix2pix") ? 256 : 48 * axis;
     }
     inputs[input.name] = batch.emplace_back(RandomTensor(shape, 0, IsFloat(input.dtype) ? -1 : 0, IsFloat(input.dtype) ? 1 : 2, input.dtype));
   }

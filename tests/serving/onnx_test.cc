@@ -30,17 +30,14 @@ TEST_F(OnnxTest, TheOpTableAgreesWithOnnxRuntime) {
         continue;
       }
       const auto path = scratch.Write(absl::StrCat(row.name, unknown_sizes ? "" : "-fixed", ".onnx"), *model);
-      RunRequest request = built.Request(built.everything);
+      const RunRequest request = built.Request(built.everything);
       NamedArrays& arrays = inputs[path];
+      std::vector<Operation> draws = built.graph.operations();
+      std::erase_if(draws, [](const Operation& node) { return !node.op().starts_with("Random"); });
+      auto draw = draws.begin();
       for (const Output& input : frozen->inputs) {
-        const auto feed = std::ranges::find(request.feeds, input.name(), [](const Feed& f) { return f.node.name(); });
-        if (feed != request.feeds.end()) {
-          arrays[input.name()] = feed->value;
-          continue;
-        }
-        const std::vector<Operation> all = built.graph.operations();
-        const auto drawn = std::ranges::find_if(all, [](const Operation& node) { return node.op().starts_with("Random"); });
-        arrays[input.name()] = Must(own.Run(built.Request({Must(built.graph.FindOutput(drawn->name()))})))[0];
+        const std::string source = input.name().starts_with("noise") ? (draw++)->name() : input.name();
+        arrays[input.name()] = Must(own.Run(built.Request({Must(built.graph.FindOutput(source))})))[0];
       }
       wanted[path] = Must(internal::reference::Interpreter(built.graph).Run(request))[0];
     }
@@ -48,7 +45,8 @@ TEST_F(OnnxTest, TheOpTableAgreesWithOnnxRuntime) {
   for (const auto& [path, outputs] : RunOnnx(inputs)) {
     EXPECT_TRUE(Close(outputs.at("result"), wanted[path], 1e-5)) << path.filename();
   }
-  EXPECT_THAT(refused, testing::IsEmpty());
+  // Collectives, an update, and transposed convolutions to a size that only a feed tells.
+  EXPECT_THAT(refused, testing::ElementsAre("AllReduce", "BatchNormSynchronized", "Broadcast", "GradientPenalty", "R1Penalty", "Variable"));
 }
 
 TEST_F(OnnxTest, NamesAnOpThatItCannotExport) {

@@ -9,7 +9,7 @@ import onnxruntime
 
 onnxruntime.set_default_logger_severity(3)
 for path in map(pathlib.Path, sys.argv[1:]):
-    print(path.name, flush=True)
+    print(path.name, end=" ", flush=True)
     onnx.checker.check_model(path, full_check=True)
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     results = session.run(None, dict(np.load(path.with_suffix(".in.npz"))))

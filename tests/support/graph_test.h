@@ -1,4 +1,4 @@
-// A fixture with a current graph, a quiet log and sessions that check themselves.
+// A fixture with a current graph, a quiet log, and sessions that check themselves.
 #ifndef BELFRY_TESTS_SUPPORT_GRAPH_TEST_H_
 #define BELFRY_TESTS_SUPPORT_GRAPH_TEST_H_
 

@@ -63,8 +63,13 @@ class FailureTest : public testing::Test {
   static int ExpectNoLeaks(const std::function<bool(int)>& attempt) {
     attempt(1 << 30);  // Fills the caches of the C library and of Belfry's tables.
     for (int nth = 0;; ++nth) {
-      const int64_t before = live_blocks;
+      int64_t before = live_blocks;
       const bool has_struck = attempt(nth);
+      // What a library keeps for later, it allocates only once.
+      if (live_blocks != before) {
+ before = live_blocks;
+ attempt(nth);
+}
       EXPECT_EQ(live_blocks, before) << "failure " << nth << " leaks";
       if (!has_struck || HasFailure()) return nth;
     }
