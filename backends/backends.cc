@@ -3,13 +3,13 @@
 #include "belfry/backends/cpu/cpu_backend.h"
 #include "belfry/backends/cuda/cuda_driver.h"
 #include "belfry/backends/gpu/gpu_backend.h"
+#include "belfry/backends/mpi/mpi_network.h"
 #include "belfry/backends/reference/kernels.h"
 #include "belfry/backends/simulated/simulated_driver.h"
+#include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/ops/registry.h"
-#include "belfry/backends/mpi/mpi_network.h"
-#include "belfry/base/log.h"
 
 namespace belfry {
 

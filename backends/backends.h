@@ -4,8 +4,8 @@
 
 #include "absl/status/status.h"
 #include "belfry/backends/kernel_context.h"
-#include "belfry/runtime/session.h"
 #include "belfry/runtime/cluster.h"
+#include "belfry/runtime/session.h"
 
 namespace belfry {
 

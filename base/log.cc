@@ -1,10 +1,10 @@
 #include "belfry/base/log.h"
 
+#include <atomic>
 #include <cstdio>
 #include <mutex>
-#include <utility>
-#include <atomic>
 #include <string>
+#include <utility>
 
 namespace belfry {
 namespace {

@@ -9,16 +9,17 @@
 #include "belfry/base/device_name.h"
 #include "belfry/base/log.h"
 #include "belfry/base/text.h"
+#include "belfry/cli/choices.h"
 #include "belfry/cli/config.h"
 #include "belfry/version.h"
-#include "belfry/cli/choices.h"
 
 namespace belfry::internal {
 namespace {
 
 constexpr char kFooter[] =
     "`belfry SUBCOMMAND --help` lists the flags of a subcommand, and `belfry help` those of all. "
-    "Under mpirun, train and bench spread over the processes. Belfry's design follows tensorpack's.";
+    "Under mpirun, train and bench spread over the processes. Belfry's design follows "
+    "tensorpack's.";
 
 void AddOverride(CLI::App& command, const std::string& flag, const std::string& path,
                  const std::string& type, const std::string& help, std::vector<Override>& to) {
@@ -41,9 +42,10 @@ void AddSet(CLI::App& command, std::vector<Override>& to) {
 }
 
 void AddTrain(CLI::App& command, TrainArguments& train) {
-  command.add_option("CONFIG", train.config, "A YAML file, or a run's folder")
-      ->type_name("");
-  command.add_option("--graph", train.graph, "Trains a run's graph.pb without its model; needs no CONFIG")
+  command.add_option("CONFIG", train.config, "A YAML file, or a run's folder")->type_name("");
+  command
+      .add_option("--graph", train.graph,
+                  "Trains a run's graph.pb without its model; needs no CONFIG")
       ->type_name("FILE");
   command
       .add_option("--logdir", train.logdir,
@@ -118,7 +120,11 @@ void AddExport(CLI::App& command, ExportArguments& exported) {
       ->required()
       ->type_name("FILE");
   const auto add_names = [&](const char* flag, std::vector<std::string>& names, const char* help) {
-    command.add_option(flag, names, help)->delimiter(',')->take_all()->allow_extra_args(false)->type_name("NAMES");
+    command.add_option(flag, names, help)
+        ->delimiter(',')
+        ->take_all()
+        ->allow_extra_args(false)
+        ->type_name("NAMES");
   };
   add_names("--outputs", exported.outputs, "By default samples, prediction, logits and features");
   add_names("--inputs", exported.inputs, "Tensors to feed instead of computing them; z by default");
@@ -126,7 +132,9 @@ void AddExport(CLI::App& command, ExportArguments& exported) {
 
 void AddInspect(CLI::App& command, InspectArguments& inspect) {
   using Form = InspectArguments::Form;
-  command.add_option("FILE", inspect.file, "A graph, a checkpoint or an export")->required()->type_name("");
+  command.add_option("FILE", inspect.file, "A graph, a checkpoint or an export")
+      ->required()
+      ->type_name("");
   const auto form = [&](const std::string& flag, Form value, const std::string& help) {
     return command.add_flag_callback(flag, [&inspect, value] { inspect.form = value; }, help);
   };
@@ -148,7 +156,8 @@ void AddBench(CLI::App& command, BenchArguments& bench) {
       ->type_name("LIST")
       ->excludes(towers);
   AddCount(command, "--steps", bench.steps, {1, 10'000'000}, "To time, after three to warm up");
-  const auto add_choice = [&](const char* flag, std::string& value, const std::vector<std::string>& names, const char* help) {
+  const auto add_choice = [&](const char* flag, std::string& value,
+                              const std::vector<std::string>& names, const char* help) {
     command.add_option(flag, value, help)->check(CLI::IsMember(names))->type_name("");
   };
   add_choice("--dtype", bench.dtype, kDtypeNames, "Of convolutions and products");

@@ -6,10 +6,10 @@
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
+#include "belfry/cli/choices.h"
 #include "belfry/cli/commands.h"
 #include "belfry/cli/profile_report.h"
 #include "belfry/cli/workloads.h"
-#include "belfry/cli/choices.h"
 #include "belfry/runtime/cluster.h"
 #include "belfry/runtime/network.h"
 
@@ -26,7 +26,8 @@ absl::StatusOr<double> PeakResidentMib() {
   return absl::UnavailableError("cannot read the peak memory from /proc/self/status");
 }
 
-absl::StatusOr<DeviceList> ChooseDevices(const BenchArguments& arguments, int64_t batch_size, const Cluster* cluster) {
+absl::StatusOr<DeviceList> ChooseDevices(const BenchArguments& arguments, int64_t batch_size,
+                                         const Cluster* cluster) {
   const int usual = cluster != nullptr ? cluster->size() : 2;
   absl::StatusOr<DeviceList> devices = CpuDevices(arguments.towers > 0 ? arguments.towers : usual);
   if (!arguments.devices.empty()) devices = ParseDeviceList(arguments.devices);
@@ -46,12 +47,16 @@ absl::Status RunBench(const BenchArguments& arguments, const Cluster* cluster) {
   const absl::StatusOr<Workload> found = FindWorkload(arguments.workload);
   BELFRY_RETURN_IF_ERROR(WrongCall(found.status()));
   const Workload& workload = *found;
-  BELFRY_ASSIGN_OR_RETURN(const DeviceList devices, ChooseDevices(arguments, workload.batch_size, cluster));
+  BELFRY_ASSIGN_OR_RETURN(const DeviceList devices,
+                          ChooseDevices(arguments, workload.batch_size, cluster));
   const Datapoint batch = RandomBatch(workload);
 
   const auto start = std::chrono::steady_clock::now();
-  const SessionOptions session{.precision = Chosen<Precision>(kDtypeNames, arguments.dtype), .cluster = cluster,
-      .mpi = {Chosen<MpiOptions::Reduction>(kReductionNames, arguments.reduction), Chosen<bool>(kWireNames, arguments.wire)}};
+  const SessionOptions session{
+      .precision = Chosen<Precision>(kDtypeNames, arguments.dtype),
+      .cluster = cluster,
+      .mpi = {Chosen<MpiOptions::Reduction>(kReductionNames, arguments.reduction),
+              Chosen<bool>(kWireNames, arguments.wire)}};
   Trainer trainer = TrainerFor(workload, {.devices = devices, .session = session}, kOwnLine);
   BELFRY_RETURN_IF_ERROR(OpenDevices(trainer.session()));
   BELFRY_RETURN_IF_ERROR(trainer.Step(batch));
@@ -60,7 +65,8 @@ absl::Status RunBench(const BenchArguments& arguments, const Cluster* cluster) {
   BELFRY_ASSIGN_OR_RETURN(const double step,
                           MedianStepSeconds(trainer, batch, kWarmUpSteps - 1, timed_steps));
   BELFRY_ASSIGN_OR_RETURN(const double memory, PeakResidentMib());
-  const int64_t sent = cluster != nullptr ? cluster->network().bytes_sent() / (kWarmUpSteps + timed_steps) : 0;
+  const int64_t sent =
+      cluster != nullptr ? cluster->network().bytes_sent() / (kWarmUpSteps + timed_steps) : 0;
   if (arguments.profile) {
     const int steps = std::min(kProfiledSteps, timed_steps);
     trainer.session().StartProfile();
@@ -74,8 +80,9 @@ absl::Status RunBench(const BenchArguments& arguments, const Cluster* cluster) {
       R"({"workload": "%s", "towers": %d, "dtype": "%s", "steps": %d, "images_per_s": %.2f, )"
       R"("step_ms": %.3f, "first_step_s": %.3f, "peak_rss_mib": %.1f, "processes": %d, "sent_bytes_per_step": %d})"
       "\n",
-      workload.name, devices.size(), DtypeInUse(trainer, arguments.dtype), timed_steps, workload.batch_size / step, 1000 * step,
-      first_step.count(), memory, cluster != nullptr ? cluster->size() : 1, sent));
+      workload.name, devices.size(), DtypeInUse(trainer, arguments.dtype), timed_steps,
+      workload.batch_size / step, 1000 * step, first_step.count(), memory,
+      cluster != nullptr ? cluster->size() : 1, sent));
 }
 
 }  // namespace belfry::internal

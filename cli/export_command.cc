@@ -13,7 +13,8 @@ absl::Status RunExport(const ExportArguments& arguments, const std::vector<Model
   BELFRY_ASSIGN_OR_RETURN(const TrainedRun run, LoadRun(arguments.run, models));
   ExportOptions options{arguments.outputs, arguments.inputs};
   for (const char* name : {kSamples, kPrediction, kLogits, kFeatures}) {
-    if (arguments.outputs.empty() && HasTensor(run.inference, name)) options.outputs.emplace_back(name);
+    if (arguments.outputs.empty() && HasTensor(run.inference, name))
+      options.outputs.emplace_back(name);
   }
   if (options.outputs.empty()) {
     return WrongCall(Invalid("the model ", run.job.model_name, " names none of the usual tensors; ",
@@ -27,12 +28,14 @@ absl::Status RunExport(const ExportArguments& arguments, const std::vector<Model
   }
 
   CreateParent(arguments.out);
-  BELFRY_ASSIGN_OR_RETURN(const InputSpecs inputs, ExportModel(run.inference, arguments.out, options));
+  BELFRY_ASSIGN_OR_RETURN(const InputSpecs inputs,
+                          ExportModel(run.inference, arguments.out, options));
   const auto describe = [](std::string* out, const InputSpec& input) {
     absl::StrAppend(out, input.name, " ", TensorType{input.dtype, input.shape});
   };
-  Log(absl::StrCat("Wrote the model of step ", run.step, " to ", arguments.out, ".\n  Inputs: ",
-                   absl::StrJoin(inputs, ", ", describe), "\n  Outputs: ", absl::StrJoin(options.outputs, ", ")));
+  Log(absl::StrCat("Wrote the model of step ", run.step, " to ", arguments.out,
+                   ".\n  Inputs: ", absl::StrJoin(inputs, ", ", describe),
+                   "\n  Outputs: ", absl::StrJoin(options.outputs, ", ")));
   return absl::OkStatus();
 }
 

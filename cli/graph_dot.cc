@@ -11,7 +11,8 @@
 namespace belfry::internal {
 namespace {
 
-constexpr std::array kColours = {"#cfe2f3", "#fce5cd", "#d9ead3", "#ead1dc", "#fff2cc", "#d9d2e9", "#d0e0e3", "#f4cccc"};
+constexpr std::array kColours = {"#cfe2f3", "#fce5cd", "#d9ead3", "#ead1dc",
+                                 "#fff2cc", "#d9d2e9", "#d0e0e3", "#f4cccc"};
 
 // For the inside of a quoted label, where Graphviz also reads entities.
 std::string DotText(std::string_view text) {
@@ -35,7 +36,8 @@ std::string_view FirstParts(std::string_view name, int parts) {
 std::string_view BoxName(const Node& node, int depth) {
   const std::string_view name = node.name;
   if (depth == 0 || node.op->kind == OpKind::kPlaceholder) return name;
-  if (depth <= 3 && name.starts_with("optimize/") && name.find("/gradients/") == std::string_view::npos) {
+  if (depth <= 3 && name.starts_with("optimize/") &&
+      name.find("/gradients/") == std::string_view::npos) {
     depth = std::min(depth, 2);
   }
   return FirstParts(name.substr(0, name.rfind('/')), depth);
@@ -47,18 +49,22 @@ class Drawing {
     std::vector<int> box_of_node;
     for (const Node& node : graph.nodes()) {
       const int box = box_of_node.emplace_back(BoxFor(node, BoxName(node, depth)));
-      for (int i = 0; i < node.num_data_inputs(); ++i) data_edges_.insert({box_of_node[node.inputs[i]], box});
+      for (int i = 0; i < node.num_data_inputs(); ++i)
+        data_edges_.insert({box_of_node[node.inputs[i]], box});
       for (const int input : node.control_inputs) control_edges_.insert({box_of_node[input], box});
     }
     if (depth > 0) BundleEdgesBetweenFrames();
   }
 
   std::string ToDot() const {
-    std::string dot = "digraph belfry {\n  compound=true;\n  fontname=sans;\n  edge [color=gray40];\n"
-                      "  node [shape=box, style=\"rounded,filled\", fontname=sans];\n";
+    std::string dot =
+        "digraph belfry {\n  compound=true;\n  fontname=sans;\n  edge [color=gray40];\n"
+        "  node [shape=box, style=\"rounded,filled\", fontname=sans];\n";
     for (const auto& [scope, members] : frames_) {
       const bool is_framed = members.size() > 1;
-      if (is_framed) absl::StrAppend(&dot, "  subgraph cluster", members[0], " {\n  label=\"", DotText(scope), "\";\n");
+      if (is_framed)
+        absl::StrAppend(&dot, "  subgraph cluster", members[0], " {\n  label=\"", DotText(scope),
+                        "\";\n");
       for (const int box : members) absl::StrAppend(&dot, DescribeBox(box));
       if (is_framed) dot += "  }\n";
     }
@@ -70,7 +76,8 @@ class Drawing {
       absl::StrAppend(&dot, "  n", from, " -> n", to, " [style=dashed];\n");
     }
     for (const auto& [ends, from] : bundles_) {
-      absl::StrAppend(&dot, "  n", from, " -> n", ends.second, " [penwidth=3, ltail=cluster", frames_.at(ends.first)[0], "];\n");
+      absl::StrAppend(&dot, "  n", from, " -> n", ends.second, " [penwidth=3, ltail=cluster",
+                      frames_.at(ends.first)[0], "];\n");
     }
     return dot + "}\n";
   }
@@ -122,7 +129,8 @@ class Drawing {
   std::map<DeviceName, size_t> colours_;
   std::set<std::pair<int, int>> data_edges_;
   std::set<std::pair<int, int>> control_edges_;
-  std::map<std::pair<std::string_view, int>, int> bundles_;  // From a frame to a box: its last source.
+  std::map<std::pair<std::string_view, int>, int>
+      bundles_;  // From a frame to a box: its last source.
 };
 
 }  // namespace

@@ -82,8 +82,9 @@ std::string GraphJson(const Graph& graph) {
   for (const VariableInfo& variable : data.variables()) {
     const bool is_copy = variable.replica_of >= 0;
     variables.push_back(absl::StrCat(
-        "{", JsonTensorFields(variable.name, variable.type), ", \"device\": ",
-        JsonText(variable.device.ToString()), ", \"role\": \"", RoleName(variable.role), "\", \"placement\": ", JsonText(variable.placement),
+        "{", JsonTensorFields(variable.name, variable.type),
+        ", \"device\": ", JsonText(variable.device.ToString()), ", \"role\": \"",
+        RoleName(variable.role), "\", \"placement\": ", JsonText(variable.placement),
         is_copy ? ", \"copy_of\": " + JsonText(data.variable(variable.replica_of).name) : "", "}"));
   }
   std::vector<std::string> nodes;

@@ -13,7 +13,6 @@ namespace belfry::internal {
 std::string GraphSummary(const Graph& graph);
 std::string GraphJson(const Graph& graph);
 
-
 // Names in graphs and checkpoints are UTF-8; any other text has its bytes escaped.
 std::string JsonText(std::string_view text);
 // null for a NaN or an infinity.

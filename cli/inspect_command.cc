@@ -10,14 +10,14 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/cli/commands.h"
+#include "belfry/cli/graph_dot.h"
 #include "belfry/cli/graph_report.h"
+#include "belfry/cli/memory_report.h"
 #include "belfry/graph/graph_file.h"
 #include "belfry/ops/registry.h"
+#include "belfry/serving/export_file.h"
 #include "belfry/trainers/loop/checkpoint.h"
 #include "belfry/trainers/loop/weights.h"
-#include "belfry/cli/graph_dot.h"
-#include "belfry/cli/memory_report.h"
-#include "belfry/serving/export_file.h"
 
 namespace belfry::internal {
 namespace {
@@ -93,15 +93,18 @@ absl::StatusOr<std::string> DescribeExport(const InspectArguments& arguments) {
   if (arguments.form == Form::kDot) return GraphDot(frozen.graph, arguments.depth);
   if (arguments.form == Form::kJson) return GraphJson(frozen.graph);
   std::vector<std::vector<std::string>> outputs = {{"Output", "Type"}};
-  for (const auto& [name, value] : frozen.outputs) outputs.push_back({absl::Utf8SafeCEscape(name), absl::StrCat(value.type())});
-  return absl::StrCat("An export, whose checksum matches. ", GraphSummary(frozen.graph), "\n", FormatTable(outputs), "\n");
+  for (const auto& [name, value] : frozen.outputs)
+    outputs.push_back({absl::Utf8SafeCEscape(name), absl::StrCat(value.type())});
+  return absl::StrCat("An export, whose checksum matches. ", GraphSummary(frozen.graph), "\n",
+                      FormatTable(outputs), "\n");
 }
 
 absl::StatusOr<std::string> DescribeTensors(const InspectArguments& arguments) {
   const absl::Status as_checkpoint = ReadCheckpoint(arguments.file).status();
   BELFRY_ASSIGN_OR_RETURN(const TensorFile file, ReadVerifiedSafetensors(arguments.file));
   if (file.metadata.contains(kExportKey)) return DescribeExport(arguments);
-  if (arguments.form == Form::kDot) return WrongCall(Invalid("--dot draws graphs, not checkpoints"));
+  if (arguments.form == Form::kDot)
+    return WrongCall(Invalid("--dot draws graphs, not checkpoints"));
   const bool is_checkpoint = file.metadata.contains(kCheckpointKey);
   if (is_checkpoint) BELFRY_RETURN_IF_ERROR(as_checkpoint);
   if (arguments.form == Form::kJson) return TensorsAsJson(file, is_checkpoint);
@@ -113,7 +116,8 @@ absl::StatusOr<std::string> DescribeGraph(const InspectArguments& arguments) {
   if (arguments.form == Form::kText) return SerializeGraph(graph, GraphFormat::kText);
   if (arguments.form == Form::kDot) return GraphDot(graph, arguments.depth);
   if (arguments.form == Form::kJson) return GraphJson(graph);
-  const std::string summary = absl::StrCat(GraphSummary(graph), "\n", DescribeVariables(graph), "\n\n");
+  const std::string summary =
+      absl::StrCat(GraphSummary(graph), "\n", DescribeVariables(graph), "\n\n");
   return summary + MemoryReport(graph);
 }
 

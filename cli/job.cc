@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "absl/strings/str_join.h"
+#include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/cli/commands.h"
@@ -11,7 +12,6 @@
 #include "belfry/cli/optimization_keys.h"
 #include "belfry/cli/stored_job.h"
 #include "belfry/cli/tower_keys.h"
-#include "belfry/base/log.h"
 
 namespace belfry::internal {
 namespace {
@@ -39,8 +39,12 @@ class JobReader {
  public:
   // `stored` is null unless the source has a stored graph.
   JobReader(JobSource source, const StoredJob* stored, int gpus)
-      : document_(std::move(source.config)), top_(document_), stored_(stored),
-        defaults_{.towers = stored != nullptr ? stored->towers : 0, .gpus = gpus, .cluster = source.cluster} {
+      : document_(std::move(source.config)),
+        top_(document_),
+        stored_(stored),
+        defaults_{.towers = stored != nullptr ? stored->towers : 0,
+                  .gpus = gpus,
+                  .cluster = source.cluster} {
     job_.stored_graph = source.stored_graph;
   }
 
@@ -91,7 +95,8 @@ class JobReader {
     if (model == models.end()) return false;
     job_.model = model->Make(top_);
     job_.is_gan = job_.model.gan != nullptr;
-    job_.data.request.inputs = job_.is_gan ? job_.model.gan->Inputs() : job_.model.single_cost->Inputs();
+    job_.data.request.inputs =
+        job_.is_gan ? job_.model.gan->Inputs() : job_.model.single_cost->Inputs();
     return true;
   }
 
@@ -103,12 +108,14 @@ class JobReader {
     job_.model.recipe = stored_->recipe;
     job_.model.has_own_code = stored_->has_own_code;
     if (!stored_->has_own_code) return;
-    if (const auto model = std::ranges::find(models, job_.model_name, &Model::name); model != models.end()) {
+    if (const auto model = std::ranges::find(models, job_.model_name, &Model::name);
+        model != models.end()) {
       job_.model.recipe = model->Make(top_).recipe;
       return;
     }
-    Log(absl::StrCat("Warning: the model ", job_.model_name, " has code of its own for its data, ",
-                     "callbacks or first weights, which this program lacks. The run goes without."));
+    Log(absl::StrCat(
+        "Warning: the model ", job_.model_name, " has code of its own for its data, ",
+        "callbacks or first weights, which this program lacks. The run goes without."));
   }
 
   // In force as an absolute path, so that config.yaml serves from any folder.
@@ -255,7 +262,8 @@ absl::StatusOr<Job> ReadJob(JobSource source, const std::vector<Model>& models) 
   return job;
 }
 
-absl::StatusOr<Job> LoadJob(const fs::path& path, const std::vector<Override>& overrides, const std::vector<Model>& models) {
+absl::StatusOr<Job> LoadJob(const fs::path& path, const std::vector<Override>& overrides,
+                            const std::vector<Model>& models) {
   absl::StatusOr<ConfigNode> config = ReadConfigFile(path);
   BELFRY_RETURN_IF_ERROR(WrongCall(config.status()));
   return ReadJob({*std::move(config), overrides}, models);
@@ -276,7 +284,8 @@ CallbackPtr Every(int64_t steps, CallbackPtr callback) {
 
 Trainer BuildTrainer(const Job& job, const TrainerOptions& options) {
   if (job.stored_graph) {
-    absl::StatusOr<Trainer> trainer = Trainer::FromGraph(*job.stored_graph, options.devices, options.session);
+    absl::StatusOr<Trainer> trainer =
+        Trainer::FromGraph(*job.stored_graph, options.devices, options.session);
     if (!trainer.ok()) throw GraphError(std::string(trainer.status().message()));
     return *std::move(trainer);
   }

@@ -8,7 +8,8 @@
 namespace belfry::internal {
 namespace {
 
-absl::Status Compare(const Cluster& cluster, std::string_view what, const std::vector<std::string>& lines) {
+absl::Status Compare(const Cluster& cluster, std::string_view what,
+                     const std::vector<std::string>& lines) {
   const absl::Status status = RequireSame(cluster.network(), what, lines);
   return absl::IsFailedPrecondition(status) ? WrongCall(status) : status;
 }
@@ -42,14 +43,18 @@ absl::Status RequireSameJob(const Job& job, const Cluster* cluster) {
 
 absl::Status RequireSameData(const Dataset& data, const Cluster* cluster) {
   if (cluster == nullptr) return absl::OkStatus();
-  return Compare(*cluster, "data", {absl::StrCat(data.samples.size(), " samples in ", data.num_classes, " classes")});
+  return Compare(*cluster, "data",
+                 {absl::StrCat(data.samples.size(), " samples in ", data.num_classes, " classes")});
 }
 
-absl::StatusOr<FolderChoice> ChooseFolderTogether(const TrainArguments& arguments, const Cluster* cluster) {
-  BELFRY_ASSIGN_OR_RETURN(FolderChoice choice, IsChief(cluster) ? ChooseFolder(arguments) : FolderChoice());
+absl::StatusOr<FolderChoice> ChooseFolderTogether(const TrainArguments& arguments,
+                                                  const Cluster* cluster) {
+  BELFRY_ASSIGN_OR_RETURN(FolderChoice choice,
+                          IsChief(cluster) ? ChooseFolder(arguments) : FolderChoice());
   if (cluster == nullptr) return choice;
-  BELFRY_ASSIGN_OR_RETURN(const std::vector<int64_t> kinds,
-                          Meet(cluster->network(), "choosing the folder", static_cast<int>(choice.existing)));
+  BELFRY_ASSIGN_OR_RETURN(
+      const std::vector<int64_t> kinds,
+      Meet(cluster->network(), "choosing the folder", static_cast<int>(choice.existing)));
   std::string path = choice.path;
   BELFRY_RETURN_IF_ERROR(Share(cluster->network(), "the folder's name", path));
   return FolderChoice{path, static_cast<ExistingRun>(kinds[0])};

@@ -15,7 +15,8 @@ absl::Status RequireSameJob(const Job& job, const Cluster* cluster);
 absl::Status RequireSameData(const Dataset& data, const Cluster* cluster);
 
 // The chief chooses.
-absl::StatusOr<FolderChoice> ChooseFolderTogether(const TrainArguments& arguments, const Cluster* cluster);
+absl::StatusOr<FolderChoice> ChooseFolderTogether(const TrainArguments& arguments,
+                                                  const Cluster* cluster);
 
 }  // namespace belfry::internal
 

@@ -1,17 +1,17 @@
 #include "belfry/cli/main.h"
 
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <cstdio>
-#include <chrono>
 #include <thread>
 
 #include "absl/strings/cord.h"
 #include "absl/strings/strip.h"
+#include "belfry/backends/backends.h"
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/cli/commands.h"
-#include "belfry/backends/backends.h"
 
 namespace belfry {
 namespace internal {
@@ -54,13 +54,16 @@ struct Dispatcher {
   }
 };
 
-absl::StatusOr<int> Dispatch(const Arguments& arguments, const std::vector<Model>& models, Console& console) {
+absl::StatusOr<int> Dispatch(const Arguments& arguments, const std::vector<Model>& models,
+                             Console& console) {
   try {
     std::unique_ptr<Cluster> cluster;
-    if (std::holds_alternative<TrainArguments>(arguments) || std::holds_alternative<BenchArguments>(arguments)) {
+    if (std::holds_alternative<TrainArguments>(arguments) ||
+        std::holds_alternative<BenchArguments>(arguments)) {
       BELFRY_ASSIGN_OR_RETURN(cluster, JoinCluster());
     }
-    const absl::StatusOr<int> result = std::visit(Dispatcher{models, console, cluster.get()}, arguments);
+    const absl::StatusOr<int> result =
+        std::visit(Dispatcher{models, console, cluster.get()}, arguments);
     if (cluster && result.ok()) BELFRY_RETURN_IF_ERROR(cluster->Finish());
     return result;
   } catch (const GraphError& error) {
@@ -111,7 +114,8 @@ int Main(int argc, const char* const* argv, const std::vector<Model>& models) {
       absl::StrCat(internal::kOwnLine.file_name(), ":", internal::kOwnLine.line(), ": ");
   // If rank 0 has the same error, it ends the job meanwhile, and the error is told once.
   if (internal::LogRank() != 0) std::this_thread::sleep_for(std::chrono::seconds(2));
-  internal::LogAsRank(absl::StrCat("Error: ", absl::StripPrefix(result.status().message(), own_line)));
+  internal::LogAsRank(
+      absl::StrCat("Error: ", absl::StripPrefix(result.status().message(), own_line)));
   return result.status().GetPayload(internal::kWrongCallMark) ? internal::kExitWrongCall
                                                               : internal::kExitFailure;
 }

@@ -65,7 +65,7 @@ std::vector<double> Probabilities(const Tensor& logits) {
 class FilePredictor {
  public:
   FilePredictor(const PredictArguments& arguments, const Job& job, const PictureFunction& function,
-            std::vector<std::string> class_names)
+                std::vector<std::string> class_names)
       : arguments_(arguments),
         job_(job),
         function_(function),

@@ -14,8 +14,8 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/cli/commands.h"
-#include "belfry/data/text_file.h"
 #include "belfry/cli/job.h"
+#include "belfry/data/text_file.h"
 
 namespace belfry::internal {
 namespace {

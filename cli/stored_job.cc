@@ -15,7 +15,9 @@ std::string BatchKey(size_t input) { return absl::StrCat("batch/", input); }
 class StoredRecipe final : public Recipe {
  public:
   explicit StoredRecipe(const Collection& job)
-      : classes_(job.numbers[0]), size_multiple_(job.numbers[1]), metrics_(job.texts.begin() + 1, job.texts.end()) {}
+      : classes_(job.numbers[0]),
+        size_multiple_(job.numbers[1]),
+        metrics_(job.texts.begin() + 1, job.texts.end()) {}
 
   int64_t NumClasses() const override { return classes_; }
   int64_t SizeMultiple() const override { return size_multiple_; }
@@ -31,15 +33,16 @@ bool IsOutsideTheGraph(std::string_view key) {
   for (const char* section : {"data.", "validation.", "early_stopping.", "gpu.", "mpi."}) {
     if (key.starts_with(section)) return true;
   }
-  return IsHarmlessKey(key) || key == "version" || key == "steps_per_epoch" || key == "batch_size" ||
-         key == "seed" || key == "dtype" || key == "trainer.threads_per_device" ||
-         key.find(".plateau.") != std::string_view::npos;
+  return IsHarmlessKey(key) || key == "version" || key == "steps_per_epoch" ||
+         key == "batch_size" || key == "seed" || key == "dtype" ||
+         key == "trainer.threads_per_device" || key.find(".plateau.") != std::string_view::npos;
 }
 
 // The reader does not keep which values were text, and any reader takes a quoted number.
 void QuoteAllButNumbers(ConfigNode& node) {
   double number = 0;
-  node.quoted = !absl::SimpleAtod(node.text, &number) && node.text != "true" && node.text != "false";
+  node.quoted =
+      !absl::SimpleAtod(node.text, &number) && node.text != "true" && node.text != "false";
   for (ConfigNode& child : node.children) QuoteAllButNumbers(child);
 }
 
@@ -47,7 +50,8 @@ void QuoteAllButNumbers(ConfigNode& node) {
 
 void RecordJob(const Job& job, const Datapoint& batch, const Graph& graph) {
   const Recipe& recipe = *job.model.recipe;
-  Collection stored{.numbers = {recipe.NumClasses(), recipe.SizeMultiple(), job.model.has_own_code}, .texts = recipe.Metrics()};
+  Collection stored{.numbers = {recipe.NumClasses(), recipe.SizeMultiple(), job.model.has_own_code},
+                    .texts = recipe.Metrics()};
   stored.texts.insert(stored.texts.begin(), FormatYaml(job.config));
   graph.data().collections[kJobKey] = std::move(stored);
   for (size_t i = 0; i < batch.size(); ++i) {
@@ -59,14 +63,16 @@ void RecordJob(const Job& job, const Datapoint& batch, const Graph& graph) {
 
 absl::StatusOr<StoredJob> ReadStoredJob(const Graph& graph) {
   BELFRY_ASSIGN_OR_RETURN(const TrainerParts parts, ReadTrainer(graph));
-  StoredJob stored{.inputs = parts.inputs,
-                   .towers = std::ssize(parts.towers),
-                   .is_gan = std::ranges::count(parts.objectives, "g_loss", &Objective::loss_name) > 0,
-                   .recipe = std::make_shared<Recipe>()};
+  StoredJob stored{
+      .inputs = parts.inputs,
+      .towers = std::ssize(parts.towers),
+      .is_gan = std::ranges::count(parts.objectives, "g_loss", &Objective::loss_name) > 0,
+      .recipe = std::make_shared<Recipe>()};
   const Collection* const job = graph.data().FindCollection(kJobKey);
   if (job == nullptr) return stored;
   const auto is_size = [](int64_t number) { return number >= 0 && number <= INT32_MAX; };
-  if (job->numbers.size() != 3 || job->texts.empty() || !std::ranges::all_of(job->numbers, is_size)) {
+  if (job->numbers.size() != 3 || job->texts.empty() ||
+      !std::ranges::all_of(job->numbers, is_size)) {
     return Invalid("the graph's collection ", Quoted(kJobKey), " is damaged");
   }
   stored.recipe = std::make_shared<StoredRecipe>(*job);
@@ -77,7 +83,8 @@ absl::StatusOr<StoredJob> ReadStoredJob(const Graph& graph) {
 
 bool HasInferenceTowers(const Graph& graph) {
   const absl::StatusOr<TrainerParts> parts = ReadTrainer(graph);
-  return parts.ok() && !ReadInferenceSets(graph, *parts).value_or(std::vector<InferenceSet>()).empty();
+  return parts.ok() &&
+         !ReadInferenceSets(graph, *parts).value_or(std::vector<InferenceSet>()).empty();
 }
 
 std::vector<Shape> StoredBatchShapes(const Graph& graph) {
@@ -100,8 +107,9 @@ void HoldToStoredConfig(const StoredJob& stored, ConfigDocument& document) {
   for (const auto& [key, was] : FlattenConfig(stored.config)) {
     const auto found = now.find(key);
     if (IsOutsideTheGraph(key) || (found != now.end() && found->second == was)) continue;
-    document.Refuse(std::vector<std::string>(absl::StrSplit(key, '.')),
-                    absl::StrCat("is built into the graph as ", Quoted(was), "; only its model can change it"));
+    document.Refuse(
+        std::vector<std::string>(absl::StrSplit(key, '.')),
+        absl::StrCat("is built into the graph as ", Quoted(was), "; only its model can change it"));
   }
 }
 

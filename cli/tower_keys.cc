@@ -25,7 +25,8 @@ GpuOptions ReadGpuOptions(const Config& section) {
 }
 
 MpiOptions ReadMpiOptions(const Config& section) {
-  return {.reduction = Chosen<MpiOptions::Reduction>(kReductionNames, section.Choice("reduction", kReductionNames)),
+  return {.reduction = Chosen<MpiOptions::Reduction>(kReductionNames,
+                                                     section.Choice("reduction", kReductionNames)),
           .bfloat16_wire = Chosen<bool>(kWireNames, section.Choice("wire", kWireNames)),
           .timeout_seconds = section.Number("timeout_seconds", MpiOptions().timeout_seconds, {1})};
 }
@@ -46,16 +47,23 @@ DeviceList ReadNamedDevices(const Config& top) {
 int64_t ReadTowerCount(const Config& top, const TowerDefaults& defaults, int64_t named) {
   const int processes = defaults.cluster != nullptr ? defaults.cluster->size() : 1;
   const int64_t usual = defaults.towers > 0 ? defaults.towers
-                        : named > 0 ? named : std::min<int64_t>(defaults.gpus, defaults.batch_size);
-  const int64_t towers = top.Integer("towers", std::max<int64_t>(usual, processes), {1, DeviceName::kMaxIndex + 1});
-  const auto refuse = [&](const auto&... why) { top.Refuse("towers", absl::StrCat("is ", towers, why...)); };
-  if (towers < named) refuse(", which leaves some of the ", named, " devices idle; name fewer with --devices");
+                        : named > 0         ? named
+                                            : std::min<int64_t>(defaults.gpus, defaults.batch_size);
+  const int64_t towers =
+      top.Integer("towers", std::max<int64_t>(usual, processes), {1, DeviceName::kMaxIndex + 1});
+  const auto refuse = [&](const auto&... why) {
+    top.Refuse("towers", absl::StrCat("is ", towers, why...));
+  };
+  if (towers < named)
+    refuse(", which leaves some of the ", named, " devices idle; name fewer with --devices");
   if (towers > defaults.batch_size) {
     refuse(", but batch_size is ", defaults.batch_size, "; each tower needs at least one sample");
   }
-  if (towers < processes) refuse(", but each of the ", processes, " processes needs one; see --towers");
+  if (towers < processes)
+    refuse(", but each of the ", processes, " processes needs one; see --towers");
   if (named > 0 && named < processes) {
-    top.Refuse("devices", absl::StrCat("names ", named, " for ", processes, " processes; they are numbered across the job"));
+    top.Refuse("devices", absl::StrCat("names ", named, " for ", processes,
+                                       " processes; they are numbered across the job"));
   }
   return towers;
 }
@@ -66,11 +74,13 @@ absl::StatusOr<int> CountGpusOfJob(const Cluster* cluster) {
   if (cluster == nullptr) return CountGpus();
   Network& network = cluster->network();
   int rivals = 0;
-  for (int process = 0; process < network.size(); ++process) rivals += network.SharesCardsWith(process) ? 1 : 0;
+  for (int process = 0; process < network.size(); ++process)
+    rivals += network.SharesCardsWith(process) ? 1 : 0;
   const int cards = CountGpus();
   // With too few cards each process still asks for one, which names the lack.
-  BELFRY_ASSIGN_OR_RETURN(const std::vector<int64_t> shares,
-                          Meet(network, "counting GPUs", std::max(cards / rivals, std::min(cards, 1))));
+  BELFRY_ASSIGN_OR_RETURN(
+      const std::vector<int64_t> shares,
+      Meet(network, "counting GPUs", std::max(cards / rivals, std::min(cards, 1))));
   return std::ranges::min(shares) * network.size();
 }
 
@@ -91,8 +101,10 @@ TrainerOptions ReadTowerKeys(const Config& top, const TowerDefaults& defaults) {
   }
 
   const Config section = top.Section("trainer");
-  options.replication = Chosen<Replication>(kReplications, section.Choice("replication", kReplications));
-  options.aggregation = Chosen<Aggregation>(kAggregations, section.Choice("aggregation", kAggregations));
+  options.replication =
+      Chosen<Replication>(kReplications, section.Choice("replication", kReplications));
+  options.aggregation =
+      Chosen<Aggregation>(kAggregations, section.Choice("aggregation", kAggregations));
   options.schedule = Chosen<Schedule>(kSchedules, section.Choice("schedule", kSchedules));
   session.threads_per_device = section.Integer("threads_per_device", 0, {0, 1024});
   return options;

@@ -6,14 +6,14 @@
 #include "belfry/cli/commands.h"
 #include "belfry/cli/grids.h"
 #include "belfry/cli/job.h"
+#include "belfry/cli/job_in_cluster.h"
 #include "belfry/cli/profile_report.h"
 #include "belfry/cli/run_setup.h"
-#include "belfry/trainers/loop/text.h"
-#include "belfry/cli/job_in_cluster.h"
 #include "belfry/cli/stored_job.h"
 #include "belfry/graph/graph_file.h"
 #include "belfry/ops/registry.h"
 #include "belfry/runtime/cluster.h"
+#include "belfry/trainers/loop/text.h"
 
 namespace belfry::internal {
 namespace {
@@ -62,8 +62,12 @@ absl::Status WrongCallIfMisnamed(const absl::Status& status) {
 
 class TrainCommand {
  public:
-  TrainCommand(const TrainArguments& arguments, const std::vector<Model>& models, Console& console, const Cluster* cluster)
-      : arguments_(arguments), models_(models), console_(console), source_{.overrides = arguments.overrides, .cluster = cluster} {}
+  TrainCommand(const TrainArguments& arguments, const std::vector<Model>& models, Console& console,
+               const Cluster* cluster)
+      : arguments_(arguments),
+        models_(models),
+        console_(console),
+        source_{.overrides = arguments.overrides, .cluster = cluster} {}
 
   // A new folder is made last, so that a mistake leaves none in the way of the next try.
   absl::StatusOr<int> Run() {
@@ -92,12 +96,14 @@ class TrainCommand {
     BELFRY_RETURN_IF_ERROR(AddCallbacks(trainer, samples, options.callbacks));
 
     if (!folder_) {
-      BELFRY_ASSIGN_OR_RETURN(folder_, RunFolder::Open(choice.path, choice.existing, source_.cluster));
+      BELFRY_ASSIGN_OR_RETURN(folder_,
+                              RunFolder::Open(choice.path, choice.existing, source_.cluster));
     }
     const size_t towers = job_.trainer.devices.size();
     Log(absl::StrCat("Training ", job_.model_name, " to step ", options.steps, " on ", towers,
-                     towers == 1 ? " tower" : " towers", cluster != nullptr ? absl::StrCat(" in ", cluster->size(), " processes") : "", " with batches of ", job_.batch_size,
-                     ", in ", choice.path.string(), "."));
+                     towers == 1 ? " tower" : " towers",
+                     cluster != nullptr ? absl::StrCat(" in ", cluster->size(), " processes") : "",
+                     " with batches of ", job_.batch_size, ", in ", choice.path.string(), "."));
     const auto start = std::chrono::steady_clock::now();
     const absl::StatusOr<TrainResult> result = Train(trainer, input, *folder_, options);
     console_.SetStatus("");
@@ -109,7 +115,8 @@ class TrainCommand {
  private:
   absl::Status ReadSource() {
     if (!arguments_.config.empty()) {
-      BELFRY_ASSIGN_OR_RETURN(source_.config, ReadConfigTogether(arguments_.config, source_.cluster));
+      BELFRY_ASSIGN_OR_RETURN(source_.config,
+                              ReadConfigTogether(arguments_.config, source_.cluster));
     }
     if (arguments_.graph.empty()) return absl::OkStatus();
     const absl::StatusOr<Graph> graph = LoadGraph(arguments_.graph, AllOps());
@@ -126,11 +133,13 @@ class TrainCommand {
     // Only its sizes matter. What is wrong with the data is told when training meets it.
     const absl::StatusOr<FlowEntry> first = OrderedBatches(job_, samples, 1).Get(0);
     RecordJob(job_, first.ok() ? first->value.value_or(Datapoint()) : Datapoint(), trainer.graph());
-    return QueueInput(TrainingBatches(job_, samples, rows), job_.loop.seed, {.workers = job_.data.workers});
+    return QueueInput(TrainingBatches(job_, samples, rows), job_.loop.seed,
+                      {.workers = job_.data.workers});
   }
 
   absl::Status OpenEarlierRun(const FolderChoice& choice) {
-    BELFRY_ASSIGN_OR_RETURN(folder_, RunFolder::Open(choice.path, choice.existing, source_.cluster));
+    BELFRY_ASSIGN_OR_RETURN(folder_,
+                            RunFolder::Open(choice.path, choice.existing, source_.cluster));
     if (!folder_->resume_point()) return absl::OkStatus();
     if (const uint64_t seed = folder_->resume_point()->seed; seed != job_.loop.seed) {
       std::vector<Override>& overrides = source_.overrides;
@@ -224,7 +233,8 @@ class TrainCommand {
     callbacks.push_back(SummaryWriter());
     if (job_.histograms) callbacks.push_back(WeightHistograms());
     const bool can_draw = !job_.stored_graph || HasInferenceTowers(*job_.stored_graph);
-    if (job_.sample_count > 0 && can_draw) BELFRY_RETURN_IF_ERROR(AddSampleWriter(trainer, samples, callbacks));
+    if (job_.sample_count > 0 && can_draw)
+      BELFRY_RETURN_IF_ERROR(AddSampleWriter(trainer, samples, callbacks));
     if (job_.validation.enabled) BELFRY_RETURN_IF_ERROR(AddValidation(trainer, callbacks));
     for (const Callbacks& more : {job_.model.recipe->MakeCallbacks(), job_.watchers}) {
       callbacks.insert(callbacks.end(), more.begin(), more.end());

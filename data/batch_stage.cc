@@ -38,11 +38,14 @@ absl::StatusOr<Datapoint> Stack(const std::vector<Datapoint>& samples) {
 
 }  // namespace
 
-BatchStage::BatchStage(FlowStagePtr input, int64_t batch_size, Remainder remainder, int64_t first_row, int64_t rows)
+BatchStage::BatchStage(FlowStagePtr input, int64_t batch_size, Remainder remainder,
+                       int64_t first_row, int64_t rows)
     : FlowStage(input->traits()),
       input_(std::move(input)),
       batch_size_(batch_size),
-      remainder_(remainder), first_row_(first_row), rows_(rows) {
+      remainder_(remainder),
+      first_row_(first_row),
+      rows_(rows) {
   const auto batches = [&](int64_t count) {
     return count / batch_size + (remainder == Remainder::kKeep && count % batch_size != 0 ? 1 : 0);
   };

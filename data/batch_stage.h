@@ -9,7 +9,8 @@ namespace belfry::internal {
 class BatchStage final : public FlowStage {
  public:
   // Gives up to `rows` rows of each batch, from `first_row` on.
-  BatchStage(FlowStagePtr input, int64_t batch_size, Remainder remainder, int64_t first_row, int64_t rows);
+  BatchStage(FlowStagePtr input, int64_t batch_size, Remainder remainder, int64_t first_row,
+             int64_t rows);
 
   absl::StatusOr<FlowEntry> Get(const FlowRequest& request) const override;
 

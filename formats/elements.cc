@@ -4,8 +4,8 @@
 #include <bit>
 #include <cstring>
 
-#include "belfry/base/status.h"
 #include "belfry/base/bfloat16.h"
+#include "belfry/base/status.h"
 
 namespace belfry::internal {
 namespace {

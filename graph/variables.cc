@@ -34,8 +34,8 @@ Variable Create(std::string name, TensorType type, const VariableOptions& option
   // A bad shape is refused below, and must not reach an initializer or count as load.
   if (info.type.shape.Check().ok() && info.type.shape.is_known()) {
     if (options.initializer) info.initial = options.initializer(info.type.shape);
-    info.placement = state.setter != nullptr ? state.setter->ExplainNextVariable()
-                                             : "the device of its scope";
+    info.placement =
+        state.setter != nullptr ? state.setter->ExplainNextVariable() : "the device of its scope";
     info.device =
         state.setter != nullptr ? state.setter->PlaceVariable(info.name, info.type) : state.device;
   }

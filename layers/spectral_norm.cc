@@ -27,7 +27,10 @@ Variable PowerVector(const Variable& weight) {
                                    {weight.dtype(), shape},
                                    weight.device(),
                                    VariableRole::kModelState,
-                                   NormalInit(1)(shape), -1, {}, "beside " + weight.name()});
+                                   NormalInit(1)(shape),
+                                   -1,
+                                   {},
+                                   "beside " + weight.name()});
 }
 
 Output Normalize(const Variable& weight, const Output& value) {

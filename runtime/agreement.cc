@@ -4,10 +4,10 @@
 #include <map>
 #include <optional>
 
+#include "absl/crc/crc32c.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "belfry/base/status.h"
-#include "absl/crc/crc32c.h"
 
 namespace belfry::internal {
 namespace {
@@ -26,7 +26,8 @@ std::optional<Dissent> FindDissent(std::span<const int64_t> values) {
   if (counts.size() == 1) return std::nullopt;
   const auto usual = std::ranges::max_element(values, {}, [&](int64_t v) { return counts[v]; });
   const auto other = std::ranges::find_if(values, [&](int64_t v) { return v != *usual; });
-  return Dissent{static_cast<int>(other - values.begin()), static_cast<int>(usual - values.begin())};
+  return Dissent{static_cast<int>(other - values.begin()),
+                 static_cast<int>(usual - values.begin())};
 }
 
 int64_t HashOf(std::string_view text) {
@@ -64,9 +65,8 @@ absl::StatusOr<std::vector<int64_t>> Meet(Network& network, std::string_view doi
     BELFRY_ASSIGN_OR_RETURN(const std::string odd, TextOf(network, dissent->rank, Shown(doing)));
     BELFRY_ASSIGN_OR_RETURN(const std::string usual,
                             TextOf(network, dissent->usual_rank, Shown(doing)));
-    return absl::FailedPreconditionError(absl::StrCat("rank ", dissent->rank, " is ", odd,
-                                                      ", but rank ", dissent->usual_rank, " is ",
-                                                      usual));
+    return absl::FailedPreconditionError(absl::StrCat(
+        "rank ", dissent->rank, " is ", odd, ", but rank ", dissent->usual_rank, " is ", usual));
   }
   std::ranges::transform(all, column.begin(), &Greeting::value);
   return column;

@@ -99,7 +99,7 @@ class Device {
 // A bucket of tensors, each summed over the ranks in a fixed order, or taken from `root`.
 struct CollectiveSpec {
   std::vector<TensorType> tensors;
-  int root = -1;  // Negative for a sum.
+  int root = -1;               // Negative for a sum.
   bool bfloat16_wire = false;  // Whether f32 terms travel between processes as bfloat16.
 };
 

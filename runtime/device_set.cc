@@ -1,15 +1,21 @@
 #include "belfry/runtime/device_set.h"
 
-#include "belfry/base/random.h"
-#include "belfry/base/status.h"
-#include "belfry/base/text.h"
 #include <algorithm>
 #include <ranges>
 
+#include "belfry/base/random.h"
+#include "belfry/base/status.h"
+#include "belfry/base/text.h"
+
 namespace belfry::internal {
 
-DeviceSet::DeviceSet(const GraphData& graph, std::unique_ptr<Backend> backend, uint64_t seed, Network* network)
-    : graph_(graph), seed_(seed), backend_(std::move(backend)), host_(backend_->OpenHost()), network_(network) {}
+DeviceSet::DeviceSet(const GraphData& graph, std::unique_ptr<Backend> backend, uint64_t seed,
+                     Network* network)
+    : graph_(graph),
+      seed_(seed),
+      backend_(std::move(backend)),
+      host_(backend_->OpenHost()),
+      network_(network) {}
 
 int DeviceSet::ProcessOf(const DeviceName& name) const {
   const int processes = network_->size();

@@ -1,8 +1,8 @@
 #include "belfry/runtime/outline.h"
 
+#include "absl/crc/crc32c.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "absl/crc/crc32c.h"
 
 namespace belfry::internal {
 namespace {
@@ -34,10 +34,10 @@ std::vector<std::string> OutlineGraph(const GraphData& graph, int first_variable
   const auto name = [&](std::string* out, int id) { *out += graph.node(id).name; };
   for (int id = first_node; id < graph.num_nodes(); ++id) {
     const Node& node = graph.node(id);
-    std::string& line = lines.emplace_back(absl::StrCat(
-        node.name, " = ", node.op->name, "(", absl::StrJoin(node.inputs, ", ", name), ") on ",
-        node.device, node.control_inputs.empty() ? "" : " after ",
-        absl::StrJoin(node.control_inputs, ", ", name)));
+    std::string& line = lines.emplace_back(
+        absl::StrCat(node.name, " = ", node.op->name, "(", absl::StrJoin(node.inputs, ", ", name),
+                     ") on ", node.device, node.control_inputs.empty() ? "" : " after ",
+                     absl::StrJoin(node.control_inputs, ", ", name)));
     for (const auto& [key, value] : node.attrs.entries()) {
       absl::StrAppend(&line, ", ", key, " ",
                       std::visit([](const auto& held) { return Outline(held); }, value));

@@ -50,7 +50,10 @@ std::vector<int> Plan::Producers() const {
 
 absl::StatusOr<std::unique_ptr<Kernel>> Plan::KernelFor(const Step& step, Device& device) const {
   if (step.kind == Step::Kind::kLoop) return device.CreateKernel(step.loop);
-  OpSpec spec{.op = step.op, .attrs = *step.attrs, .output = values[step.outputs[0]].type, .allows_bfloat16 = step.allows_bfloat16};
+  OpSpec spec{.op = step.op,
+              .attrs = *step.attrs,
+              .output = values[step.outputs[0]].type,
+              .allows_bfloat16 = step.allows_bfloat16};
   for (const Use& use : step.inputs) spec.inputs.push_back(use.type);
   return device.CreateKernel(spec);
 }

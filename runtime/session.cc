@@ -6,16 +6,16 @@
 #include <new>
 #include <set>
 
+#include "absl/strings/ascii.h"
+#include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
-#include "belfry/runtime/device_set.h"
-#include "belfry/runtime/executor.h"
-#include "belfry/runtime/passes/passes.h"
-#include "belfry/base/log.h"
 #include "belfry/runtime/agreement.h"
 #include "belfry/runtime/cluster.h"
+#include "belfry/runtime/device_set.h"
+#include "belfry/runtime/executor.h"
 #include "belfry/runtime/outline.h"
-#include "absl/strings/ascii.h"
+#include "belfry/runtime/passes/passes.h"
 
 namespace belfry {
 namespace {
@@ -201,7 +201,8 @@ class Session::Impl {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::unique_ptr<Executor>> Compile(const RunRequest& request, PlanPurpose purpose) {
+  absl::StatusOr<std::unique_ptr<Executor>> Compile(const RunRequest& request,
+                                                    PlanPurpose purpose) {
     BELFRY_RETURN_IF_ERROR(CheckHandles(request));
     BELFRY_ASSIGN_OR_RETURN(internal::Plan plan,
                             BuildPlan(graph_.data(), request, devices_, options_, purpose));

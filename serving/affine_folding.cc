@@ -51,7 +51,8 @@ class AffineMap {
 
 bool IsFoldable(const FoldingContext& context, const Node& node) {
   const std::string& op = node.op->name;
-  const bool is_dense = op == "MatMul" && node.type.shape.rank() == 2 && node.attrs.integer("transpose_b") == 0;
+  const bool is_dense =
+      op == "MatMul" && node.type.shape.rank() == 2 && node.attrs.integer("transpose_b") == 0;
   return (is_dense || op == "Conv2D" || op == "Conv2DInputGrad") && node.type.dtype == kF32 &&
          node.type.shape[-1] > 0 && context.constants.contains(node.inputs[1]);
 }
@@ -100,7 +101,8 @@ std::optional<FoldedProduct> FoldIntoProduct(const FoldingContext& context, int 
     }
   }
   if (folded.absorbed.empty()) return std::nullopt;
-  folded.weights = map.Scaled(context.constants.at(first.inputs[1]), first.op->name == "Conv2DInputGrad");
+  folded.weights =
+      map.Scaled(context.constants.at(first.inputs[1]), first.op->name == "Conv2DInputGrad");
   folded.bias = map.Bias();
   return folded;
 }

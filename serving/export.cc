@@ -12,10 +12,12 @@
 namespace belfry {
 namespace {
 
-absl::StatusOr<std::vector<internal::NamedOutput>> FindAll(const TowerHandle& tower, const std::vector<std::string>& names) {
+absl::StatusOr<std::vector<internal::NamedOutput>> FindAll(const TowerHandle& tower,
+                                                           const std::vector<std::string>& names) {
   std::vector<internal::NamedOutput> found;
   for (const std::string& name : names) {
-    if (std::ranges::count(names, name) > 1) return Invalid(internal::Quoted(name), " is named twice");
+    if (std::ranges::count(names, name) > 1)
+      return Invalid(internal::Quoted(name), " is named twice");
     BELFRY_ASSIGN_OR_RETURN(const Output value, tower.Find(name));
     found.push_back({name, value});
   }
@@ -24,7 +26,8 @@ absl::StatusOr<std::vector<internal::NamedOutput>> FindAll(const TowerHandle& to
 
 }  // namespace
 
-absl::StatusOr<InputSpecs> ExportModel(const Inference& inference, const std::filesystem::path& path,
+absl::StatusOr<InputSpecs> ExportModel(const Inference& inference,
+                                       const std::filesystem::path& path,
                                        const ExportOptions& options) {
   if (options.outputs.empty()) return Invalid("an export needs an output");
   const TowerHandle& tower = inference.towers()[0];
@@ -39,7 +42,8 @@ absl::StatusOr<InputSpecs> ExportModel(const Inference& inference, const std::fi
     BELFRY_RETURN_IF_ERROR(WriteExport(path, frozen));
   }
   InputSpecs inputs;
-  for (const Output& input : frozen.inputs) inputs.push_back({input.name(), input.dtype(), input.shape()});
+  for (const Output& input : frozen.inputs)
+    inputs.push_back({input.name(), input.dtype(), input.shape()});
   return inputs;
 }
 

@@ -21,7 +21,8 @@ struct ExportOptions {
 // Writes the first inference tower with the session's present weights, pruned and with batch norm
 // folded: as ONNX if the name ends in .onnx. Gives the exported inputs, in their order. An op that
 // ONNX lacks is an Unimplemented error with its name. The file is replaced whole or not at all.
-absl::StatusOr<InputSpecs> ExportModel(const Inference& inference, const std::filesystem::path& path,
+absl::StatusOr<InputSpecs> ExportModel(const Inference& inference,
+                                       const std::filesystem::path& path,
                                        const ExportOptions& options);
 
 }  // namespace belfry

@@ -19,7 +19,8 @@ constexpr int64_t kMaxInlineElements = 1;
 absl::StatusOr<Graph> GraphOf(const TensorFile& file) {
   int version = 0;
   const auto mark = file.metadata.find(kExportKey);
-  if (mark == file.metadata.end() || !absl::SimpleAtoi(mark->second, &version) || !file.tensors.contains(kGraphTensor)) {
+  if (mark == file.metadata.end() || !absl::SimpleAtoi(mark->second, &version) ||
+      !file.tensors.contains(kGraphTensor)) {
     return Invalid("it is not an exported model; `belfry export` makes one from a run");
   }
   if (version != kExportFormatVersion) {
@@ -72,8 +73,11 @@ absl::Status WriteExport(const std::filesystem::path& path, const FrozenGraph& f
   for (Node node : frozen.graph.data().nodes()) {
     if (node.op->kind == OpKind::kConstant && node.type.shape.num_elements() > kMaxInlineElements) {
       file.tensors[kWeightsPrefix + node.name] = node.attrs.tensor("value");
-      BELFRY_RETURN_IF_ERROR(stored.data()
-          .AddVariable({.name = node.name, .type = node.type, .role = VariableRole::kModelState}).status());
+      BELFRY_RETURN_IF_ERROR(
+          stored.data()
+              .AddVariable(
+                  {.name = node.name, .type = node.type, .role = VariableRole::kModelState})
+              .status());
       node = {.name = node.name, .op = read, .attrs = {{"variable", node.name}}};
     }
     BELFRY_RETURN_IF_ERROR(stored.data().AddNode(std::move(node)).status());
@@ -84,11 +88,13 @@ absl::Status WriteExport(const std::filesystem::path& path, const FrozenGraph& f
     outputs.texts.push_back(name);
   }
   BELFRY_ASSIGN_OR_RETURN(const std::string bytes, SerializeGraph(stored));
-  file.tensors[kGraphTensor] = Tensor::FromBytes({kU8, {std::ssize(bytes)}}, std::as_bytes(std::span(bytes)));
+  file.tensors[kGraphTensor] =
+      Tensor::FromBytes({kU8, {std::ssize(bytes)}}, std::as_bytes(std::span(bytes)));
   return WriteChecksummedSafetensors(path, file);
 }
 
-absl::StatusOr<FrozenGraph> ReadExport(const std::filesystem::path& path, const DeviceName& device) {
+absl::StatusOr<FrozenGraph> ReadExport(const std::filesystem::path& path,
+                                       const DeviceName& device) {
   BELFRY_ASSIGN_OR_RETURN(const TensorFile file, ReadChecksummedSafetensors(path));
   return InFile(path, Read(file, device));
 }

@@ -17,7 +17,8 @@ inline constexpr char kExportKey[] = "belfry_export";
 absl::Status WriteExport(const std::filesystem::path& path, const FrozenGraph& frozen);
 
 // With all of it on `device`. Errors name the path.
-absl::StatusOr<FrozenGraph> ReadExport(const std::filesystem::path& path, const DeviceName& device = Cpu(0));
+absl::StatusOr<FrozenGraph> ReadExport(const std::filesystem::path& path,
+                                       const DeviceName& device = Cpu(0));
 
 }  // namespace belfry::internal
 

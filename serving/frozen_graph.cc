@@ -22,7 +22,9 @@ const OpDef* BuiltIn(const std::string& name) {
 // Identity and its like, which are left out.
 bool PassesOn(const Node& node) { return node.op->kind == OpKind::kView && !node.op->shape_inputs; }
 
-bool FollowsAnUpdate(const Node& node) { return node.op->kind == OpKind::kRead && !node.control_inputs.empty(); }
+bool FollowsAnUpdate(const Node& node) {
+  return node.op->kind == OpKind::kRead && !node.control_inputs.empty();
+}
 
 class Freezer {
  public:
@@ -66,16 +68,19 @@ class Freezer {
 
   void FindInputsAndConstants() {
     for (const auto& [name, value] : request_.cuts) input_names_[value.id()] = name;
-    const auto is_placeholder = [&](int id) { return source_.node(id).op->kind == OpKind::kPlaceholder; };
+    const auto is_placeholder = [&](int id) {
+      return source_.node(id).op->kind == OpKind::kPlaceholder;
+    };
     for (int id = 0; id < source_.num_nodes(); ++id) {
       const Node& node = source_.node(id);
       if (is_placeholder(id)) input_names_.try_emplace(id, NameOf(node));
       if (node.op->kind == OpKind::kRandom && std::ranges::all_of(node.inputs, is_placeholder)) {
         input_names_.try_emplace(id, "noise");
       }
-      is_constant_[id] = !input_names_.contains(id) && node.op->kind != OpKind::kRandom &&
-                         node.op->kind != OpKind::kCollective && !FollowsAnUpdate(node) &&
-                         std::ranges::all_of(node.inputs, [&](int input) { return is_constant_[input]; });
+      is_constant_[id] =
+          !input_names_.contains(id) && node.op->kind != OpKind::kRandom &&
+          node.op->kind != OpKind::kCollective && !FollowsAnUpdate(node) &&
+          std::ranges::all_of(node.inputs, [&](int input) { return is_constant_[input]; });
     }
   }
 
@@ -99,7 +104,8 @@ class Freezer {
   absl::Status ComputeConstants() {
     RunRequest request{.run_count = 0};
     for (int id = 0; id < source_.num_nodes(); ++id) {
-      if (is_constant_[id] && needs_[id] != Need::kNothing) request.fetches.emplace_back(&source_, id);
+      if (is_constant_[id] && needs_[id] != Need::kNothing)
+        request.fetches.emplace_back(&source_, id);
     }
     BELFRY_ASSIGN_OR_RETURN(const std::vector<Tensor> values, session_.Run(request));
     for (size_t i = 0; i < values.size(); ++i) constants_[request.fetches[i].id()] = values[i];
@@ -122,11 +128,12 @@ class Freezer {
       return copies_[id];
     }
     const auto& [dtype, shape] = node.type;
-    BELFRY_ASSIGN_OR_RETURN(copies_[id], Add({.name = input_names_.at(id),
-                                              .op = BuiltIn("Placeholder"),
-                                              .attrs = {{"dtype", std::string(DTypeName(dtype))},
-                                                        {"shape", Integers(shape.begin(), shape.end())}},
-                                              .source = node.source}));
+    BELFRY_ASSIGN_OR_RETURN(copies_[id],
+                            Add({.name = input_names_.at(id),
+                                 .op = BuiltIn("Placeholder"),
+                                 .attrs = {{"dtype", std::string(DTypeName(dtype))},
+                                           {"shape", Integers(shape.begin(), shape.end())}},
+                                 .source = node.source}));
     result_.inputs.emplace_back(&result_.graph.data(), copies_[id]);
     return copies_[id];
   }
@@ -142,33 +149,43 @@ class Freezer {
     }
     Integers sourced = std::get<Integers>(*axes);
     std::erase(sourced, -1);
-    const auto batched = std::ranges::find_if(
-        result_.inputs, [](const Output& other) { return other.rank() > 0 && other.shape()[0] == kAny; });
-    return sourced[index - node.num_data_inputs()] == 0 && batched != result_.inputs.end() ? batched->id() : kNoNode;
+    const auto batched = std::ranges::find_if(result_.inputs, [](const Output& other) {
+      return other.rank() > 0 && other.shape()[0] == kAny;
+    });
+    return sourced[index - node.num_data_inputs()] == 0 && batched != result_.inputs.end()
+               ? batched->id()
+               : kNoNode;
   }
 
   absl::StatusOr<int> CopyOp(int id) {
     const Node& node = source_.node(id);
-    if (const auto found = absorbed_.find(id); found != absorbed_.end()) return CopyOf(found->second);
+    if (const auto found = absorbed_.find(id); found != absorbed_.end())
+      return CopyOf(found->second);
     if (PassesOn(node)) return CopyOf(node.inputs[0]);
     if (node.op->kind == OpKind::kCollective) {
       return Invalid(node.Describe(), " cannot be exported: it needs the other towers");
     }
-    if (FollowsAnUpdate(node)) return Invalid(node.Describe(), " cannot be exported: an export updates no variable");
-    const std::optional<FoldedProduct> folded = FoldIntoProduct({source_, constants_, sole_readers_}, id);
+    if (FollowsAnUpdate(node))
+      return Invalid(node.Describe(), " cannot be exported: an export updates no variable");
+    const std::optional<FoldedProduct> folded =
+        FoldIntoProduct({source_, constants_, sole_readers_}, id);
     Node copy{.name = NameOf(node), .op = node.op, .attrs = node.attrs, .source = node.source};
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       int& input = copy.inputs.emplace_back(StandInFor(node, i));
       if (input != kNoNode) continue;
-      BELFRY_ASSIGN_OR_RETURN(input, folded && i == 1 ? Add(ConstantNode(copy.name + "/weights", folded->weights))
-                                                      : CopyOf(node.inputs[i]));
+      BELFRY_ASSIGN_OR_RETURN(
+          input, folded && i == 1 ? Add(ConstantNode(copy.name + "/weights", folded->weights))
+                                  : CopyOf(node.inputs[i]));
     }
     BELFRY_ASSIGN_OR_RETURN(const int result, Add(copy));
     if (!folded) return result;
     absorbed_.insert(folded->absorbed.begin(), folded->absorbed.end());
     if (!folded->bias) return result;
     BELFRY_ASSIGN_OR_RETURN(const int bias, Add(ConstantNode(copy.name + "/bias", *folded->bias)));
-    return Add({.name = copy.name + "/biased", .op = BuiltIn("Add"), .inputs = {result, bias}, .source = node.source});
+    return Add({.name = copy.name + "/biased",
+                .op = BuiltIn("Add"),
+                .inputs = {result, bias},
+                .source = node.source});
   }
 
   Session& session_;
@@ -188,7 +205,8 @@ class Freezer {
 }  // namespace
 
 Node ConstantNode(std::string name, Tensor value) {
-  return {.name = std::move(name), .op = BuiltIn("Constant"), .attrs = {{"value", std::move(value)}}};
+  return {
+      .name = std::move(name), .op = BuiltIn("Constant"), .attrs = {{"value", std::move(value)}}};
 }
 
 absl::StatusOr<FrozenGraph> Freeze(Session& session, const FreezeRequest& request) {

@@ -4,9 +4,9 @@
 
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
-#include "belfry/version.h"
 #include "belfry/proto/onnx.pb.h"
 #include "belfry/serving/onnx_writer.h"
+#include "belfry/version.h"
 
 namespace belfry::internal {
 namespace {
@@ -21,7 +21,8 @@ void Describe(const std::string& name, const TensorType& type, onnx::Port& port)
   onnx::Port::Sizes& shape = *array.mutable_shape();
   for (int axis = 0; axis < type.shape.rank(); ++axis) {
     onnx::Port::Size& size = *shape.add_sizes();
-    type.shape[axis] == kAny ? size.set_symbol(absl::StrCat(name, "_", axis)) : size.set_value(type.shape[axis]);
+    type.shape[axis] == kAny ? size.set_symbol(absl::StrCat(name, "_", axis))
+                             : size.set_value(type.shape[axis]);
   }
 }
 
@@ -46,7 +47,8 @@ bool JoinBias(int id, const std::vector<int>& readers, OnnxWriter& writer) {
 absl::Status Translate(int id, const std::vector<int>& readers, OnnxWriter& writer) {
   const Node& node = writer.graph().node(id);
   writer.BeginNode(node);
-  if (node.op->kind == OpKind::kPlaceholder) writer.Define(id, node.name, OnnxWriter::Layout::kPlain);
+  if (node.op->kind == OpKind::kPlaceholder)
+    writer.Define(id, node.name, OnnxWriter::Layout::kPlain);
   if (node.op->kind == OpKind::kPlaceholder || node.op->kind == OpKind::kConstant ||
       JoinBias(id, readers, writer) || TranslateElementwise(id, writer)) {
     return absl::OkStatus();
@@ -76,7 +78,8 @@ absl::StatusOr<std::string> SerializeOnnx(const FrozenGraph& frozen) {
     Describe(input.name(), input.type(), *network.add_inputs());
   }
   for (const auto& [name, value] : frozen.outputs) {
-    if (!ports.insert(name).second) return Invalid(Quoted(name), " cannot be both an input and an output");
+    if (!ports.insert(name).second)
+      return Invalid(Quoted(name), " cannot be both an input and an output");
     Describe(name, value.type(), *network.add_outputs());
     ++readers[value.id()];
   }
@@ -93,7 +96,9 @@ absl::StatusOr<std::string> SerializeOnnx(const FrozenGraph& frozen) {
     writer.LatestIfMaking(writer.Add("Identity", {writer.Value(value.id())}))->set_outputs(0, name);
   }
   if (model.ByteSizeLong() > std::numeric_limits<int32_t>::max()) {
-    return Invalid("the model is past the 2 GiB that an ONNX file holds; Belfry's own export has no such limit");
+    return Invalid(
+        "the model is past the 2 GiB that an ONNX file holds; Belfry's own export has no such "
+        "limit");
   }
   return model.SerializeAsString();
 }

@@ -8,8 +8,8 @@
 
 namespace belfry::internal {
 
-// For operator set 17, with the graph's own layouts at the inputs and outputs. A node that cannot be
-// expressed is an Unimplemented error that names it.
+// For operator set 17, with the graph's own layouts at the inputs and outputs. A node that cannot
+// be expressed is an Unimplemented error that names it.
 absl::StatusOr<std::string> SerializeOnnx(const FrozenGraph& frozen);
 
 }  // namespace belfry::internal

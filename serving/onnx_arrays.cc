@@ -11,7 +11,9 @@ namespace {
 using Name = OnnxWriter::Name;
 using Layout = OnnxWriter::Layout;
 
-absl::Status NoSuchOperator() { return absl::UnimplementedError("Belfry knows no ONNX operator for it"); }
+absl::Status NoSuchOperator() {
+  return absl::UnimplementedError("Belfry knows no ONNX operator for it");
+}
 
 // Translates one node.
 class ArrayOp {
@@ -35,11 +37,14 @@ class ArrayOp {
     if (op == "MatMul") return w_.Add(op, {Matrix(0, "transpose_a"), Matrix(1, "transpose_b")});
     if (op == "Gather") return Gather();
     if (op == "ScatterAdd") return OneHot();
-    if (op == "TopKIndices") return w_.Cast(w_.Add("TopK", {In(0), One(node_.attrs.integer("k"))}, {}, 2), kI32);
+    if (op == "TopKIndices")
+      return w_.Cast(w_.Add("TopK", {In(0), One(node_.attrs.integer("k"))}, {}, 2), kI32);
     if (op == "ElementCount") {
-      return w_.Cast(w_.Add("ReduceProd", {w_.Dims(node_)}, {{"keepdims", int64_t{0}}}), node_.type.dtype);
+      return w_.Cast(w_.Add("ReduceProd", {w_.Dims(node_)}, {{"keepdims", int64_t{0}}}),
+                     node_.type.dtype);
     }
-    if (node_.op->kind == OpKind::kRandom) return w_.Add(op + "Like", {w_.Add("ConstantOfShape", {w_.Dims(node_)})});
+    if (node_.op->kind == OpKind::kRandom)
+      return w_.Add(op + "Like", {w_.Add("ConstantOfShape", {w_.Dims(node_)})});
     return NoSuchOperator();
   }
 
@@ -48,15 +53,20 @@ class ArrayOp {
   Name One(int64_t value) { return w_.Constant(Integers{value}); }
   const Shape& ShapeOf(int index) const { return w_.graph().node(node_.inputs[index]).type.shape; }
   int64_t Axis() const { return OnnxWriter::AxisIn(layout_, node_.attrs.integer("axis")); }
-  Name LengthOf(int index) { return w_.Size(node_.inputs[index], static_cast<int>(node_.attrs.integer("axis"))); }
+  Name LengthOf(int index) {
+    return w_.Size(node_.inputs[index], static_cast<int>(node_.attrs.integer("axis")));
+  }
 
-  Name Reshaped(const Name& x) { return w_.Add("Reshape", {x, w_.Dims(node_)}, {{"allowzero", int64_t{1}}}); }
+  Name Reshaped(const Name& x) {
+    return w_.Add("Reshape", {x, w_.Dims(node_)}, {{"allowzero", int64_t{1}}});
+  }
 
   // ONNX's wraps around, which matters to pixels.
   Name Cast() {
     const DType from = w_.graph().node(node_.inputs[0]).type.dtype;
     const auto bound = [&](double value) { return w_.Constant(Tensor::Scalar(value, from)); };
-    return w_.Cast(node_.type.dtype == kU8 ? w_.Add("Clip", {In(0), bound(0), bound(255)}) : In(0), node_.type.dtype);
+    return w_.Cast(node_.type.dtype == kU8 ? w_.Add("Clip", {In(0), bound(0), bound(255)}) : In(0),
+                   node_.type.dtype);
   }
 
   Name Concat() {
@@ -79,11 +89,13 @@ class ArrayOp {
     if (extra == 0) layout_ = w_.LayoutOf(node_.inputs[0]);
     Integers axes;
     for (int axis = 0; axis < ShapeOf(0).rank(); ++axis) {
-      if (axis < extra || result[axis - extra] == 1) axes.push_back(OnnxWriter::AxisIn(layout_, axis));
+      if (axis < extra || result[axis - extra] == 1)
+        axes.push_back(OnnxWriter::AxisIn(layout_, axis));
     }
     Name x = In(0);
     if (!axes.empty()) {
-      x = node_.op->name == "Sum" ? w_.Add("ReduceSum", {x, w_.Constant(axes)}) : w_.Add("ReduceMax", {x}, {{"axes", axes}});
+      x = node_.op->name == "Sum" ? w_.Add("ReduceSum", {x, w_.Constant(axes)})
+                                  : w_.Add("ReduceMax", {x}, {{"axes", axes}});
     }
     return extra == 0 ? x : Reshaped(x);
   }
@@ -97,7 +109,8 @@ class ArrayOp {
     const Name twice = w_.Add("Mul", {LengthOf(1), One(2)});
     const auto scalar = [&](int64_t value) { return w_.Constant(Tensor::Scalar(value, kI64)); };
     const Name odd = w_.Add("Range", {scalar(1), w_.Add("Squeeze", {twice}), scalar(2)});
-    return w_.Add("Gather", {In(0), w_.Add("Div", {w_.Add("Mul", {odd, LengthOf(0)}), twice})}, {{"axis", Axis()}});
+    return w_.Add("Gather", {In(0), w_.Add("Div", {w_.Add("Mul", {odd, LengthOf(0)}), twice})},
+                  {{"axis", Axis()}});
   }
 
   absl::StatusOr<Name> MapAxis() {
@@ -116,7 +129,9 @@ class ArrayOp {
     }
     if (map == "symmetric") {
       std::vector<Name> parts = {In(0)};
-      if (p[0] > 0) parts.insert(parts.begin(), Slice(One(p[0] - 1), One(std::numeric_limits<int64_t>::min()), -1));
+      if (p[0] > 0)
+        parts.insert(parts.begin(),
+                     Slice(One(p[0] - 1), One(std::numeric_limits<int64_t>::min()), -1));
       if (p[1] > 0) parts.push_back(Slice(One(-1), One(-1 - p[1]), -1));
       return w_.Add("Concat", parts, {{"axis", Axis()}});
     }
@@ -125,7 +140,8 @@ class ArrayOp {
     Integers pads(2 * rank);
     pads[Axis()] = p[0];
     pads[rank + Axis()] = p[1];
-    return w_.Add("Pad", {In(0), w_.Constant(pads)}, {{"mode", map == "reflect" ? map : "constant"}});
+    return w_.Add("Pad", {In(0), w_.Constant(pads)},
+                  {{"mode", map == "reflect" ? map : "constant"}});
   }
 
   bool WorksInRows(const Shape& table) const {
@@ -138,16 +154,20 @@ class ArrayOp {
     const int64_t own_axes = ShapeOf(1).rank() - Axis();
     if (!WorksInRows(ShapeOf(0)) || own_axes > 1) return NoSuchOperator();
     if (own_axes == 1) return w_.Add("GatherElements", {In(0), In(1)}, along);
-    return w_.Add("Squeeze", {w_.Add("GatherElements", {In(0), w_.Add("Unsqueeze", {In(1), One(-1)})}, along), One(-1)});
+    return w_.Add(
+        "Squeeze",
+        {w_.Add("GatherElements", {In(0), w_.Add("Unsqueeze", {In(1), One(-1)})}, along), One(-1)});
   }
 
   absl::StatusOr<Name> OneHot() {
     const Shape& table = node_.type.shape;
-    if (!WorksInRows(table) || ShapeOf(1).rank() != Axis() || table[-1] == kAny) return NoSuchOperator();
+    if (!WorksInRows(table) || ShapeOf(1).rank() != Axis() || table[-1] == kAny)
+      return NoSuchOperator();
     Integers places(table[-1]);
     std::iota(places.begin(), places.end(), 0);
     const Name indices = w_.Add("Unsqueeze", {w_.Cast(In(1), kI64), One(-1)});
-    return w_.Add("Where", {w_.Add("Equal", {indices, w_.Constant(places)}), w_.Add("Unsqueeze", {In(0), One(-1)}),
+    return w_.Add("Where", {w_.Add("Equal", {indices, w_.Constant(places)}),
+                            w_.Add("Unsqueeze", {In(0), One(-1)}),
                             w_.Constant(Tensor::Scalar(0, node_.type.dtype))});
   }
 

@@ -17,7 +17,9 @@ Name Formula(Elementwise op, const Node& node, Layout layout, OnnxWriter& w) {
     return w.Add("Where", {w.Add("Greater", {x, zero()}), then, otherwise});
   };
   const auto square = [&](const Name& x) { return w.Add("Mul", {x, x}); };
-  const auto compare = [&](std::string_view how) { return w.Cast(w.Add(how, {in(0), in(1)}), node.type.dtype); };
+  const auto compare = [&](std::string_view how) {
+    return w.Cast(w.Add(how, {in(0), in(1)}), node.type.dtype);
+  };
   using enum Elementwise;
   switch (op) {
     case kSquare:
@@ -58,8 +60,21 @@ Name Formula(Elementwise op, const Node& node, Layout layout, OnnxWriter& w) {
       return w.Add(node.op->name, {in(0), in(1)});
     case kBroadcastTo:
       return w.Add("Expand", {in(0), w.Dims(node)});
-    case kNeg: case kAbs: case kSign: case kSqrt: case kExp: case kLog: case kSin: case kCos:
-    case kFloor: case kRound: case kTanh: case kSigmoid: case kSoftplus: case kElu: case kRelu:
+    case kNeg:
+    case kAbs:
+    case kSign:
+    case kSqrt:
+    case kExp:
+    case kLog:
+    case kSin:
+    case kCos:
+    case kFloor:
+    case kRound:
+    case kTanh:
+    case kSigmoid:
+    case kSoftplus:
+    case kElu:
+    case kRelu:
       break;
   }
   return w.Add(node.op->name, {in(0)});
@@ -73,7 +88,8 @@ bool TranslateElementwise(int id, OnnxWriter& writer) {
   if (!op) return false;
   const bool follows_convolution =
       node.type.shape.rank() == 4 && *op != Elementwise::kBroadcastTo &&
-      std::ranges::any_of(node.inputs, [&](int input) { return writer.LayoutOf(input) == Layout::kChannelsFirst; });
+      std::ranges::any_of(
+          node.inputs, [&](int input) { return writer.LayoutOf(input) == Layout::kChannelsFirst; });
   const Layout layout = follows_convolution ? Layout::kChannelsFirst : Layout::kPlain;
   writer.Define(id, Formula(*op, node, layout, writer), layout);
   return true;

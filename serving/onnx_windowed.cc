@@ -28,7 +28,8 @@ Name Filter(int id, OnnxWriter& w) {
   Tensor filter(node.type.dtype, {out, in, shape[0], shape[1]});
   const std::span<std::byte> to = filter.bytes();
   for (int64_t i = 0; i < taps * in * out; ++i) {
-    std::copy_n(&from[i * size], size, &to[((i % out * in + i / out % in) * taps + i / out / in) * size]);
+    std::copy_n(&from[i * size], size,
+                &to[((i % out * in + i / out % in) * taps + i / out / in) * size]);
   }
   return w.Constant(filter);
 }
@@ -46,7 +47,8 @@ absl::StatusOr<Attrs> PaddedSliding(const Window& window, const Shape& x, Size2D
     const int64_t stride = axis == 1 ? window.stride.height : window.stride.width;
     if (x[axis] == kAny && stride > 1) {
       if (window.dilation.height > 1 || window.dilation.width > 1) {
-        return absl::UnimplementedError("it has both a stride and a dilation, and no fixed size to pad");
+        return absl::UnimplementedError(
+            "it has both a stride and a dilation, and no fixed size to pad");
       }
       attrs.Set("auto_pad", "SAME_UPPER");
       return attrs;
@@ -62,23 +64,29 @@ absl::StatusOr<Attrs> PaddedSliding(const Window& window, const Shape& x, Size2D
 }
 
 // By how much the windows over the node's input reach past its result along an axis.
-absl::StatusOr<int64_t> Overhang(const Node& node, const OnnxWriter& w, int axis, const ConvAxis& slide) {
+absl::StatusOr<int64_t> Overhang(const Node& node, const OnnxWriter& w, int axis,
+                                 const ConvAxis& slide) {
   const int64_t input = ShapeOf(w, node.inputs[0])[axis];
-  if (input != kAny && node.type.shape[axis] != kAny) return Span(slide, input) - node.type.shape[axis];
+  if (input != kAny && node.type.shape[axis] != kAny)
+    return Span(slide, input) - node.type.shape[axis];
   const Integers& axes = node.attrs.integers("dim_axes");
-  const auto source = 2 + std::count_if(axes.begin(), axes.begin() + axis, [](int64_t a) { return a >= 0; });
+  const auto source =
+      2 + std::count_if(axes.begin(), axes.begin() + axis, [](int64_t a) { return a >= 0; });
   if (axes[axis] != axis || node.inputs[source] != node.inputs[0] ||
       node.attrs.integers("dim_factors")[axis] != slide.stride) {
-    return absl::UnimplementedError("the size of its result is neither fixed nor a multiple of its input's");
+    return absl::UnimplementedError(
+        "the size of its result is neither fixed nor a multiple of its input's");
   }
   return Span(slide, 0) - node.attrs.integers("dims")[axis];
 }
 
-absl::StatusOr<Attrs> TransposedSliding(const Node& node, const OnnxWriter& w, const Window& window, Size2D kernel) {
+absl::StatusOr<Attrs> TransposedSliding(const Node& node, const OnnxWriter& w, const Window& window,
+                                        Size2D kernel) {
   Integers pads(4);
   Integers extra(2);
   for (int axis = 1; axis <= 2; ++axis) {
-    BELFRY_ASSIGN_OR_RETURN(const ConvAxis slide, Slide(window, axis, kAny, axis == 1 ? kernel.height : kernel.width));
+    BELFRY_ASSIGN_OR_RETURN(const ConvAxis slide,
+                            Slide(window, axis, kAny, axis == 1 ? kernel.height : kernel.width));
     BELFRY_ASSIGN_OR_RETURN(const int64_t overhang, Overhang(node, w, axis, slide));
     pads[axis - 1] = window.padding.same ? std::max<int64_t>(overhang, 0) / 2 : slide.pad;
     pads[axis + 1] = std::max<int64_t>(overhang - pads[axis - 1], 0);
@@ -96,17 +104,20 @@ absl::StatusOr<Name> Convolution(const Node& node, OnnxWriter& w) {
   const Shape& filter = ShapeOf(w, node.inputs[1]);
   const Size2D kernel(filter[0], filter[1]);
   BELFRY_ASSIGN_OR_RETURN(const Window window, WindowOf(node.attrs));
-  BELFRY_ASSIGN_OR_RETURN(Attrs attrs, is_transposed ? TransposedSliding(node, w, window, kernel) : PaddedSliding(window, x, kernel));
+  BELFRY_ASSIGN_OR_RETURN(Attrs attrs, is_transposed ? TransposedSliding(node, w, window, kernel)
+                                                     : PaddedSliding(window, x, kernel));
   attrs.Set("dilations", Integers{window.dilation.height, window.dilation.width});
   attrs.Set("group", x[3] / filter[2]);
-  return w.Add(is_transposed ? "ConvTranspose" : "Conv", {w.Value(node.inputs[0], kChannelsFirst), Filter(node.inputs[1], w)}, attrs);
+  return w.Add(is_transposed ? "ConvTranspose" : "Conv",
+               {w.Value(node.inputs[0], kChannelsFirst), Filter(node.inputs[1], w)}, attrs);
 }
 
 absl::StatusOr<Name> MaxPool(const Node& node, OnnxWriter& w) {
   if (node.inputs[0] != node.inputs[1]) return absl::UnimplementedError("it is part of a gradient");
   BELFRY_ASSIGN_OR_RETURN(const Window window, WindowOf(node.attrs));
   const Integers& size = node.attrs.integers("size");
-  BELFRY_ASSIGN_OR_RETURN(const Attrs attrs, PaddedSliding(window, ShapeOf(w, node.inputs[0]), {size[0], size[1]}));
+  BELFRY_ASSIGN_OR_RETURN(const Attrs attrs,
+                          PaddedSliding(window, ShapeOf(w, node.inputs[0]), {size[0], size[1]}));
   return w.Add("MaxPool", {w.Value(node.inputs[0], kChannelsFirst)}, attrs);
 }
 
@@ -114,15 +125,22 @@ absl::StatusOr<Name> AverageAlongAxis(const Node& node, OnnxWriter& w) {
   const Integers& p = node.attrs.integers("parameters");  // Size, stride, before, after.
   const bool is_vertical = node.attrs.integer("axis") == 1;
   const auto along = [&](int64_t size) { return is_vertical ? Size2D(size, 1) : Size2D(1, size); };
-  const Padding padding = p[2] < 0 ? kSame : is_vertical ? Padding{false, p[2], p[3]} : Padding{false, 0, 0, p[2], p[3]};
-  BELFRY_ASSIGN_OR_RETURN(const Attrs attrs, PaddedSliding({along(p[1]), padding}, ShapeOf(w, node.inputs[0]), along(p[0])));
+  const Padding padding = p[2] < 0      ? kSame
+                          : is_vertical ? Padding{false, p[2], p[3]}
+                                        : Padding{false, 0, 0, p[2], p[3]};
+  BELFRY_ASSIGN_OR_RETURN(
+      const Attrs attrs,
+      PaddedSliding({along(p[1]), padding}, ShapeOf(w, node.inputs[0]), along(p[0])));
   return w.Add("AveragePool", {w.Value(node.inputs[0], kChannelsFirst)}, attrs);
 }
 
 Name ResizeAlongAxis(const Node& node, OnnxWriter& w) {
   std::vector<Name> sizes;
-  for (const int axis : {0, 3, 1, 2}) sizes.push_back(w.Size(node.inputs[axis == node.attrs.integer("axis") ? 1 : 0], axis));
-  return w.Add("Resize", {w.Value(node.inputs[0], kChannelsFirst), "", "", w.Add("Concat", sizes, {{"axis", int64_t{0}}})},
+  for (const int axis : {0, 3, 1, 2})
+    sizes.push_back(w.Size(node.inputs[axis == node.attrs.integer("axis") ? 1 : 0], axis));
+  return w.Add("Resize",
+               {w.Value(node.inputs[0], kChannelsFirst), "", "",
+                w.Add("Concat", sizes, {{"axis", int64_t{0}}})},
                {{"mode", "linear"}});
 }
 
@@ -131,14 +149,16 @@ Name ResizeAlongAxis(const Node& node, OnnxWriter& w) {
 absl::StatusOr<bool> TranslateWindowed(int id, OnnxWriter& writer) {
   const Node& node = writer.graph().node(id);
   const std::string& op = node.op->name;
-  const std::string map = op == "MapAxis" && node.type.shape.rank() == 4 ? node.attrs.text("map") : "";
+  const std::string map =
+      op == "MapAxis" && node.type.shape.rank() == 4 ? node.attrs.text("map") : "";
   absl::StatusOr<Name> result;
   if (op == "Conv2D" || op == "Conv2DInputGrad") {
     result = Convolution(node, writer);
   } else if (op == "MaxPool") {
     result = MaxPool(node, writer);
   } else if (op == "DepthToSpace" || op == "SpaceToDepth") {
-    result = writer.Add(op, {writer.Value(node.inputs[0], kChannelsFirst)}, {{"blocksize", node.attrs.integer("block")}});
+    result = writer.Add(op, {writer.Value(node.inputs[0], kChannelsFirst)},
+                        {{"blocksize", node.attrs.integer("block")}});
   } else if (map == "average") {
     result = AverageAlongAxis(node, writer);
   } else if (map == "bilinear") {

@@ -39,7 +39,8 @@ OnnxWriter::Name OnnxWriter::NewName() {
   }
 }
 
-OnnxWriter::Name OnnxWriter::Add(std::string_view op, const std::vector<Name>& inputs, const Attrs& attrs, int results) {
+OnnxWriter::Name OnnxWriter::Add(std::string_view op, const std::vector<Name>& inputs,
+                                 const Attrs& attrs, int results) {
   onnx::Operator& node = *network_.add_nodes();
   node.set_op(op);
   for (const Name& input : inputs) node.add_inputs(input);
@@ -70,7 +71,8 @@ onnx::Operator* OnnxWriter::LatestIfMaking(const Name& name) const {
 
 OnnxWriter::Layout OnnxWriter::LayoutOf(int id) const {
   const bool is_image = graph_.node(id).type.shape.rank() == 4;
-  return is_image && names_.contains({id, Layout::kChannelsFirst}) ? Layout::kChannelsFirst : Layout::kPlain;
+  return is_image && names_.contains({id, Layout::kChannelsFirst}) ? Layout::kChannelsFirst
+                                                                   : Layout::kPlain;
 }
 
 int64_t OnnxWriter::AxisIn(Layout layout, int64_t axis) {
@@ -87,7 +89,8 @@ OnnxWriter::Name OnnxWriter::Value(int id, Layout layout) {
   } else if (node.op->kind == OpKind::kConstant) {
     name = Constant(node.attrs.tensor("value"));
   } else {
-    name = Add("Transpose", {names_.at({id, Layout::kChannelsFirst})}, {{"perm", Integers{0, 2, 3, 1}}});
+    name = Add("Transpose", {names_.at({id, Layout::kChannelsFirst})},
+               {{"perm", Integers{0, 2, 3, 1}}});
   }
   return names_[{id, layout}] = name;
 }
@@ -100,12 +103,14 @@ OnnxWriter::Name OnnxWriter::ToChannelsFirst(int id) {
     return Constant(node.attrs.tensor("value").Reshaped({1, shape[-1], 1, 1}));
   }
   Name image = Value(id);
-  for (int rank = shape.rank(); rank < 4; ++rank) image = Add("Unsqueeze", {image, Constant(Integers{0})});
+  for (int rank = shape.rank(); rank < 4; ++rank)
+    image = Add("Unsqueeze", {image, Constant(Integers{0})});
   return Add("Transpose", {image}, {{"perm", Integers{0, 3, 1, 2}}});
 }
 
 OnnxWriter::Name OnnxWriter::Size(int id, int axis) {
-  if (const int64_t size = graph_.node(id).type.shape[axis]; size != kAny) return Constant(Integers{size});
+  if (const int64_t size = graph_.node(id).type.shape[axis]; size != kAny)
+    return Constant(Integers{size});
   const Layout layout = LayoutOf(id);
   const int64_t start = AxisIn(layout, axis);
   return Add("Shape", {Value(id, layout)}, {{"start", start}, {"end", start + 1}});

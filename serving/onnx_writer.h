@@ -34,9 +34,12 @@ class OnnxWriter {
   void BeginNode(const Node& node) { stem_ = node.name; }
 
   // Gives the last of the operator's `results`. Attributes cannot be tensors.
-  Name Add(std::string_view op, const std::vector<Name>& inputs, const Attrs& attrs = {}, int results = 1);
+  Name Add(std::string_view op, const std::vector<Name>& inputs, const Attrs& attrs = {},
+           int results = 1);
   Name Constant(const Tensor& value);
-  Name Constant(const Integers& values) { return Constant(Tensor::Of({std::ssize(values)}, values)); }
+  Name Constant(const Integers& values) {
+    return Constant(Tensor::Of({std::ssize(values)}, values));
+  }
   Name Cast(const Name& x, DType dtype) { return Add("Cast", {x}, {{"to", CodeOf(dtype)}}); }
   // The operator that was added last, if it makes `name`.
   onnx::Operator* LatestIfMaking(const Name& name) const;

@@ -18,13 +18,19 @@ struct Predictor::Model {
   InputSpecs outputs;
 };
 
-absl::StatusOr<Predictor> Predictor::Load(const std::filesystem::path& path, const PredictorOptions& options) {
-  BELFRY_ASSIGN_OR_RETURN(const internal::FrozenGraph frozen, internal::ReadExport(path, options.device));
+absl::StatusOr<Predictor> Predictor::Load(const std::filesystem::path& path,
+                                          const PredictorOptions& options) {
+  BELFRY_ASSIGN_OR_RETURN(const internal::FrozenGraph frozen,
+                          internal::ReadExport(path, options.device));
   const auto model = std::make_shared<Model>(
-      frozen, NewSession(frozen.graph, {.threads_per_device = options.threads, .max_plans = kMaxPlans, .precision = options.precision}));
+      frozen, NewSession(frozen.graph, {.threads_per_device = options.threads,
+                                        .max_plans = kMaxPlans,
+                                        .precision = options.precision}));
   BELFRY_RETURN_IF_ERROR(model->session.Initialize());
-  for (const Output& input : frozen.inputs) model->inputs.push_back({input.name(), input.dtype(), input.shape()});
-  for (const auto& [name, value] : frozen.outputs) model->outputs.push_back({name, value.dtype(), value.shape()});
+  for (const Output& input : frozen.inputs)
+    model->inputs.push_back({input.name(), input.dtype(), input.shape()});
+  for (const auto& [name, value] : frozen.outputs)
+    model->outputs.push_back({name, value.dtype(), value.shape()});
   return Predictor(model);
 }
 
@@ -38,7 +44,8 @@ absl::StatusOr<std::vector<Tensor>> Predictor::Run(const Datapoint& inputs) cons
   }
   RunRequest request;
   for (size_t i = 0; i < inputs.size(); ++i) request.feeds.push_back({frozen.inputs[i], inputs[i]});
-  for (const internal::NamedOutput& output : frozen.outputs) request.fetches.push_back(output.value);
+  for (const internal::NamedOutput& output : frozen.outputs)
+    request.fetches.push_back(output.value);
   return model_->session.Run(request);
 }
 

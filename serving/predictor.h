@@ -22,7 +22,8 @@ struct PredictorOptions {
 class Predictor {
  public:
   // A model with a user's own op needs that op registered.
-  static absl::StatusOr<Predictor> Load(const std::filesystem::path& path, const PredictorOptions& options = {});
+  static absl::StatusOr<Predictor> Load(const std::filesystem::path& path,
+                                        const PredictorOptions& options = {});
 
   // A size of kAny may differ from call to call. The first call with some sizes plans for them.
   const InputSpecs& inputs() const;

@@ -38,11 +38,14 @@ int64_t SamplesOfTower(int64_t samples, int64_t towers, int64_t tower) {
 }
 
 RowRange RowsOfTowers(int64_t samples, int64_t towers, int64_t first, int64_t end) {
-  const auto start = [&](int64_t tower) { return samples / towers * tower + std::min(tower, samples % towers); };
+  const auto start = [&](int64_t tower) {
+    return samples / towers * tower + std::min(tower, samples % towers);
+  };
   return {start(first), start(end) - start(first)};
 }
 
-absl::Status PartialBatches::Split(const Datapoint& batch, std::span<const TowerHandle> towers, std::vector<Feed>& feeds) {
+absl::Status PartialBatches::Split(const Datapoint& batch, std::span<const TowerHandle> towers,
+                                   std::vector<Feed>& feeds) {
   feeds.clear();
   blanks_.resize(batch.size());
   for (size_t i = 0; i < batch.size(); ++i) {

@@ -30,7 +30,8 @@ class PartialBatches {
   int64_t samples() const { return samples_; }
   int64_t rows() const { return rows_.count; }
   // As SplitBatch. Towers outside the rows get tensors of the right type that hold nothing.
-  absl::Status Split(const Datapoint& batch, std::span<const TowerHandle> towers, std::vector<Feed>& feeds);
+  absl::Status Split(const Datapoint& batch, std::span<const TowerHandle> towers,
+                     std::vector<Feed>& feeds);
 
  private:
   int64_t samples_;

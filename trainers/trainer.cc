@@ -9,11 +9,11 @@
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
+#include "belfry/graph/build_state.h"
 #include "belfry/graph/scopes.h"
 #include "belfry/graph/variables.h"
 #include "belfry/trainers/batch_split.h"
 #include "belfry/trainers/trainer_parts.h"
-#include "belfry/graph/build_state.h"
 
 namespace belfry {
 namespace {
@@ -30,13 +30,14 @@ bool Updates(const Optimization& o, int64_t step) {
   return ((step - o.first_step) / o.period + 1) % o.accumulate == 0;
 }
 
-std::vector<TowerHandle> TakeStored(std::vector<internal::InferenceSet>& sets, const DeviceList& devices,
-                                    const InferenceOptions& options) {
+std::vector<TowerHandle> TakeStored(std::vector<internal::InferenceSet>& sets,
+                                    const DeviceList& devices, const InferenceOptions& options) {
   const auto found = std::ranges::find_if(sets, [&](const internal::InferenceSet& set) {
     return set.towers.size() == devices.size() && set.averaged_weights == options.averaged_weights;
   });
   if (found == sets.end()) {
-    internal::Fail("the stored graph has no such inference towers, and only its model can add them");
+    internal::Fail(
+        "the stored graph has no such inference towers, and only its model can add them");
   }
   std::vector<TowerHandle> towers = std::move(found->towers);
   sets.erase(found);
@@ -48,7 +49,9 @@ std::vector<TowerHandle> TakeStored(std::vector<internal::InferenceSet>& sets, c
 class Trainer::Impl : public internal::TrainerParts {
  public:
   Impl(TowerFunc function, std::vector<Objective> goals, TrainerOptions options)
-      : TrainerParts{.inputs = function.inputs(), .objectives = std::move(goals), .schedule = options.schedule},
+      : TrainerParts{.inputs = function.inputs(),
+                     .objectives = std::move(goals),
+                     .schedule = options.schedule},
         tower(std::move(function)),
         session(NewSession(graph, options.session)) {
     if (options.session.cluster != nullptr) options.replication = Replication::kCopied;
@@ -87,8 +90,7 @@ class Trainer::Impl : public internal::TrainerParts {
       if (IsDue(objectives[i].optimization, step)) due_.push_back(i);
     }
     // A step with nothing due still takes a batch, so that what is fetched cannot move the data.
-    const size_t runs =
-        schedule == Schedule::kAlternating ? std::max<size_t>(due_.size(), 1) : 1;
+    const size_t runs = schedule == Schedule::kAlternating ? std::max<size_t>(due_.size(), 1) : 1;
     for (size_t run = 0; run < runs; ++run) {
       const std::span<const size_t> chosen =
           runs == 1 ? std::span(due_) : std::span(due_).subspan(run, 1);
@@ -190,11 +192,13 @@ Trainer::Trainer(TowerFunc tower, std::vector<Objective> objectives, const Train
 
 Trainer::Trainer(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
-absl::StatusOr<Trainer> Trainer::FromGraph(const Graph& graph, const DeviceList& devices, const SessionOptions& session) {
+absl::StatusOr<Trainer> Trainer::FromGraph(const Graph& graph, const DeviceList& devices,
+                                           const SessionOptions& session) {
   BELFRY_ASSIGN_OR_RETURN(internal::TrainerParts parts, internal::ReadTrainer(graph));
   BELFRY_ASSIGN_OR_RETURN(auto sets, internal::ReadInferenceSets(graph, parts));
   if (!devices.empty()) {
-    BELFRY_RETURN_IF_ERROR(internal::MoveTowers(internal::DevicesOf(parts.towers), devices, graph.data()));
+    BELFRY_RETURN_IF_ERROR(
+        internal::MoveTowers(internal::DevicesOf(parts.towers), devices, graph.data()));
   }
   Trainer trainer(std::make_unique<Impl>(graph, std::move(parts), session));
   trainer.impl_->stored_sets = std::move(sets);
@@ -233,7 +237,8 @@ absl::Status Trainer::Step(const Datapoint& batch, std::span<const Output> fetch
 
 absl::StatusOr<RowRange> Trainer::TakeOnlyOwnRows(int64_t batch_size) {
   const auto towers = std::ssize(impl_->towers);
-  if (batch_size < towers) return Invalid(towers, " towers need more than ", batch_size, " samples");
+  if (batch_size < towers)
+    return Invalid(towers, " towers need more than ", batch_size, " samples");
   int64_t first = towers;
   int64_t end = 0;
   for (int64_t tower = 0; tower < towers; ++tower) {
@@ -265,7 +270,8 @@ absl::Status Trainer::SetLearningRate(std::string_view objective, double rate) {
 
 Inference Trainer::BuildInference(const InferenceOptions& options, Location location) {
   const CallSite site(location);
-  const DeviceList devices = options.devices.empty() ? DeviceList{impl_->devices[0]} : options.devices;
+  const DeviceList devices =
+      options.devices.empty() ? DeviceList{impl_->devices[0]} : options.devices;
   if (!impl_->tower) return {session(), inputs(), TakeStored(impl_->stored_sets, devices, options)};
 
   const GraphScope scope(impl_->graph);
@@ -278,7 +284,8 @@ Inference Trainer::BuildInference(const InferenceOptions& options, Location loca
   const int set = impl_->inference_sets++;
   std::vector<TowerHandle> towers = BuildOnTowers(
       *impl_->tower, devices,
-      {.prefix = set == 0 ? "inference" : absl::StrCat("inference", set, "_"), .training = false,
+      {.prefix = set == 0 ? "inference" : absl::StrCat("inference", set, "_"),
+       .training = false,
        .replication = devices == impl_->devices ? impl_->replication : Replication::kShared});
   for (const TowerHandle& tower : towers) internal::NameCosts(tower, impl_->objectives);
   internal::RecordInference(set, {towers, options.averaged_weights}, impl_->graph.data());

@@ -81,7 +81,8 @@ absl::Status ReadObjective(const Graph& graph, const std::string& key, TrainerPa
       !IsScalar(data.node(nodes[0])) || !IsScalar(data.node(nodes[1]))) {
     return Unsound(key);
   }
-  ObjectiveNodes own{.loss = {&data, nodes[0]}, .apply = {&data, nodes[2]}, .rate = {&data, nodes[1]}};
+  ObjectiveNodes own{
+      .loss = {&data, nodes[0]}, .apply = {&data, nodes[2]}, .rate = {&data, nodes[1]}};
   if (nodes.size() == 4) own.accumulate = {&data, nodes[3]};
   BELFRY_ASSIGN_OR_RETURN(own.rate_override, FindScalar(graph, texts[2], kF64));
   parts.nodes.objectives.push_back(own);
@@ -97,9 +98,10 @@ absl::Status ReadObjective(const Graph& graph, const std::string& key, TrainerPa
 }  // namespace
 
 void RecordTrainer(const TrainerParts& parts, GraphData& graph) {
-  Collection& trainer = graph.collections[kTrainerKey] = {
-      {parts.nodes.advance.id()},
-      {std::ssize(parts.towers), std::ssize(parts.objectives), parts.schedule == Schedule::kAlternating}};
+  Collection& trainer =
+      graph.collections[kTrainerKey] = {{parts.nodes.advance.id()},
+                                        {std::ssize(parts.towers), std::ssize(parts.objectives),
+                                         parts.schedule == Schedule::kAlternating}};
   for (const InputSpec& input : parts.inputs) trainer.texts.push_back(input.name);
   for (const TowerHandle& tower : parts.towers) RecordTower(tower, graph);
   for (size_t i = 0; i < parts.objectives.size(); ++i) {
@@ -122,15 +124,17 @@ absl::StatusOr<TrainerParts> ReadTrainer(const Graph& graph) {
   if (nodes.size() != 1 || numbers.size() != 3 || numbers[0] < 1 || numbers[1] < 1) {
     return Unsound(kTrainerKey);
   }
-  TrainerParts parts{.schedule = numbers[2] != 0 ? Schedule::kAlternating : Schedule::kSimultaneous};
+  TrainerParts parts{.schedule =
+                         numbers[2] != 0 ? Schedule::kAlternating : Schedule::kSimultaneous};
   parts.nodes.advance = {&data, nodes[0]};
   BELFRY_ASSIGN_OR_RETURN(parts.nodes.global_step, FindScalar(graph, "global_step", kI64));
   for (int64_t i = 0; i < numbers[1]; ++i) {
     BELFRY_RETURN_IF_ERROR(ReadObjective(graph, ObjectiveKey(i), parts));
   }
   for (int64_t i = 0; i < numbers[0]; ++i) {
-    BELFRY_ASSIGN_OR_RETURN(parts.towers.emplace_back(),
-                            ReadTower(data, absl::StrCat("tower", i), input_names.size(), numbers[1], true));
+    BELFRY_ASSIGN_OR_RETURN(
+        parts.towers.emplace_back(),
+        ReadTower(data, absl::StrCat("tower", i), input_names.size(), numbers[1], true));
   }
   for (size_t i = 0; i < input_names.size(); ++i) {
     const Output& input = parts.towers[0].inputs[i];
@@ -147,14 +151,18 @@ void RecordInference(int index, const InferenceSet& set, GraphData& graph) {
   }
 }
 
-absl::StatusOr<std::vector<InferenceSet>> ReadInferenceSets(const Graph& graph, const TrainerParts& parts) {
+absl::StatusOr<std::vector<InferenceSet>> ReadInferenceSets(const Graph& graph,
+                                                            const TrainerParts& parts) {
   std::vector<InferenceSet> sets;
   while (const Collection* const stored = graph.data().FindCollection(InferenceKey(sets.size()))) {
-    if (stored->texts.empty() || stored->numbers.size() != 1) return Unsound(InferenceKey(sets.size()));
-    InferenceSet& set = sets.emplace_back(InferenceSet{.averaged_weights = stored->numbers[0] != 0});
+    if (stored->texts.empty() || stored->numbers.size() != 1)
+      return Unsound(InferenceKey(sets.size()));
+    InferenceSet& set =
+        sets.emplace_back(InferenceSet{.averaged_weights = stored->numbers[0] != 0});
     for (const std::string& name : stored->texts) {
-      BELFRY_ASSIGN_OR_RETURN(set.towers.emplace_back(),
-                              ReadTower(graph.data(), name, parts.inputs.size(), parts.objectives.size(), false));
+      BELFRY_ASSIGN_OR_RETURN(
+          set.towers.emplace_back(),
+          ReadTower(graph.data(), name, parts.inputs.size(), parts.objectives.size(), false));
     }
   }
   return sets;
@@ -170,7 +178,8 @@ DeviceList DevicesOf(const std::vector<TowerHandle>& towers) {
 
 absl::Status MoveTowers(const DeviceList& from, const DeviceList& to, GraphData& graph) {
   if (from.size() != to.size()) {
-    return Invalid("the graph has ", from.size(), " towers, which need as many devices, not ", to.size());
+    return Invalid("the graph has ", from.size(), " towers, which need as many devices, not ",
+                   to.size());
   }
   std::map<DeviceName, DeviceName> by_first_tower;
   for (size_t tower = 0; tower < to.size(); ++tower) {

@@ -28,7 +28,8 @@ struct InferenceSet {
 };
 
 void RecordInference(int index, const InferenceSet& set, GraphData& graph);
-absl::StatusOr<std::vector<InferenceSet>> ReadInferenceSets(const Graph& graph, const TrainerParts& parts);
+absl::StatusOr<std::vector<InferenceSet>> ReadInferenceSets(const Graph& graph,
+                                                            const TrainerParts& parts);
 
 DeviceList DevicesOf(const std::vector<TowerHandle>& towers);
 

@@ -105,8 +105,11 @@ class StepBuilder {
   StepBuilder(const Graph& graph, const std::vector<TowerHandle>& towers,
               const TrainerOptions& options)
       : graph_(graph), towers_(towers), options_(options) {
-    result_.global_step = CreateVariable(
-        {.name = "global_step", .type = {kI64, {}}, .device = options.devices[0], .role = VariableRole::kTrainerState, .placement = "the first tower's device"});
+    result_.global_step = CreateVariable({.name = "global_step",
+                                          .type = {kI64, {}},
+                                          .device = options.devices[0],
+                                          .role = VariableRole::kTrainerState,
+                                          .placement = "the first tower's device"});
     step_ = Cast(result_.global_step, kF64);
     weights_ = TowerWeights(towers, options.devices);
     const NameScope named("layers");

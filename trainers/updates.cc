@@ -23,7 +23,14 @@ Variable StateVariable(const std::string& name, int copy, const TensorType& type
   std::string own_name = copy == 0 ? name : absl::StrCat("replica", copy, "/", name);
   if (const int id = graph.FindVariable(own_name); id >= 0) return {&graph, id};
   const int primary = copy == 0 ? -1 : graph.FindVariable(name);
-  return CreateVariable({std::move(own_name), type, device, role, {.offset = initial}, primary, {}, std::move(placement)});
+  return CreateVariable({std::move(own_name),
+                         type,
+                         device,
+                         role,
+                         {.offset = initial},
+                         primary,
+                         {},
+                         std::move(placement)});
 }
 
 // The state of one optimizer for one copy of the variables.
@@ -37,7 +44,8 @@ class State final : public OptimizerState {
                          variable.type(), variable.device(), "beside " + variable.name(), initial);
   }
   Variable Scalar(std::string_view name, double initial) override {
-    return StateVariable(absl::StrCat(prefix_, name), copy_, {kF64, {}}, device_, "its optimizer's device", initial);
+    return StateVariable(absl::StrCat(prefix_, name), copy_, {kF64, {}}, device_,
+                         "its optimizer's device", initial);
   }
   void Write(const Variable& variable, Input value) override {
     writes_.push_back(Assign(variable, value));
@@ -92,16 +100,16 @@ class UpdateBuilder {
   }
 
   void MoveAverages(WeightAverages& averages) {
-    const Variable count = StateVariable(prefix_ + "averaged_updates", 0, {kF64, {}}, devices_[0], kOnFirstTower,
-                                         0, VariableRole::kModelState);
+    const Variable count = StateVariable(prefix_ + "averaged_updates", 0, {kF64, {}}, devices_[0],
+                                         kOnFirstTower, 0, VariableRole::kModelState);
     const Output n = count.Read();
     const Output decay = Minimum(n / (n + 9), optimization_.average_decay);
     updates_.apply.push_back(Assign(count, n + 1));
     for (const auto& [id, variable] : updated_) {
       const DeviceScope beside(variable.device());
       WeightAverage& average = averages[id];
-      average.value = StateVariable(variable.name() + "/EMA", 0, variable.type(), variable.device(), "beside " + variable.name(),
- 0, VariableRole::kModelState);
+      average.value = StateVariable(variable.name() + "/EMA", 0, variable.type(), variable.device(),
+                                    "beside " + variable.name(), 0, VariableRole::kModelState);
       average.update_counts.push_back(count);
       const Output now = variable.Read();
       const Output old = average.value.Read();
@@ -150,7 +158,8 @@ class UpdateBuilder {
 
 OptimizerHome::OptimizerHome(const Optimizer& optimizer, std::string name, const Output& step)
     : prefix(std::move(name)),
-      rate_override(StateVariable(prefix + "rate_override", 0, {kF64, {}}, step.device(), kOnFirstTower, -1)) {
+      rate_override(StateVariable(prefix + "rate_override", 0, {kF64, {}}, step.device(),
+                                  kOnFirstTower, -1)) {
   const Output scheduled = optimizer.learning_rate().At(step);
   if (!scheduled || scheduled.rank() != 0) Fail("a learning rate must be a scalar");
   const Output chosen = rate_override.Read();

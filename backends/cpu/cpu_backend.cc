@@ -9,9 +9,9 @@
 
 #include "belfry/backends/cpu/kernels.h"
 #include "belfry/backends/cpu/loop_kernel.h"
+#include "belfry/backends/cpu/products/products.h"
 #include "belfry/backends/cpu/shared_memory_collective.h"
 #include "belfry/base/status.h"
-#include "belfry/backends/cpu/products/products.h"
 
 namespace belfry::internal::cpu {
 namespace {

@@ -140,7 +140,8 @@ class LoopKernel final : public Kernel {
   void AddInput(const Shape& shape, const Shape& loop) {
     Source& input = inputs_.emplace_back(Access::kWhole, BroadcastReader(shape, loop));
     const int64_t elements = shape.num_elements();
-    if (elements == loop.num_elements()) return streams_.push_back(static_cast<int>(inputs_.size()) - 1);
+    if (elements == loop.num_elements())
+      return streams_.push_back(static_cast<int>(inputs_.size()) - 1);
     const bool is_row = elements <= kBlock && shape.rank() == 1;
     if (elements == 1) {
       input.access = Access::kScalar;
@@ -222,7 +223,8 @@ class LoopKernel final : public Kernel {
       int slot = first_op;
       for (const Op& op : ops_) {
         // Ops on what is already in the cache would otherwise leave the memory idle.
-        if (const size_t turn = slot - first_op; turn < streams_.size() && first + count < range.end) {
+        if (const size_t turn = slot - first_op;
+            turn < streams_.size() && first + count < range.end) {
           const float* const next = args.input(streams_[turn]) + first + count;
           for (int64_t i = 0; i < count; i += kLineFloats) __builtin_prefetch(next + i, 0, 2);
         }

@@ -5,11 +5,11 @@
 #include <atomic>
 #include <chrono>
 #include <future>
+#include <map>
 #include <mutex>
+#include <ranges>
 #include <thread>
 #include <vector>
-#include <map>
-#include <ranges>
 
 #include "belfry/backends/cuda/context.h"
 #include "belfry/base/status.h"
@@ -68,7 +68,8 @@ class RankProgram final : public gpu::Program {
       void* const from = operands[i].address;
       void* const to = operands[spec_.tensors.size() + i].address;
       const int64_t count = spec_.tensors[i].shape.num_elements();
-      const ncclDataType_t type = spec_.bfloat16_wire ? ncclBfloat16 : TypeOf(spec_.tensors[i].dtype);
+      const ncclDataType_t type =
+          spec_.bfloat16_wire ? ncclBfloat16 : TypeOf(spec_.tensors[i].dtype);
       status = CheckNccl(spec_.root < 0 ? Api().ncclAllReduce(from, to, count, type, ncclSum,
                                                               rank_->communicator, stream)
                                         : Api().ncclBroadcast(from, to, count, type, spec_.root,
@@ -87,7 +88,8 @@ class NcclCommunicator final : public gpu::Communicator {
  public:
   explicit NcclCommunicator(const std::vector<ncclComm_t>& communicators) {
     for (int rank = 0; rank < std::ssize(communicators); ++rank) {
-      if (communicators[rank] != nullptr) ranks_[rank] = std::make_shared<Rank>(communicators[rank]);
+      if (communicators[rank] != nullptr)
+        ranks_[rank] = std::make_shared<Rank>(communicators[rank]);
     }
   }
 
@@ -161,11 +163,14 @@ absl::Status JoinAcrossProcesses(std::span<const int> cards, Network& network,
 
 absl::Status LoadNccl() { return Load<NcclApi>().status(); }
 
-absl::StatusOr<std::unique_ptr<gpu::Communicator>> ConnectWithNccl(std::span<const int> cards, Network* network) {
+absl::StatusOr<std::unique_ptr<gpu::Communicator>> ConnectWithNccl(std::span<const int> cards,
+                                                                   Network* network) {
   BELFRY_RETURN_IF_ERROR(LoadNccl());
   std::vector<ncclComm_t> communicators(cards.size());
-  BELFRY_RETURN_IF_ERROR(network != nullptr ? JoinAcrossProcesses(cards, *network, communicators) : CheckNccl(
-      Api().ncclCommInitAll(communicators.data(), static_cast<int>(cards.size()), cards.data())));
+  BELFRY_RETURN_IF_ERROR(network != nullptr ? JoinAcrossProcesses(cards, *network, communicators)
+                                            : CheckNccl(Api().ncclCommInitAll(
+                                                  communicators.data(),
+                                                  static_cast<int>(cards.size()), cards.data())));
   return std::make_unique<NcclCommunicator>(communicators);
 }
 

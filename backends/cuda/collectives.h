@@ -13,7 +13,8 @@ namespace belfry::internal::cuda {
 absl::Status LoadNccl();
 
 // A thread of its own must launch each rank.
-absl::StatusOr<std::unique_ptr<gpu::Communicator>> ConnectWithNccl(std::span<const int> cards, Network* network);
+absl::StatusOr<std::unique_ptr<gpu::Communicator>> ConnectWithNccl(std::span<const int> cards,
+                                                                   Network* network);
 
 }  // namespace belfry::internal::cuda
 

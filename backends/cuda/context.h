@@ -8,13 +8,14 @@
 #include <mutex>
 #include <string>
 
-#include "belfry/backends/library.h"
 #include "belfry/backends/gpu/driver.h"
+#include "belfry/backends/library.h"
 
 namespace belfry::internal::cuda {
 
 struct CudaApi : Library {
-  explicit CudaApi(const std::string& file = "libcuda.so.1") : Library(file, BELFRY_CUDA_LIBRARIES) {}
+  explicit CudaApi(const std::string& file = "libcuda.so.1")
+      : Library(file, BELFRY_CUDA_LIBRARIES) {}
 
   BELFRY_IMPORT(cuCtxEnablePeerAccess);
   BELFRY_IMPORT(cuCtxSetCurrent);

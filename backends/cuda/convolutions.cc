@@ -116,9 +116,11 @@ class Descriptor {
 };
 
 // With the channels last. Its id is one more than its place among the operands.
-Descriptor TensorOf(int64_t id, Storage storage, int64_t count, int64_t height, int64_t width, int64_t channels) {
+Descriptor TensorOf(int64_t id, Storage storage, int64_t count, int64_t height, int64_t width,
+                    int64_t channels) {
   return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-      .Set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, {storage == Storage::kF32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_BFLOAT16})
+      .Set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE,
+           {storage == Storage::kF32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_BFLOAT16})
       .Set(CUDNN_ATTR_TENSOR_DIMENSIONS, {count, channels, height, width})
       .Set(CUDNN_ATTR_TENSOR_STRIDES, {height * width * channels, 1, width * channels, channels})
       .Set(CUDNN_ATTR_TENSOR_UNIQUE_ID, {id})
@@ -197,7 +199,8 @@ absl::StatusOr<std::vector<Descriptor>> EngineChoices(const Descriptor& graph,
                              count);
 }
 
-absl::StatusOr<bool> IsAllowed(const Descriptor& choice, const GpuOptions& options, Storage storage) {
+absl::StatusOr<bool> IsAllowed(const Descriptor& choice, const GpuOptions& options,
+                               Storage storage) {
   const bool may_round = options.tf32 || storage != Storage::kF32;
   BELFRY_ASSIGN_OR_RETURN(
       const std::vector<Descriptor> engines,

@@ -84,7 +84,8 @@ class CudaCard final : public gpu::Card {
   }
   bool has_bfloat16() const override { return context_.capability() >= 80; }
 
-  gpu::ProgramOr PlanConvolution(ConvPass pass, const ConvGeometry& conv, Storage storage) override {
+  gpu::ProgramOr PlanConvolution(ConvPass pass, const ConvGeometry& conv,
+                                 Storage storage) override {
     BELFRY_RETURN_IF_ERROR(context_.Enter());
     return libraries_->convolutions.Plan(pass, conv, storage);
   }
@@ -120,7 +121,8 @@ class CudaDriver final : public gpu::Driver {
     return std::make_unique<CudaCard>(*context, options_);
   }
 
-  absl::StatusOr<std::unique_ptr<gpu::Communicator>> Connect(std::span<const int> cards, Network* network) override {
+  absl::StatusOr<std::unique_ptr<gpu::Communicator>> Connect(std::span<const int> cards,
+                                                             Network* network) override {
     return ConnectWithNccl(cards, network);
   }
 

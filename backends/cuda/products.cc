@@ -91,8 +91,9 @@ class ProductProgram final : public gpu::Program {
   }
 
  private:
-  static absl::Status DescribeMatrix(cublasLtMatrixLayoutOpaque_t& matrix, cudaDataType type, int64_t batch,
-                                     int64_t rows, int64_t columns, bool transposed) {
+  static absl::Status DescribeMatrix(cublasLtMatrixLayoutOpaque_t& matrix, cudaDataType type,
+                                     int64_t batch, int64_t rows, int64_t columns,
+                                     bool transposed) {
     if (transposed) std::swap(rows, columns);
     BELFRY_RETURN_IF_ERROR(Check(Api().cublasLtMatrixLayoutInit_internal(
         &matrix, sizeof(matrix), type, rows, columns, rows)));

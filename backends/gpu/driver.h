@@ -116,7 +116,8 @@ class Driver {
   virtual int CountCards() const = 0;
   virtual absl::StatusOr<std::unique_ptr<Card>> Open(int index) = 0;
   // By rank. With a network, all processes call it, and have kRemoteCard for the others' ranks.
-  virtual absl::StatusOr<std::unique_ptr<Communicator>> Connect(std::span<const int> cards, Network* network) = 0;
+  virtual absl::StatusOr<std::unique_ptr<Communicator>> Connect(std::span<const int> cards,
+                                                                Network* network) = 0;
 };
 
 }  // namespace belfry::internal::gpu

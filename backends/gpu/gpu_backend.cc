@@ -58,14 +58,17 @@ class GpuBackend final : public Backend {
     return NewCollective(*driver_, ours, nullptr, options_.timeout_seconds, connections_[ours]);
   }
 
-  std::unique_ptr<Collective> JoinCollective(std::span<Device* const> ranks, Network& network) override {
+  std::unique_ptr<Collective> JoinCollective(std::span<Device* const> ranks,
+                                             Network& network) override {
     std::vector<GpuDevice*> members;
     for (Device* rank : ranks) {
-      if (rank != nullptr && !opened_.contains(rank)) return others_->JoinCollective(ranks, network);
+      if (rank != nullptr && !opened_.contains(rank))
+        return others_->JoinCollective(ranks, network);
       members.push_back(static_cast<GpuDevice*>(rank));
     }
     if (options_.devices_per_card > 1) return nullptr;
-    return NewCollective(*driver_, members, &network, options_.timeout_seconds, connections_[members]);
+    return NewCollective(*driver_, members, &network, options_.timeout_seconds,
+                         connections_[members]);
   }
 
  private:

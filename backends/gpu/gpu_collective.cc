@@ -5,9 +5,9 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "belfry/base/status.h"
 #include "belfry/backends/gpu/device/layouts.h"
 #include "belfry/backends/gpu/kernels.h"
+#include "belfry/base/status.h"
 
 namespace belfry::internal::gpu {
 
@@ -82,8 +82,8 @@ KernelCode Converting(const TensorType& type) {
 
 class GpuCollective final : public Collective {
  public:
-  GpuCollective(Driver& driver, std::vector<GpuDevice*> ranks, Network* network, double timeout_seconds,
-                std::weak_ptr<Connection>& shared)
+  GpuCollective(Driver& driver, std::vector<GpuDevice*> ranks, Network* network,
+                double timeout_seconds, std::weak_ptr<Connection>& shared)
       : driver_(driver),
         ranks_(std::move(ranks)),
         network_(network),
@@ -129,7 +129,8 @@ class GpuCollective final : public Collective {
       return absl::OkStatus();
     }
     std::vector<int> cards;
-    for (const GpuDevice* rank : ranks_) cards.push_back(rank != nullptr ? rank->card_index() : kRemoteCard);
+    for (const GpuDevice* rank : ranks_)
+      cards.push_back(rank != nullptr ? rank->card_index() : kRemoteCard);
     BELFRY_ASSIGN_OR_RETURN(const std::shared_ptr<Communicator> communicator,
                             driver_.Connect(cards, network_));
     std::vector<GpuDevice*> local = ranks_;
@@ -150,9 +151,11 @@ class GpuCollective final : public Collective {
 
 }  // namespace
 
-std::unique_ptr<Collective> NewCollective(Driver& driver, std::vector<GpuDevice*> ranks, Network* network, double timeout_seconds,
+std::unique_ptr<Collective> NewCollective(Driver& driver, std::vector<GpuDevice*> ranks,
+                                          Network* network, double timeout_seconds,
                                           std::weak_ptr<Connection>& shared) {
-  return std::make_unique<GpuCollective>(driver, std::move(ranks), network, timeout_seconds, shared);
+  return std::make_unique<GpuCollective>(driver, std::move(ranks), network, timeout_seconds,
+                                         shared);
 }
 
 }  // namespace belfry::internal::gpu

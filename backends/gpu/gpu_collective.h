@@ -13,8 +13,8 @@ class Connection;
 
 // Connecting takes seconds, so it waits for the first kernel, and the plans over the same devices
 // do it once, through `shared`. With a network, the ranks of other processes are null.
-std::unique_ptr<Collective> NewCollective(Driver& driver, std::vector<GpuDevice*> ranks, Network* network,
-                                          double timeout_seconds,
+std::unique_ptr<Collective> NewCollective(Driver& driver, std::vector<GpuDevice*> ranks,
+                                          Network* network, double timeout_seconds,
                                           std::weak_ptr<Connection>& shared);
 
 }  // namespace belfry::internal::gpu

@@ -98,7 +98,8 @@ absl::Status AddLibraryConvolution(ConvPass pass, ProgramOr program, const Tenso
   return absl::OkStatus();
 }
 
-void AddBFloat16Convolution(ConvPass pass, ProgramOr program, const OpSpec& spec, Sequence& sequence) {
+void AddBFloat16Convolution(ConvPass pass, ProgramOr program, const OpSpec& spec,
+                            Sequence& sequence) {
   const bool gives_filter = pass == ConvPass::kFilterGrad;
   const Slot result = sequence.Scratch(Narrowed(spec.output).bytes());
   sequence.AddLibraryCall(
@@ -127,7 +128,8 @@ absl::Status Convolve(ConvPass pass, const OpSpec& spec, Sequence& sequence) {
   }
   const TensorType& filter = pass == ConvPass::kFilterGrad ? spec.output : spec.inputs[1];
   std::vector<Slot> slots = InputsAndOutput(spec, 2, sequence);
-  if (ProgramOr program = sequence.card().PlanConvolution(pass, conv, Storage::kF32); !IsRefused(program)) {
+  if (ProgramOr program = sequence.card().PlanConvolution(pass, conv, Storage::kF32);
+      !IsRefused(program)) {
     return AddLibraryConvolution(pass, std::move(program), filter, slots, sequence);
   }
 

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <condition_variable>
@@ -16,8 +17,8 @@
 #include "belfry/backends/mpi/world.h"
 #include "belfry/base/random.h"
 #include "belfry/base/status.h"
-#include "belfry/runtime/threads.h"
 #include "belfry/runtime/function_kernel.h"
+#include "belfry/runtime/threads.h"
 
 namespace belfry::internal::mpi {
 namespace {
@@ -69,7 +70,8 @@ class Courier {
     const Waiting waiting(world_);
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return job.outcome || world_.is_aborted; });
-    return std::exchange(job.outcome, std::nullopt).value_or(absl::CancelledError("another device failed"));
+    return std::exchange(job.outcome, std::nullopt)
+        .value_or(absl::CancelledError("another device failed"));
   }
 
   void Abort() {
@@ -114,7 +116,8 @@ class MpiExchange final : public Exchange {
   MpiExchange(Courier& courier, Parcel parcel)
       : courier_(courier), job_(std::make_shared<Courier::Job>(std::move(parcel))) {}
 
-  absl::StatusOr<std::unique_ptr<Kernel>> CreateKernel(const CollectiveSpec& /*spec*/, int term) override {
+  absl::StatusOr<std::unique_ptr<Kernel>> CreateKernel(const CollectiveSpec& /*spec*/,
+                                                       int term) override {
     return KernelOf([this, term](const KernelArgs& args) {
       if (term != kNoTerm) job_->parcel.Pack(term, args.inputs);
       if (++job_->handed_over % std::max(job_->parcel.terms(), 1) == 0) courier_.Post(job_);
@@ -224,7 +227,8 @@ absl::StatusOr<std::unique_ptr<Network>> JoinLaunchedJob() {
   const bool has_pmix = !Variable("PMIX_RANK").empty();
   if (!IsAboveOne("OMPI_COMM_WORLD_SIZE") && !(has_pmix && IsAboveOne("SLURM_STEP_NUM_TASKS"))) {
     if (!IsAboveOne("PMI_SIZE")) return nullptr;
-    return Invalid("another MPI's launcher started this job; use Open MPI's mpirun, or srun --mpi=pmix");
+    return Invalid(
+        "another MPI's launcher started this job; use Open MPI's mpirun, or srun --mpi=pmix");
   }
   auto network = std::make_unique<MpiNetwork>();
   BELFRY_RETURN_IF_ERROR(network->Open());

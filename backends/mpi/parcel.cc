@@ -35,7 +35,8 @@ void AddUp(const T* terms, int64_t stride, int64_t count_of_terms, int64_t count
       for (int64_t i = 0; i < size; ++i) totals[i] += wide(terms[term * stride + first + i]);
     }
 #pragma omp simd
-    for (int64_t i = 0; i < size; ++i) sum[first + i] = kIsNarrow ? ToBFloat16(totals[i]) : totals[i];
+    for (int64_t i = 0; i < size; ++i)
+      sum[first + i] = kIsNarrow ? ToBFloat16(totals[i]) : totals[i];
   }
 }
 
@@ -120,11 +121,13 @@ void Parcel::Unpack(std::span<void* const> tensors) const {
 absl::StatusOr<int64_t> Parcel::Travel(World& world) {
   if (!is_sum()) return Copy(world);
   const bool is_mpis = !spec_.is_ordered && !spec_.bfloat16_wire;  // MPI cannot add bfloat16.
-  if (!spec_.is_ordered && terms() > 1) AddUp(width(), At(0, 0), elements_, terms(), elements_, At(0, 0));
+  if (!spec_.is_ordered && terms() > 1)
+    AddUp(width(), At(0, 0), elements_, terms(), elements_, At(0, 0));
   if (is_mpis && terms() == 0) std::ranges::fill(buffers_.bytes(), std::byte{0});
   for (int64_t first = 0; first < elements_; first += kRound) {
     const int count = static_cast<int>(std::min(kRound, elements_ - first));
-    BELFRY_RETURN_IF_ERROR(is_mpis ? SumInMpi(world, first, count) : SumInOrder(world, first, count));
+    BELFRY_RETURN_IF_ERROR(is_mpis ? SumInMpi(world, first, count)
+                                   : SumInOrder(world, first, count));
   }
   const int64_t passes = 1 + std::ranges::count(travellers_, world.rank());
   return passes * elements_ * width() * (world.size() - 1) / world.size();
@@ -140,8 +143,9 @@ absl::StatusOr<int64_t> Parcel::Copy(World& world) {
 
 absl::Status Parcel::SumInMpi(World& world, int64_t first, int count) {
   return world.Complete([&](MPI_Request* request) {
-    return Api().MPI_Iallreduce(MPI_IN_PLACE, At(0, first), count, width() == 4 ? Api().f32 : Api().f64,
-                                Api().sum, world.data(), request);
+    return Api().MPI_Iallreduce(MPI_IN_PLACE, At(0, first), count,
+                                width() == 4 ? Api().f32 : Api().f64, Api().sum, world.data(),
+                                request);
   });
 }
 
@@ -176,8 +180,9 @@ absl::Status Parcel::SumInOrder(World& world, int64_t first, int count) {
     const bool sends = round < terms_of[world.rank()].size();
     BELFRY_RETURN_IF_ERROR(world.Complete([&](MPI_Request* request) {
       return Api().MPI_Ialltoallv(At(sends ? round : 0, first), (sends ? lengths : nothing).data(),
-                                  starts.data(), Api().byte, slices_.bytes().data(), arriving.data(),
-                                  places.data(), Api().byte, world.data(), request);
+                                  starts.data(), Api().byte, slices_.bytes().data(),
+                                  arriving.data(), places.data(), Api().byte, world.data(),
+                                  request);
     }));
   }
 

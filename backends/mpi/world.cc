@@ -30,7 +30,8 @@ std::string FolderBesideLauncher() {
   const char* const path = std::getenv("PATH");
   for (const std::string_view folder : absl::StrSplit(path != nullptr ? path : "", ':')) {
     std::error_code error;
-    const auto launcher = std::filesystem::canonical(std::filesystem::path(folder) / "mpirun", error);
+    const auto launcher =
+        std::filesystem::canonical(std::filesystem::path(folder) / "mpirun", error);
     if (!error) return launcher.parent_path().parent_path() / "lib";
   }
   return "";
@@ -145,12 +146,12 @@ absl::Status World::CallTheRoll() {
   for (int process = 0; process < size_; ++process) {
     if (!has_answered_[process] && process != rank_) silent.push_back(process);
   }
-  const std::string culprit =
-      silent.empty() ? "the processes were still waiting for each other"
-                     : absl::StrCat(silent.size() == 1 ? "rank " : "the ranks ",
-                                    absl::StrJoin(silent, ", "), " had not come");
-  return absl::DeadlineExceededError(absl::StrCat(
-      culprit, " after ", timeout_seconds.load(), " seconds; mpi.timeout_seconds sets that limit"));
+  const std::string culprit = silent.empty()
+                                  ? "the processes were still waiting for each other"
+                                  : absl::StrCat(silent.size() == 1 ? "rank " : "the ranks ",
+                                                 absl::StrJoin(silent, ", "), " had not come");
+  return absl::DeadlineExceededError(absl::StrCat(culprit, " after ", timeout_seconds.load(),
+                                                  " seconds; mpi.timeout_seconds sets that limit"));
 }
 
 absl::Status World::Broadcast(std::span<std::byte> bytes, int root) {

@@ -172,7 +172,9 @@ class SimulatedCommunicator final : public gpu::Communicator {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<gpu::Communicator>> NewCommunicator(Machine& machine, std::span<const int> cards, Network* network) {
+absl::StatusOr<std::unique_ptr<gpu::Communicator>> NewCommunicator(Machine& machine,
+                                                                   std::span<const int> cards,
+                                                                   Network* network) {
   std::string mailbox;
   if (network != nullptr) {
     for (int process = 0; process < network->size(); ++process) {
@@ -182,7 +184,8 @@ absl::StatusOr<std::unique_ptr<gpu::Communicator>> NewCommunicator(Machine& mach
     BELFRY_RETURN_IF_ERROR(network->Broadcast(std::as_writable_bytes(std::span(&id, 1)), 0));
     mailbox = fs::temp_directory_path() / absl::StrCat("belfry-sim-", id);
   }
-  return std::make_unique<SimulatedCommunicator>(machine, std::make_shared<Meetings>(cards, std::move(mailbox)));
+  return std::make_unique<SimulatedCommunicator>(
+      machine, std::make_shared<Meetings>(cards, std::move(mailbox)));
 }
 
 }  // namespace belfry::internal::simulated

@@ -3,10 +3,10 @@
 #include <atomic>
 
 #include "belfry/backends/gpu/device/products.h"
-#include "belfry/backends/simulated/machine.h"
-#include "belfry/base/status.h"
 #include "belfry/backends/simulated/communicator.h"
+#include "belfry/backends/simulated/machine.h"
 #include "belfry/base/bfloat16.h"
+#include "belfry/base/status.h"
 
 namespace belfry::internal::simulated {
 namespace {
@@ -82,7 +82,8 @@ Body OnBFloat16(Body body, std::array<int64_t, 3> sizes, bool is_result_narrow) 
     const std::array<void*, 3> addresses = {wide[0].data(), wide[1].data(),
                                             is_result_narrow ? wide[2].data() : operands[2]};
     for (uint32_t thread = 0; thread < sizes[2]; ++thread) body(addresses.data(), thread);
-    if (is_result_narrow) std::ranges::transform(wide[2], static_cast<uint16_t*>(operands[2]), ToBFloat16);
+    if (is_result_narrow)
+      std::ranges::transform(wide[2], static_cast<uint16_t*>(operands[2]), ToBFloat16);
   };
 }
 
@@ -138,10 +139,12 @@ class SimulatedCard final : public gpu::Card {
   void Abandon() override {}
 
  private:
-  ProgramOr LibraryCall(Body body, std::array<int64_t, 3> sizes, Storage storage, bool is_result_narrow) {
+  ProgramOr LibraryCall(Body body, std::array<int64_t, 3> sizes, Storage storage,
+                        bool is_result_narrow) {
     const bool is_narrow = storage == Storage::kBFloat16;
     if (is_narrow) body = OnBFloat16(std::move(body), sizes, is_result_narrow);
-    return std::make_unique<ThreadsProgram>(machine_, std::move(body), is_narrow ? 1 : sizes[2], kWorkspaceBytes);
+    return std::make_unique<ThreadsProgram>(machine_, std::move(body), is_narrow ? 1 : sizes[2],
+                                            kWorkspaceBytes);
   }
 
   Machine& machine_;
@@ -160,7 +163,8 @@ class SimulatedDriver final : public gpu::Driver {
     return std::make_unique<SimulatedCard>(machine_, index);
   }
 
-  absl::StatusOr<std::unique_ptr<gpu::Communicator>> Connect(std::span<const int> cards, Network* network) override {
+  absl::StatusOr<std::unique_ptr<gpu::Communicator>> Connect(std::span<const int> cards,
+                                                             Network* network) override {
     BELFRY_RETURN_IF_ERROR(machine_.Enter("Connect"));
     return NewCommunicator(machine_, cards, network);
   }

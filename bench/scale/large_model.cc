@@ -1,5 +1,6 @@
-// large_model FOLDER: saves and loads a model of 3 GB, one tensor of which is past 2 GiB, as a graph
-// with a checkpoint and as an export, and checks that it predicts the same. Needs 13 GB of memory.
+// large_model FOLDER: saves and loads a model of 3 GB, one tensor of which is past 2 GiB, as a
+// graph with a checkpoint and as an export, and checks that it predicts the same. Needs 13 GB of
+// memory.
 #include <chrono>
 #include <filesystem>
 #include <iostream>
@@ -17,7 +18,8 @@ class Wide final : public ModelDesc {
 
   Output BuildGraph(const TowerInputs& in) const override {
     const ArgScope<DenseOptions> dense({.bias = false, .init = UniformInit(-0.01, 0.01)});
-    return Mean(in["x"] | FullyConnected("fc0", kWidth) | Relu | FullyConnected("fc1", kWidth / 3) | Named("y"));
+    return Mean(in["x"] | FullyConnected("fc0", kWidth) | Relu | FullyConnected("fc1", kWidth / 3) |
+                Named("y"));
   }
 };
 
@@ -31,7 +33,8 @@ absl::Status Timed(std::string_view what, const std::function<absl::Status()>& w
 
 absl::Status RequireSame(const absl::StatusOr<std::vector<Tensor>>& got, const Tensor& want) {
   BELFRY_RETURN_IF_ERROR(got.status());
-  return got->front().SameBits(want) ? absl::OkStatus() : absl::DataLossError("it predicts otherwise");
+  return got->front().SameBits(want) ? absl::OkStatus()
+                                     : absl::DataLossError("it predicts otherwise");
 }
 
 absl::Status SaveAndLoad(const std::filesystem::path& folder) {
@@ -59,7 +62,8 @@ absl::Status SaveAndLoad(const std::filesystem::path& folder) {
     }));
     const Inference inference = trainer.BuildInference();
     BELFRY_RETURN_IF_ERROR(RequireSame(inference.Run(batch, {"y"}), want[0]));
-    BELFRY_RETURN_IF_ERROR(Timed("export", [&] { return ExportModel(inference, folder / "model", {{"y"}}).status(); }));
+    BELFRY_RETURN_IF_ERROR(Timed(
+        "export", [&] { return ExportModel(inference, folder / "model", {{"y"}}).status(); }));
   }
   return Timed("load the export", [&]() -> absl::Status {
     BELFRY_ASSIGN_OR_RETURN(const Predictor predictor, Predictor::Load(folder / "model"));

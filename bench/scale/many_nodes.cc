@@ -93,8 +93,9 @@ int main() {
   }
   std::cout << few << " and " << many << " nodes\n";
   for (size_t i = 0; i < kPhases.size(); ++i) {
-    std::cout << absl::StrFormat("%-14s %6.2f s %6.2f s %5.1fx   %6.0f MiB %6.0f MiB %5.1fx\n", kPhases[i],
-                                 small[i].seconds, large[i].seconds, large[i].seconds / small[i].seconds,
-                                 small[i].mebibytes, large[i].mebibytes, large[i].mebibytes / small[i].mebibytes);
+    std::cout << absl::StrFormat("%-14s %6.2f s %6.2f s %5.1fx   %6.0f MiB %6.0f MiB %5.1fx\n",
+                                 kPhases[i], small[i].seconds, large[i].seconds,
+                                 large[i].seconds / small[i].seconds, small[i].mebibytes,
+                                 large[i].mebibytes, large[i].mebibytes / small[i].mebibytes);
   }
 }

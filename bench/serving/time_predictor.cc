@@ -34,7 +34,8 @@ int main(int argc, char** argv) {
     std::cerr << "Usage: time_predictor EXPORT INPUTS.npz SECONDS\n";
     return 2;
   }
-  const absl::StatusOr<double> median = belfry::MedianMilliseconds(argv[1], argv[2], std::stod(argv[3]));
+  const absl::StatusOr<double> median =
+      belfry::MedianMilliseconds(argv[1], argv[2], std::stod(argv[3]));
   if (!median.ok()) {
     std::cerr << median.status().message() << "\n";
     return 1;

@@ -29,9 +29,10 @@ std::unique_ptr<Collective> CreateCollective(const std::vector<int>& ranks,
 // can tell alike.
 bool StaysCollective(const std::vector<int>& ranks, int root, const DeviceSet& devices) {
   if (devices.network() == nullptr) return CreateCollective(ranks, devices) != nullptr;
-  return root < 0 && std::ranges::any_of(ranks, [&](int device) {
-           return devices.ProcessOf(device) != devices.ProcessOf(ranks[0]);
-         });
+  return root < 0 &&
+         std::ranges::any_of(
+             ranks,
+             [&](int device) { return devices.ProcessOf(device) != devices.ProcessOf(ranks[0]); });
 }
 
 void Inline(Plan& plan, const Step& collective) {

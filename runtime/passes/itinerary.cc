@@ -148,13 +148,13 @@ class Planner {
 }  // namespace
 
 std::string Shipment::Describe() const {
-  return absl::StrCat(
-      devices.empty()   ? "a copy"
-      : spec.is_ordered ? "an ordered sum"
-                        : "a sum",
-      spec.bfloat16_wire ? " in bfloat16" : "", " of ", bytes, " bytes, beginning with ", node->name,
-      ", from the ranks ", absl::StrJoin(spec.senders, ","), " to ",
-      spec.receiver == kEveryProcess ? "all" : absl::StrCat(spec.receiver));
+  return absl::StrCat(devices.empty()   ? "a copy"
+                      : spec.is_ordered ? "an ordered sum"
+                                        : "a sum",
+                      spec.bfloat16_wire ? " in bfloat16" : "", " of ", bytes,
+                      " bytes, beginning with ", node->name, ", from the ranks ",
+                      absl::StrJoin(spec.senders, ","), " to ",
+                      spec.receiver == kEveryProcess ? "all" : absl::StrCat(spec.receiver));
 }
 
 std::vector<Stage> MakeItinerary(Plan& plan, const DeviceSet& devices, const MpiOptions& options) {

@@ -1,4 +1,5 @@
-// The order in which a whole job's steps run and its values travel. Every process works out the same.
+// The order in which a whole job's steps run and its values travel. Every process works out the
+// same.
 #ifndef BELFRY_RUNTIME_PASSES_ITINERARY_H_
 #define BELFRY_RUNTIME_PASSES_ITINERARY_H_
 

@@ -23,7 +23,8 @@ class Partitioner {
         }
       }
       for (Step& step : together) {
-        if (together.size() > 1) step.after.insert(step.after.end(), brought.begin(), brought.end());
+        if (together.size() > 1)
+          step.after.insert(step.after.end(), brought.begin(), brought.end());
         plan_.steps.push_back(std::move(step));
       }
       first = end;

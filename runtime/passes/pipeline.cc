@@ -27,7 +27,9 @@ absl::StatusOr<Plan> BuildPlan(const GraphData& graph, const RunRequest& request
   MakeLoops(plan);
   if (optimize && options.plan.fuse) FuseLoops(plan);
   BELFRY_RETURN_IF_ERROR(verify("fusing"));
-  BELFRY_RETURN_IF_ERROR(devices.network() != nullptr ? SplitAmongProcesses(plan, devices, options.mpi) : BucketCollectives(plan, devices));
+  BELFRY_RETURN_IF_ERROR(devices.network() != nullptr
+                             ? SplitAmongProcesses(plan, devices, options.mpi)
+                             : BucketCollectives(plan, devices));
   if (!optimize) AddFiniteChecks(plan);
   Partition(plan, devices);
   BELFRY_RETURN_IF_ERROR(verify("partitioning"));

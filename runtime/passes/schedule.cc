@@ -56,7 +56,8 @@ class Scheduler {
   // What goes on beside the computation starts as soon as it can.
   Priority PriorityOf(int index) const {
     const Step& step = plan_.steps[index];
-    const bool overlaps = step.kind == Step::Kind::kSend || step.stream == StreamUse::kCommunication;
+    const bool overlaps =
+        step.kind == Step::Kind::kSend || step.stream == StreamUse::kCommunication;
     return {overlaps ? -1 : pending_[index].depth, index};
   }
 
@@ -117,7 +118,8 @@ class Scheduler {
 
   void AddCopy(int commit) {
     int& value = plan_.commits[commit].value;
-    const int copier = devices_.Copier(devices_.DeviceOfVariable(plan_.commits[commit].variable), plan_.values[value].device);
+    const int copier = devices_.Copier(devices_.DeviceOfVariable(plan_.commits[commit].variable),
+                                       plan_.values[value].device);
     const int index = static_cast<int>(plan_.steps.size());
     value = plan_.steps.emplace_back(plan_.MakeCopy(value, copier)).outputs[0];
     producers_.push_back(index);
@@ -215,8 +217,6 @@ class Scheduler {
 
 }  // namespace
 
-void Schedule(Plan& plan, const DeviceSet& devices) {
-  Scheduler(plan, devices).Run();
-}
+void Schedule(Plan& plan, const DeviceSet& devices) { Scheduler(plan, devices).Run(); }
 
 }  // namespace belfry::internal

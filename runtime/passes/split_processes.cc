@@ -12,8 +12,8 @@
 namespace belfry::internal {
 namespace {
 
-// Each shipment's steps come after those that began the one before. So all processes begin theirs in
-// one order, and none waits for a shipment before it has begun all earlier ones.
+// Each shipment's steps come after those that began the one before. So all processes begin theirs
+// in one order, and none waits for a shipment before it has begun all earlier ones.
 class Splitter {
  public:
   Splitter(Plan& plan, const DeviceSet& devices)

@@ -4,8 +4,8 @@
 #include "belfry/base/random.h"
 #include "belfry/cli/distances.h"
 #include "belfry/formats/npz.h"
-#include "belfry/tests/interop/python.h"
 #include "belfry/tests/cli/program.h"
+#include "belfry/tests/interop/python.h"
 
 namespace belfry {
 namespace {

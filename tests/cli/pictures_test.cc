@@ -1,8 +1,8 @@
 // Grids of other layouts, and `predict`.
 #include "belfry/formats/image.h"
 #include "belfry/formats/npy.h"
-#include "belfry/tests/interop/python.h"
 #include "belfry/tests/cli/program.h"
+#include "belfry/tests/interop/python.h"
 
 namespace belfry {
 namespace {

@@ -7,9 +7,9 @@
 #include "belfry/graph/builder.h"
 #include "belfry/graph/graph_file.h"
 #include "belfry/graph/scopes.h"
+#include "belfry/tests/cli/program.h"
 #include "belfry/tests/interop/python.h"
 #include "belfry/trainers/loop/run_folder.h"
-#include "belfry/tests/cli/program.h"
 
 namespace belfry {
 namespace {

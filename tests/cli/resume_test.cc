@@ -6,9 +6,9 @@
 #include <thread>
 
 #include "belfry/base/random.h"
+#include "belfry/tests/cli/program.h"
 #include "belfry/tests/interop/python.h"
 #include "belfry/trainers/loop/run_folder.h"
-#include "belfry/tests/cli/program.h"
 
 namespace belfry {
 namespace {

@@ -1,9 +1,9 @@
 // Graphs that travel: training from graph.pb alone, exports, and other readers.
 #include "belfry/belfry.h"
 #include "belfry/data/subprocess.h"
+#include "belfry/graph/graph_data.h"
 #include "belfry/tests/cli/program.h"
 #include "belfry/tests/interop/python.h"
-#include "belfry/graph/graph_data.h"
 
 namespace belfry {
 namespace {
@@ -20,9 +20,11 @@ class TravelTest : public ProgramTest {
 };
 
 TEST_F(TravelTest, AGraphAloneTrainsToTheSameBits) {
-  const std::string schedules[] = {"", " --set trainer.schedule=alternating --set generator.period=2"
-                                   " --set discriminator.accumulate=2 --set generator.average_decay=0.9"
-                                   " --set trainer.replication=copied"};
+  const std::string schedules[] = {
+      "",
+      " --set trainer.schedule=alternating --set generator.period=2"
+      " --set discriminator.accumulate=2 --set generator.average_decay=0.9"
+      " --set trainer.replication=copied"};
   for (const std::string& schedule : schedules) {
     for (const char* folder : {"a", "b"}) std::filesystem::remove_all(scratch / folder);
     launcher = "./belfry";
@@ -41,7 +43,8 @@ TEST_F(TravelTest, AGraphResumesAndValidatesOnOtherDevices) {
   Expect(0, "train classifier.yaml --logdir whole");
   Expect(0, "train classifier.yaml --logdir part --steps 20");
   launcher = "./bare";
-  const std::string log = Expect(0, "train --graph part/graph.pb --resume --steps 40 --devices cpu:3");
+  const std::string log =
+      Expect(0, "train --graph part/graph.pb --resume --steps 40 --devices cpu:3");
   EXPECT_THAT(log, HasSubstr("test/accuracy"));
   EXPECT_THAT(log, Not(HasSubstr("Warning")));
   ExpectSameFile("whole/checkpoint-40.safetensors", "part/checkpoint-40.safetensors");
@@ -50,13 +53,15 @@ TEST_F(TravelTest, AGraphResumesAndValidatesOnOtherDevices) {
 
   Expect(0, "train --graph part/graph.pb --logdir gpus --devices sim:0,sim:1");
   EXPECT_THAT(Belfry("inspect gpus/graph.pb").out, HasSubstr("sim:1"));
-  EXPECT_NEAR(LastNumber(scratch.Read("gpus/stats.jsonl"), "cost"), LastNumber(scratch.Read("whole/stats.jsonl"), "cost"), 1e-5);
+  EXPECT_NEAR(LastNumber(scratch.Read("gpus/stats.jsonl"), "cost"),
+              LastNumber(scratch.Read("whole/stats.jsonl"), "cost"), 1e-5);
 }
 
 // The file is the graph.pb of `train classifier.yaml --steps 0`.
 TEST_F(TravelTest, AStoredGraphOfVersionOneStillTrains) {
   launcher = "./bare";
-  Expect(0, "train --graph " + ProjectFile("tests/cli/run-v1.pb") + " --data data.npz --steps 40 --logdir a");
+  Expect(0, "train --graph " + ProjectFile("tests/cli/run-v1.pb") +
+                " --data data.npz --steps 40 --logdir a");
   EXPECT_EQ(LastNumber(scratch.Read("a/stats.jsonl"), "test/accuracy"), 1);
 }
 
@@ -67,7 +72,8 @@ TEST_F(TravelTest, DamagedCollectionsGiveErrors) {
   for (int attempt = 0; attempt < 300; ++attempt) {
     const Graph graph = Must(ParseGraph(stored, AllOps()));
     auto& collections = graph.data().collections;
-    auto& [nodes, numbers, texts] = std::next(collections.begin(), random.Below(collections.size()))->second;
+    auto& [nodes, numbers, texts] =
+        std::next(collections.begin(), random.Below(collections.size()))->second;
     const auto damage = [&](auto& list, auto value) {
       list.resize(std::max<int64_t>(std::ssize(list) + random.Below(3) - 1, 0));
       if (!list.empty()) list[random.Below(list.size())] = value;
@@ -76,7 +82,8 @@ TEST_F(TravelTest, DamagedCollectionsGiveErrors) {
     if (attempt % 3 == 1) damage(numbers, random.Below(5) - 2);
     if (attempt % 3 == 2) damage(texts, "fc/W");
     absl::StatusOr<Trainer> trainer = Trainer::FromGraph(graph);
-    if (!trainer.ok() || !trainer->Step({Tensor(kF32, {2, 8, 8, 1}), Tensor(kI32, {2})}).ok()) ++refused;
+    if (!trainer.ok() || !trainer->Step({Tensor(kF32, {2, 8, 8, 1}), Tensor(kI32, {2})}).ok())
+      ++refused;
   }
   EXPECT_GT(refused, 0);  // Other damage is harmless, or only changes names.
 }
@@ -85,9 +92,11 @@ TEST_F(TravelTest, WhatIsBuiltIntoAGraphCannotChange) {
   Expect(0, "train gan.yaml --logdir a --steps 1");
   launcher = "./bare";
   for (const char* change : {"--towers 3", "--set width=8", "--set generator.learning_rate=1"}) {
-    EXPECT_THAT(Expect(2, absl::StrCat("train --graph a/graph.pb --logdir b ", change)), HasSubstr("is built into the graph"));
+    EXPECT_THAT(Expect(2, absl::StrCat("train --graph a/graph.pb --logdir b ", change)),
+                HasSubstr("is built into the graph"));
   }
-  EXPECT_THAT(Expect(2, "train --graph a/graph.pb --logdir b --set widht=8"), HasSubstr("unknown key"));
+  EXPECT_THAT(Expect(2, "train --graph a/graph.pb --logdir b --set widht=8"),
+              HasSubstr("unknown key"));
   EXPECT_THAT(Expect(2, "train --graph absent.pb"), HasSubstr("absent.pb"));
   EXPECT_FALSE(Exists("b"));
   Expect(0, "train gan.yaml --graph a/graph.pb --logdir b --set batch_size=4");
@@ -108,7 +117,8 @@ TEST_F(TravelTest, InspectShowsMemoryAndPlacement) {
   Expect(0, "train gan.yaml --logdir a --steps 1 --set width=64");
   const std::string report = Belfry("inspect a/graph.pb").out;
   EXPECT_THAT(report, ContainsRegex("gen/fc/W +cpu:0 +the first of equally loaded"));
-  EXPECT_THAT(report, ContainsRegex("cpu:1 +least loaded: it held 0 elements, and the fullest 3072"));
+  EXPECT_THAT(report,
+              ContainsRegex("cpu:1 +least loaded: it held 0 elements, and the fullest 3072"));
   EXPECT_THAT(report, ContainsRegex("\ncpu:0( +[0-9]+\\.[0-9]){4}\n"));
   EXPECT_THAT(report, HasSubstr("for a batch of [10, 8, 8, 1]"));
 }
@@ -128,10 +138,12 @@ TEST_F(TravelTest, PythonReadsAGraphByTheManualsRecipe) {
   const std::string page = Must(internal::ReadFile("docs/graph-files.md", 1 << 20));
   const size_t start = page.find("```python\n") + 10;
   const std::string recipe = page.substr(start, page.find("```", start) - start);
-  ASSERT_OK(internal::RunProgram({ProjectFile("external/conda/protoc"), "-I" + ProjectFile("proto"), "--python_out=.", "graph.proto"},
+  ASSERT_OK(internal::RunProgram({ProjectFile("external/conda/protoc"), "-I" + ProjectFile("proto"),
+                                  "--python_out=.", "graph.proto"},
                                  scratch.path(), scratch / "log"));
-  const std::string printed = Must(RunPython(
-      {"-c", "import os, sys; os.chdir(sys.argv[1]); sys.path.append('.')\n" + recipe, scratch.path()}));
+  const std::string printed = Must(
+      RunPython({"-c", "import os, sys; os.chdir(sys.argv[1]); sys.path.append('.')\n" + recipe,
+                 scratch.path()}));
   EXPECT_THAT(printed, HasSubstr("gen/fc/W [3, 64] cpu:0"));
 }
 
@@ -144,11 +156,14 @@ TEST_F(TravelTest, ExportWritesWhatAPredictorLoads) {
   launcher = "./bare";
   const std::string report = Belfry("inspect out/gan.belfry").out;
   EXPECT_THAT(report, ContainsRegex("samples +f32"));
-  for (const char* op : {"Assign", "Rsqrt", "ScaledDifference", "Conv2DFilterGrad"}) EXPECT_THAT(report, Not(HasSubstr(op)));
+  for (const char* op : {"Assign", "Rsqrt", "ScaledDifference", "Conv2DFilterGrad"})
+    EXPECT_THAT(report, Not(HasSubstr(op)));
 
   launcher = "./belfry";
-  EXPECT_THAT(Expect(0, "export a --out d.belfry --outputs d_loss,samples"), HasSubstr("Inputs: image f32[?, 8, 8, 1], z"));
-  EXPECT_THAT(Expect(2, "export a --out d.onnx --outputs smaples"), HasSubstr("nearest is \"samples\""));
+  EXPECT_THAT(Expect(0, "export a --out d.belfry --outputs d_loss,samples"),
+              HasSubstr("Inputs: image f32[?, 8, 8, 1], z"));
+  EXPECT_THAT(Expect(2, "export a --out d.onnx --outputs smaples"),
+              HasSubstr("nearest is \"samples\""));
   EXPECT_FALSE(Exists("d.onnx"));
 }
 

@@ -280,7 +280,8 @@ TEST(InputTest, AProducersFailureArrivesAtItsPlace) {
 }
 
 TEST(BatchRows, AreThoseOfTheWholeBatch) {
-  const DataFlow samples = DataFlow::FromArrays({Tensor::Of<int32_t>({9}, {0, 1, 2, 3, 4, 5, 6, 7, 8})}).Shuffle();
+  const DataFlow samples =
+      DataFlow::FromArrays({Tensor::Of<int32_t>({9}, {0, 1, 2, 3, 4, 5, 6, 7, 8})}).Shuffle();
   for (int64_t position = 0; position < 5; ++position) {
     const Tensor whole = Must(samples.Batch(4).Repeat().Get(position, 3)).value->front();
     const Tensor part = Must(samples.BatchRows(4, 1, 2).Repeat().Get(position, 3)).value->front();

@@ -2,11 +2,11 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "belfry/tests/examples/configurations.h"
-#include "example_test.h"
 #include "absl/strings/match.h"
+#include "belfry/tests/examples/configurations.h"
 #include "belfry/tests/serving/onnx_runtime.h"
 #include "belfry/tests/support/tensors.h"
+#include "example_test.h"
 
 namespace belfry {
 namespace {
@@ -35,9 +35,11 @@ TEST_P(ConfigurationTest, TakesTwoStepsOnTwoTowersAndExports) {
   for (const InputSpec& input : predictor.inputs()) {
     Shape shape = input.shape;
     for (int axis = 0; axis < shape.rank(); ++axis) {
-      if (shape[axis] == kAny) shape[axis] = axis == 0 ? 2 : absl::StrContains(GetParam(), "pix2pix") ? 256 : 48 * axis;
+      if (shape[axis] == kAny)
+        shape[axis] = axis == 0 ? 2 : absl::StrContains(GetParam(), "pix2pix") ? 256 : 48 * axis;
     }
-    inputs[input.name] = batch.emplace_back(RandomTensor(shape, 0, IsFloat(input.dtype) ? -1 : 0, IsFloat(input.dtype) ? 1 : 2, input.dtype));
+    inputs[input.name] = batch.emplace_back(RandomTensor(
+        shape, 0, IsFloat(input.dtype) ? -1 : 0, IsFloat(input.dtype) ? 1 : 2, input.dtype));
   }
   const std::vector<Tensor> ours = Must(predictor.Run(batch));
   const NamedArrays theirs = RunOnnx({{scratch / "model.onnx", inputs}}).begin()->second;

@@ -9,9 +9,9 @@
 #include "belfry/data/subprocess.h"
 #include "belfry/ops/registry.h"
 #include "belfry/tests/formats/scratch.h"
+#include "belfry/tests/gpu/simulation.h"
 #include "belfry/tests/ops/row_graph.h"
 #include "belfry/tests/support/graph_test.h"
-#include "belfry/tests/gpu/simulation.h"
 
 namespace belfry::internal {
 namespace {
@@ -35,7 +35,8 @@ TEST(GpuKernels, ConvolveWhateverTheLibraryRefuses) {
     int refusals = 0;
     const auto refuse = [&](ConvPass, const ConvGeometry& conv) {
       if (takes_unpadded && conv.h.pad == 0 && conv.w.pad == 0 &&
-          conv.h.input == Span(conv.h, conv.h.output) && conv.w.input == Span(conv.w, conv.w.output)) {
+          conv.h.input == Span(conv.h, conv.h.output) &&
+          conv.w.input == Span(conv.w, conv.w.output)) {
         return absl::OkStatus();
       }
       ++refusals;

@@ -3,8 +3,8 @@
 #include "belfry/ops/reduction_ops.h"
 #include "belfry/runtime/passes/passes.h"
 #include "belfry/runtime/segments.h"
-#include "belfry/tests/trainers/models.h"
 #include "belfry/tests/gpu/simulation.h"
+#include "belfry/tests/trainers/models.h"
 
 namespace belfry::internal {
 namespace {

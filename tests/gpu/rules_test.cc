@@ -1,6 +1,6 @@
 // The simulated driver catches what CUDA forbids or leaves to chance.
-#include "belfry/tests/support/status_matchers.h"
 #include "belfry/tests/gpu/simulation.h"
+#include "belfry/tests/support/status_matchers.h"
 
 namespace belfry::internal {
 namespace {

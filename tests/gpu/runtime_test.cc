@@ -8,8 +8,8 @@
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/matmul_ops.h"
 #include "belfry/ops/reduction_ops.h"
-#include "belfry/tests/trainers/models.h"
 #include "belfry/tests/gpu/simulation.h"
+#include "belfry/tests/trainers/models.h"
 
 namespace belfry::internal {
 namespace {

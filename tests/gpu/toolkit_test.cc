@@ -15,13 +15,13 @@
 #include "belfry/cli/batches.h"
 #include "belfry/cli/job.h"
 #include "belfry/examples/models.h"
-#include "belfry/tests/examples/configurations.h"
-#include "belfry/tests/formats/scratch.h"
-#include "belfry/tests/ops/row_graph.h"
-#include "belfry/tests/support/graph_test.h"
-#include "belfry/tests/gpu/simulation.h"
 #include "belfry/ops/conv_ops.h"
 #include "belfry/ops/shape_ops.h"
+#include "belfry/tests/examples/configurations.h"
+#include "belfry/tests/formats/scratch.h"
+#include "belfry/tests/gpu/simulation.h"
+#include "belfry/tests/ops/row_graph.h"
+#include "belfry/tests/support/graph_test.h"
 
 namespace belfry::internal {
 namespace {
@@ -35,12 +35,14 @@ constexpr char kMachineCode[] = "\177ELF";
 class ToolkitTest : public GraphTest {
  protected:
   // Has cuDNN check the convolutions, and notes the kernels.
-  void PlanOnly(const Graph& planned, const std::vector<RunRequest>& requests, const SessionOptions& options = {}) {
+  void PlanOnly(const Graph& planned, const std::vector<RunRequest>& requests,
+                const SessionOptions& options = {}) {
     const auto note = [this](gpu::KernelCode& code) {
       sources.insert(gpu::WholeSource(code));
       return absl::OkStatus();
     };
-    Session planner = SimulatedSession(planned, {.on_compile = note, .on_convolution = cuda::DescribeConvolution}, options);
+    Session planner = SimulatedSession(
+        planned, {.on_compile = note, .on_convolution = cuda::DescribeConvolution}, options);
     for (const RunRequest& request : requests) EXPECT_OK(planner.Summarize(request));
   }
 

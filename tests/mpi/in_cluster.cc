@@ -33,7 +33,9 @@ class ClusterTest : public TrainerTest {
  protected:
   // After some steps on batches that do not divide evenly.
   State Trained(const TrainerOptions& options) const {
-    const Optimization adam{.optimizer = Adam(0.01, {.epsilon = 1e-3}), .processors = {ClipByGlobalNorm(1)}, .average_decay = 0.9};
+    const Optimization adam{.optimizer = Adam(0.01, {.epsilon = 1e-3}),
+                            .processors = {ClipByGlobalNorm(1)},
+                            .average_decay = 0.9};
     Trainer trainer = MakeTrainer(gan, {adam, adam}, options);
     TrainGan(trainer, 3, 11);
     return StateOf(trainer.session());
@@ -47,7 +49,9 @@ TEST_F(ClusterTest, ReproducesTheReferenceCases) {
     SCOPED_TRACE(name);
     const replay::Case recorded = Must(replay::ReadCase(replay::kCases / name));
     const State got = Must(replay::Replay(recorded, Together()));
-    replay::ExpectWithinTolerance(recorded.start, got, Must(ReadSafetensors(replay::kCases / name / "expected.safetensors")).tensors);
+    replay::ExpectWithinTolerance(
+        recorded.start, got,
+        Must(ReadSafetensors(replay::kCases / name / "expected.safetensors")).tensors);
     EXPECT_TRUE(SameBits(got, Must(replay::Replay(recorded))));
   }
 }
@@ -68,7 +72,8 @@ TEST_F(ClusterTest, EveryTrainerGivesTheBitsOfOneProcess) {
 TEST_F(ClusterTest, AStoredGraphWithSharedVariablesDoesToo) {
   const GanOptimization adams = {{Adam(0.01)}, {Adam(0.01)}};
   Trainer alone = MakeTrainer(gan, adams, {.devices = CpuDevices(4)});
-  Trainer spread = Must(Trainer::FromGraph(Must(ParseGraph(Must(SerializeGraph(alone.graph())), AllOps())), {}, Together()));
+  Trainer spread = Must(Trainer::FromGraph(
+      Must(ParseGraph(Must(SerializeGraph(alone.graph())), AllOps())), {}, Together()));
   for (Trainer* trainer : {&alone, &spread}) TrainGan(*trainer, 3, 9);
   EXPECT_TRUE(SameBits(StateOf(spread.session()), StateOf(alone.session())));
 }
@@ -88,7 +93,9 @@ TEST_F(ClusterTest, OwnRowsAndValidationSeeTheWholeBatch) {
 
   for (const int64_t samples : {13, 2}) {
     const auto loss = [&](Trainer& trainer) {
-      return Must(trainer.BuildInference({.devices = CpuDevices(5)}).Run(SmallGan::Batch(samples, 1), {"d_loss"}))[0].At(0);
+      return Must(trainer.BuildInference({.devices = CpuDevices(5)})
+                      .Run(SmallGan::Batch(samples, 1), {"d_loss"}))[0]
+          .At(0);
     };
     EXPECT_EQ(loss(spread), loss(alone));
   }
@@ -98,7 +105,8 @@ TEST_F(ClusterTest, GpusWorkThroughTheirOwnCollectivesOrThroughTheHost) {
   const State alone = Trained({.devices = Devices("sim", 4)});
   for (const auto reduction : {MpiOptions::Reduction::kAuto, MpiOptions::Reduction::kOrdered}) {
     const int64_t before = cluster->network().bytes_sent();
-    EXPECT_TRUE(SameBits(Trained({.devices = Devices("sim", 4), .session = Together({reduction})}), alone));
+    EXPECT_TRUE(
+        SameBits(Trained({.devices = Devices("sim", 4), .session = Together({reduction})}), alone));
     const bool through_host = cluster->network().bytes_sent() - before > 1000;
     EXPECT_EQ(through_host, reduction == MpiOptions::Reduction::kOrdered);
   }
@@ -128,7 +136,8 @@ TEST_F(ClusterTest, EveryWayToSumGivesTheSum) {
     EXPECT_TRUE(sum("cpu", {count}, {kOrdered}).SameBits(want));
     if (count > 1001) continue;
     EXPECT_TRUE(Close(sum("cpu", {count}, {kLibrary}), want, 1e-6));
-    for (const auto& [kind, reduction] : {std::pair("cpu", kOrdered), {"cpu", kLibrary}, {"sim", kLibrary}}) {
+    for (const auto& [kind, reduction] :
+         {std::pair("cpu", kOrdered), {"cpu", kLibrary}, {"sim", kLibrary}}) {
       const Tensor narrow = sum(kind, {count}, {reduction, /*bfloat16_wire=*/true});
       EXPECT_TRUE(Close(narrow, want, 5 * 0x1p-8)) << kind;
       EXPECT_FALSE(narrow.SameBits(want));
@@ -140,24 +149,30 @@ TEST_F(ClusterTest, NamesTheRankThatDiffers) {
   const bool is_odd = cluster->rank() == cluster->size() - 1;
   const std::string culprit = absl::StrCat("rank ", cluster->size() - 1);
   const auto step = [&](double rate, MpiOptions mpi, int64_t samples) {
-    Trainer trainer = MakeTrainer(gan, {{Sgd(rate)}, {Sgd(0.1)}}, {.devices = CpuDevices(4), .session = Together(mpi)});
+    Trainer trainer = MakeTrainer(gan, {{Sgd(rate)}, {Sgd(0.1)}},
+                                  {.devices = CpuDevices(4), .session = Together(mpi)});
     return MessageOf(trainer.Step(SmallGan::Batch(samples, 0)));
   };
   const std::string graph = step(is_odd ? 0.25 : 0.5, {}, 8);
   EXPECT_THAT(graph, HasSubstr(culprit + " differs in its graph"));
   EXPECT_THAT(graph, HasSubstr("value 0.25"));
-  EXPECT_THAT(step(0.5, {.bfloat16_wire = is_odd}, 8), HasSubstr(culprit + " differs in its order of collectives"));
+  EXPECT_THAT(step(0.5, {.bfloat16_wire = is_odd}, 8),
+              HasSubstr(culprit + " differs in its order of collectives"));
   EXPECT_THAT(step(0.5, {}, is_odd ? 9 : 8), HasSubstr(culprit + " is running"));
 }
 
 // Trains until the last rank's data ends.
 absl::Status RunOutOfData(const std::filesystem::path& path) {
   const Bowl bowl;
-  Trainer trainer = MakeTrainer(bowl, {Sgd(0.1)}, {.devices = CpuDevices(cluster->size()), .session = Together()});
+  Trainer trainer = MakeTrainer(bowl, {Sgd(0.1)},
+                                {.devices = CpuDevices(cluster->size()), .session = Together()});
   const int64_t batches = cluster->rank() == cluster->size() - 1 ? 5 : 100;
-  BELFRY_ASSIGN_OR_RETURN(InputSource input, FeedInput(DataFlow::FromArrays({RandomTensor({4, 2}, 0)}).Batch(4).Repeat(batches), 0));
+  BELFRY_ASSIGN_OR_RETURN(
+      InputSource input,
+      FeedInput(DataFlow::FromArrays({RandomTensor({4, 2}, 0)}).Batch(4).Repeat(batches), 0));
   BELFRY_ASSIGN_OR_RETURN(RunFolder folder, RunFolder::Open(path, ExistingRun::kRefuse, cluster));
-  return Train(trainer, input, folder, {.steps = 50, .callbacks = {EverySteps(2, ModelSaver())}}).status();
+  return Train(trainer, input, folder, {.steps = 50, .callbacks = {EverySteps(2, ModelSaver())}})
+      .status();
 }
 
 }  // namespace

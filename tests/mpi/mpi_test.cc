@@ -3,9 +3,9 @@
 #include <fstream>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "belfry/belfry.h"
 #include "belfry/tests/cli/program.h"
-#include "absl/strings/str_replace.h"
 
 namespace belfry {
 namespace {
@@ -14,13 +14,15 @@ namespace fs = std::filesystem;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-constexpr char kEndless[] = "train gan.yaml --logdir run --steps 100000000 --checkpoint-every 5 --set checkpoint.keep=0"
-                            " --set steps_per_epoch=100000";
+constexpr char kEndless[] =
+    "train gan.yaml --logdir run --steps 100000000 --checkpoint-every 5 --set checkpoint.keep=0"
+    " --set steps_per_epoch=100000";
 
 class MpiTest : public ProgramTest {
  protected:
   MpiTest() {
-    for (const char* name : {"XML_OUTPUT_FILE", "TEST_PREMATURE_EXIT_FILE", "GTEST_OUTPUT"}) unsetenv(name);
+    for (const char* name : {"XML_OUTPUT_FILE", "TEST_PREMATURE_EXIT_FILE", "GTEST_OUTPUT"})
+      unsetenv(name);
     setenv("HOME", scratch.path().c_str(), /*overwrite=*/0);
     fs::create_directory_symlink(ProjectFile("tests"), scratch / "tests");
   }
@@ -59,7 +61,8 @@ class MpiTest : public ProgramTest {
   void ExpectWholeCheckpoints() const {
     const std::vector<int64_t> steps = Must(CheckpointSteps(scratch / "run"));
     EXPECT_FALSE(steps.empty());
-    for (const int64_t step : steps) EXPECT_OK(ReadCheckpoint(CheckpointPath(scratch / "run", step)));
+    for (const int64_t step : steps)
+      EXPECT_OK(ReadCheckpoint(CheckpointPath(scratch / "run", step)));
   }
 
   void ExpectSameFile(const std::string& first, const std::string& second) const {
@@ -78,7 +81,9 @@ TEST_P(ProcessCountTest, PassesTheTestsThatRunInACluster) {
 
 TEST_P(ProcessCountTest, TheMainJobGivesTheBytesOfOneProcess) {
   const std::string job = absl::StrCat("train ", ProjectFile("examples/dcgan/fashion.yaml"),
-                                       " --data data.npz --steps 3 --set steps_per_epoch=3 --set trainer.threads_per_device=1 --towers ", GetParam());
+                                       " --data data.npz --steps 3 --set steps_per_epoch=3 --set "
+                                       "trainer.threads_per_device=1 --towers ",
+                                       GetParam());
   Expect(0, job + " --logdir one");
   UseProcesses(GetParam());
   const std::string log = Expect(0, job + " --logdir many");
@@ -90,15 +95,18 @@ TEST_P(ProcessCountTest, TheMainJobGivesTheBytesOfOneProcess) {
 INSTANTIATE_TEST_SUITE_P(, ProcessCountTest, ::testing::Values(2, 4));
 
 TEST_F(MpiTest, ResumesOverOtherProcessesThatShareNoFolder) {
-  const std::string job = "train classifier.yaml --towers 4 --set checkpoint.best.metric=test/cost --logdir ";
+  const std::string job =
+      "train classifier.yaml --towers 4 --set checkpoint.best.metric=test/cost --logdir ";
   Expect(0, job + "whole");
   UseProcesses(4);
   Expect(0, job + "run --steps 15");
 
   fs::create_directory(scratch / "elsewhere");
-  const std::string resume = absl::StrCat((scratch / "belfry").string(), " train run --resume --steps 30");
+  const std::string resume =
+      absl::StrCat((scratch / "belfry").string(), " train run --resume --steps 30");
   launcher = Mpirun();
-  EXPECT_THAT(Expect(0, absl::StrCat("-n 1 ", resume, " : -n 2 --wdir ", (scratch / "elsewhere").string(), " ", resume)),
+  EXPECT_THAT(Expect(0, absl::StrCat("-n 1 ", resume, " : -n 2 --wdir ",
+                                     (scratch / "elsewhere").string(), " ", resume)),
               HasSubstr("4 towers in 3 processes"));
   EXPECT_TRUE(fs::is_empty(scratch / "elsewhere"));
 
@@ -136,7 +144,8 @@ TEST_F(MpiTest, ARankThatHangsIsNamedAtTheDeadline) {
 
 TEST_F(MpiTest, ARankThatRunsOutOfDataEndsTheJob) {
   launcher = Mpirun() + " -n 2";
-  EXPECT_THAT(Expect(1, "tests/mpi/in_cluster --run-out-of-data run"), HasSubstr("step 6: the data has ended"));
+  EXPECT_THAT(Expect(1, "tests/mpi/in_cluster --run-out-of-data run"),
+              HasSubstr("step 6: the data has ended"));
   ExpectWholeCheckpoints();
 }
 
@@ -145,16 +154,20 @@ TEST_F(MpiTest, ARankWithAnotherConfigurationOrOtherDataIsNamed) {
   launcher = Mpirun();
   const std::string job = " ./belfry train gan.yaml --towers 3 --logdir run";
   const std::string both = absl::StrCat("-n 1", job, " : -n 1", job, " ODD : -n 1", job);
-  const std::string log = Expect(2, absl::StrReplaceAll(both, {{"ODD", "--set generator.beta1=0.25"}}));
-  EXPECT_THAT(log, HasSubstr("rank 1 differs in its configuration:\n  rank 1 has generator.beta1: 0.25"));
-  EXPECT_THAT(Expect(2, absl::StrReplaceAll(both, {{"ODD", "--data less.npz"}})), HasSubstr("rank 1 has 20 samples"));
+  const std::string log =
+      Expect(2, absl::StrReplaceAll(both, {{"ODD", "--set generator.beta1=0.25"}}));
+  EXPECT_THAT(
+      log, HasSubstr("rank 1 differs in its configuration:\n  rank 1 has generator.beta1: 0.25"));
+  EXPECT_THAT(Expect(2, absl::StrReplaceAll(both, {{"ODD", "--data less.npz"}})),
+              HasSubstr("rank 1 has 20 samples"));
   EXPECT_FALSE(Exists("run"));
 }
 
 TEST_F(MpiTest, AnErrorOfOneRankIsToldWithItsNumber) {
   launcher = Mpirun();
   const std::string job = " ./belfry train gan.yaml --logdir run";
-  EXPECT_THAT(Expect(2, absl::StrCat("-n 1", job, " : -n 1", job, " --data absent")), HasSubstr("Rank 1: Error: "));
+  EXPECT_THAT(Expect(2, absl::StrCat("-n 1", job, " : -n 1", job, " --data absent")),
+              HasSubstr("Rank 1: Error: "));
   UseProcesses(3);
   EXPECT_THAT(Expect(2, "train gan.yaml"), HasSubstr("each of the 3 processes needs one"));
 }
@@ -163,7 +176,8 @@ TEST_F(MpiTest, OneProcessNeedsNoMpi) {
   setenv("BELFRY_MPI_LIBRARY", "absent.so", 1);
   Expect(0, "train gan.yaml --logdir one");
   UseProcesses(2);
-  EXPECT_THAT(Expect(1, "train gan.yaml --logdir two"), HasSubstr("several processes need Open MPI"));
+  EXPECT_THAT(Expect(1, "train gan.yaml --logdir two"),
+              HasSubstr("several processes need Open MPI"));
   unsetenv("BELFRY_MPI_LIBRARY");
 }
 
@@ -171,7 +185,8 @@ TEST_F(MpiTest, BFloat16HalvesTheBytesOfAStep) {
   UseProcesses(2);
   const double gradients = 550929 * 4;  // Half to be summed, and half as the sum.
   EXPECT_NEAR(LastNumber(Belfry("bench mlp --steps 2").out, "sent_bytes_per_step"), gradients, 100);
-  EXPECT_NEAR(LastNumber(Belfry("bench mlp --steps 2 --wire bf16").out, "sent_bytes_per_step"), gradients / 2, 100);
+  EXPECT_NEAR(LastNumber(Belfry("bench mlp --steps 2 --wire bf16").out, "sent_bytes_per_step"),
+              gradients / 2, 100);
 }
 
 }  // namespace

@@ -13,7 +13,8 @@ using ::testing::HasSubstr;
 
 Tensor Rounded(const Tensor& values) {
   Tensor rounded = values.Clone();
-  for (float& value : rounded.values<float>()) value = internal::FromBFloat16(internal::ToBFloat16(value));
+  for (float& value : rounded.values<float>())
+    value = internal::FromBFloat16(internal::ToBFloat16(value));
   return rounded;
 }
 
@@ -23,9 +24,11 @@ class PrecisionTest : public GraphTest {
   void Build(const DeviceName& device, int64_t width, int64_t batch) {
     const DeviceScope placed(device);
     const auto operand = [&](const Shape& shape) {
-      request.feeds.push_back({Placeholder("x", kF32, shape), RandomTensor(shape, request.feeds.size())});
+      request.feeds.push_back(
+          {Placeholder("x", kF32, shape), RandomTensor(shape, request.feeds.size())});
       // No value is a tie, which emulation may round the other way.
-      for (float& value : request.feeds.back().value.values<float>()) value = std::bit_cast<float>(std::bit_cast<uint32_t>(value) | 1);
+      for (float& value : request.feeds.back().value.values<float>())
+        value = std::bit_cast<float>(std::bit_cast<uint32_t>(value) | 1);
       return request.feeds.back().node;
     };
     const Output x = operand({batch, 9, 7, width});
@@ -33,8 +36,9 @@ class PrecisionTest : public GraphTest {
     const Output dy = operand({batch, 9, 7, 2 * width});
     const Output a = operand({5 * width + 1, 7 * width});
     const Output b = operand({7 * width, 9 * width + 1});
-    request.fetches = {Convolve(x, filter), ConvolveInputGrad(dy, filter, DimsOf(x)), ConvolveFilterGrad(x, dy, DimsOf(filter)),
-                       MatMul(a, b), MatMul(b, a, {true, true})};
+    request.fetches = {Convolve(x, filter), ConvolveInputGrad(dy, filter, DimsOf(x)),
+                       ConvolveFilterGrad(x, dy, DimsOf(filter)), MatMul(a, b),
+                       MatMul(b, a, {true, true})};
   }
 
   std::vector<Tensor> Run(Precision precision) {

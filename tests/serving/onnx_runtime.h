@@ -15,7 +15,8 @@ namespace belfry {
 using NamedArrays = std::map<std::string, Tensor>;
 
 // Gives the outputs of each model for its inputs.
-inline std::map<std::filesystem::path, NamedArrays> RunOnnx(const std::map<std::filesystem::path, NamedArrays>& inputs) {
+inline std::map<std::filesystem::path, NamedArrays> RunOnnx(
+    const std::map<std::filesystem::path, NamedArrays>& inputs) {
   std::vector<std::string> arguments = {"tests/serving/run_onnx.py"};
   for (const auto& [model, arrays] : inputs) {
     EXPECT_OK(WriteNpz(std::filesystem::path(model).replace_extension(".in.npz"), arrays));

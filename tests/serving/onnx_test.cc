@@ -23,21 +23,25 @@ TEST_F(OnnxTest, TheOpTableAgreesWithOnnxRuntime) {
       const RowGraph built(row, kF32);
       Session own = NewSession(built.graph);
       const auto frozen = internal::Freeze(own, {.outputs = {{"result", built.everything[0]}}});
-      const absl::StatusOr<std::string> model = frozen.ok() ? SerializeOnnx(*frozen) : frozen.status();
+      const absl::StatusOr<std::string> model =
+          frozen.ok() ? SerializeOnnx(*frozen) : frozen.status();
       if (!model.ok()) {
         EXPECT_ERROR(model, " cannot be exported");
         refused.insert(row.name);
         continue;
       }
-      const auto path = scratch.Write(absl::StrCat(row.name, unknown_sizes ? "" : "-fixed", ".onnx"), *model);
+      const auto path =
+          scratch.Write(absl::StrCat(row.name, unknown_sizes ? "" : "-fixed", ".onnx"), *model);
       const RunRequest request = built.Request(built.everything);
       NamedArrays& arrays = inputs[path];
       std::vector<Operation> draws = built.graph.operations();
       std::erase_if(draws, [](const Operation& node) { return !node.op().starts_with("Random"); });
       auto draw = draws.begin();
       for (const Output& input : frozen->inputs) {
-        const std::string source = input.name().starts_with("noise") ? (draw++)->name() : input.name();
-        arrays[input.name()] = Must(own.Run(built.Request({Must(built.graph.FindOutput(source))})))[0];
+        const std::string source =
+            input.name().starts_with("noise") ? (draw++)->name() : input.name();
+        arrays[input.name()] =
+            Must(own.Run(built.Request({Must(built.graph.FindOutput(source))})))[0];
       }
       wanted[path] = Must(internal::reference::Interpreter(built.graph).Run(request))[0];
     }
@@ -46,7 +50,8 @@ TEST_F(OnnxTest, TheOpTableAgreesWithOnnxRuntime) {
     EXPECT_TRUE(Close(outputs.at("result"), wanted[path], 1e-5)) << path.filename();
   }
   // Collectives, an update, and transposed convolutions to a size that only a feed tells.
-  EXPECT_THAT(refused, testing::ElementsAre("AllReduce", "BatchNormSynchronized", "Broadcast", "GradientPenalty", "R1Penalty", "Variable"));
+  EXPECT_THAT(refused, testing::ElementsAre("AllReduce", "BatchNormSynchronized", "Broadcast",
+                                            "GradientPenalty", "R1Penalty", "Variable"));
 }
 
 TEST_F(OnnxTest, NamesAnOpThatItCannotExport) {

@@ -11,7 +11,9 @@ namespace {
 
 // Has every way into a folded product, and some that must not fold.
 class Net final : public ModelDesc {
-  InputSpecs Inputs() const override { return {{"image", kF32, {kAny, kAny, kAny, 2}}, {"label", kI32, {kAny}}}; }
+  InputSpecs Inputs() const override {
+    return {{"image", kF32, {kAny, kAny, kAny, 2}}, {"label", kI32, {kAny}}};
+  }
 
   Output BuildGraph(const TowerInputs& in) const override {
     const RemapVariables normalized(SpectralNorm("^conv/W$"));
@@ -29,7 +31,8 @@ class PredictorTest : public testing::Test {
  protected:
   PredictorTest() {
     for (int step = 0; step < 5; ++step) {
-      EXPECT_OK(trainer.Step({RandomTensor({4, 6, 6, 2}, step, 0, 3), Tensor::Of<int32_t>({4}, {0, 5, 7, 11})}));
+      EXPECT_OK(trainer.Step(
+          {RandomTensor({4, 6, 6, 2}, step, 0, 3), Tensor::Of<int32_t>({4}, {0, 5, 7, 11})}));
     }
     EXPECT_OK(ExportModel(inference, path, {names}));
   }
@@ -52,7 +55,8 @@ TEST_F(PredictorTest, AgreesAtAnyBatchAndPictureSize) {
       const Datapoint batch = {RandomTensor(shape, 7)};
       const std::vector<Tensor> got = Must(predictor.Run(batch));
       const std::vector<Tensor> want = Must(inference.Run(batch, names));
-      for (size_t i = 0; i < names.size(); ++i) EXPECT_TRUE(Close(got[i], want[i], 1e-5)) << names[i] << shape.ToString();
+      for (size_t i = 0; i < names.size(); ++i)
+        EXPECT_TRUE(Close(got[i], want[i], 1e-5)) << names[i] << shape.ToString();
     }
   }
 }
@@ -63,7 +67,8 @@ TEST_F(PredictorTest, HoldsNoTrainingOpAndFoldsBatchNorm) {
   for (const Operation& node : frozen.graph.operations()) ++ops[node.op()];
   EXPECT_EQ(ops["ScaledDifference"], 1);
   EXPECT_EQ(ops["MatMul"], 1);
-  for (const char* op : {"Assign", "Read", "Rsqrt", "Select", "Gather", "Identity"}) EXPECT_EQ(ops[op], 0) << op;
+  for (const char* op : {"Assign", "Read", "Rsqrt", "Select", "Gather", "Identity"})
+    EXPECT_EQ(ops[op], 0) << op;
 }
 
 TEST_F(PredictorTest, ServesSeveralThreadsAtOnce) {
@@ -97,7 +102,8 @@ TEST_F(PredictorTest, RefusesWrongInputsAndFiles) {
 // The file computes relu(x [[1, 2], [3, -4]] + [0.5, 1]).
 TEST(StoredExport, OfVersionOneStillPredicts) {
   const Predictor predictor = Must(Predictor::Load("tests/serving/export-v1.belfry"));
-  EXPECT_THAT(ValuesOf(Must(predictor.Run({Floats({2, 2}, {1, 0, 1, 1})}))[0]), AreNear({1.5, 3, 4.5, 0}));
+  EXPECT_THAT(ValuesOf(Must(predictor.Run({Floats({2, 2}, {1, 0, 1, 1})}))[0]),
+              AreNear({1.5, 3, 4.5, 0}));
 }
 
 }  // namespace

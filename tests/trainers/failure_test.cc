@@ -59,7 +59,8 @@ namespace {
 
 class FailureTest : public testing::Test {
  protected:
-  // Calls attempt(0), attempt(1), ... until one says that its failure did not strike. Gives how many did.
+  // Calls attempt(0), attempt(1), ... until one says that its failure did not strike. Gives how
+  // many did.
   static int ExpectNoLeaks(const std::function<bool(int)>& attempt) {
     attempt(1 << 30);  // Fills the caches of the C library and of Belfry's tables.
     for (int nth = 0;; ++nth) {
@@ -67,9 +68,9 @@ class FailureTest : public testing::Test {
       const bool has_struck = attempt(nth);
       // What a library keeps for later, it allocates only once.
       if (live_blocks != before) {
- before = live_blocks;
- attempt(nth);
-}
+        before = live_blocks;
+        attempt(nth);
+      }
       EXPECT_EQ(live_blocks, before) << "failure " << nth << " leaks";
       if (!has_struck || HasFailure()) return nth;
     }
@@ -104,16 +105,21 @@ TEST_F(FailureTest, AnyAllocationOfTheFirstStepMayFail) {
 
 TEST_F(FailureTest, AnyCallToAGpuMayFail) {
   using internal::simulated::Fault;
-  const Trainer trainer = SyncMultiGpuReplicatedTrainer(bowl, {Adam(0.1)}, {internal::Sim(0), internal::Sim(1)});
+  const Trainer trainer =
+      SyncMultiGpuReplicatedTrainer(bowl, {Adam(0.1)}, {internal::Sim(0), internal::Sim(1)});
   RunRequest step{.fetches = {Must(trainer.graph().FindOutput("optimize/cost"))},
                   .targets = {Must(trainer.graph().FindOperation("optimize/op_min"))}};
-  for (const TowerHandle& tower : trainer.towers()) step.feeds.push_back({tower.inputs[0], batch[0]});
+  for (const TowerHandle& tower : trainer.towers())
+    step.feeds.push_back({tower.inputs[0], batch[0]});
 
   for (const std::string_view name : {"Allocate", "Launch", "Copy", "Collective"}) {
     const int failures = ExpectNoLeaks([&](int nth) {
       int calls = 0;
-      const auto fault = [&](std::string_view call) { return call == name && calls++ == nth ? Fault::kFailNow : Fault::kNone; };
-      const bool is_ok = internal::SimulatedSession(trainer.graph(), {.fault = fault}).Run(step).ok();
+      const auto fault = [&](std::string_view call) {
+        return call == name && calls++ == nth ? Fault::kFailNow : Fault::kNone;
+      };
+      const bool is_ok =
+          internal::SimulatedSession(trainer.graph(), {.fault = fault}).Run(step).ok();
       EXPECT_EQ(is_ok, calls <= nth) << name << " " << nth;
       return calls > nth;
     });

@@ -117,9 +117,12 @@ absl::StatusOr<RunFolder> RunFolder::Lock(const fs::path& path) {
   return folder;
 }
 
-absl::StatusOr<RunFolder> RunFolder::Open(const fs::path& path, ExistingRun existing, const Cluster* cluster) {
-  BELFRY_ASSIGN_OR_RETURN(RunFolder folder, IsChief(cluster) ? OpenHere(path, existing) : RunFolder(path, -1));
-  if (cluster != nullptr) BELFRY_RETURN_IF_ERROR(internal::ShareCheckpoint(*cluster, folder.resume_point_));
+absl::StatusOr<RunFolder> RunFolder::Open(const fs::path& path, ExistingRun existing,
+                                          const Cluster* cluster) {
+  BELFRY_ASSIGN_OR_RETURN(RunFolder folder,
+                          IsChief(cluster) ? OpenHere(path, existing) : RunFolder(path, -1));
+  if (cluster != nullptr)
+    BELFRY_RETURN_IF_ERROR(internal::ShareCheckpoint(*cluster, folder.resume_point_));
   return folder;
 }
 

@@ -25,7 +25,8 @@ class RunFolder {
   // Creates the folder if need be. The error is Unavailable if another run is using it.
   // In a cluster only the chief touches the disk, and it sends the others its resume point.
   static absl::StatusOr<RunFolder> Open(const std::filesystem::path& path,
-                                        ExistingRun existing = ExistingRun::kRefuse, const Cluster* cluster = nullptr);
+                                        ExistingRun existing = ExistingRun::kRefuse,
+                                        const Cluster* cluster = nullptr);
   // Whether there is any file that a run would write. Fails if a run is using the folder now.
   static absl::StatusOr<bool> HoldsRun(const std::filesystem::path& path);
 
@@ -40,7 +41,8 @@ class RunFolder {
  private:
   RunFolder(std::filesystem::path path, int lock) : path_(std::move(path)), lock_(lock) {}
 
-  static absl::StatusOr<RunFolder> OpenHere(const std::filesystem::path& path, ExistingRun existing);
+  static absl::StatusOr<RunFolder> OpenHere(const std::filesystem::path& path,
+                                            ExistingRun existing);
   static absl::StatusOr<RunFolder> Lock(const std::filesystem::path& path);
 
   std::filesystem::path path_;

@@ -37,7 +37,8 @@ class Relay {
     std::ranges::copy(tensor.shape(), type.sizes.begin());
     Pass(type);
     if (status_.ok() && network_.rank() != 0) {
-      absl::StatusOr<Tensor> made = Tensor::Allocate({type.dtype, Shape(std::span(type.sizes).first(type.rank))});
+      absl::StatusOr<Tensor> made =
+          Tensor::Allocate({type.dtype, Shape(std::span(type.sizes).first(type.rank))});
       status_ = made.status();
       tensor = std::move(made).value_or(Tensor());
     }
@@ -69,8 +70,9 @@ class Relay {
 }  // namespace
 
 absl::Status ShareCheckpoint(const Cluster& cluster, std::optional<Checkpoint>& checkpoint) {
-  BELFRY_ASSIGN_OR_RETURN(const std::vector<int64_t> have_one,
-                          Meet(cluster.network(), "opening the run's folder", checkpoint.has_value()));
+  BELFRY_ASSIGN_OR_RETURN(
+      const std::vector<int64_t> have_one,
+      Meet(cluster.network(), "opening the run's folder", checkpoint.has_value()));
   if (have_one[0] == 0) return absl::OkStatus();
   if (cluster.rank() != 0) checkpoint.emplace();
   Relay relay(cluster.network());

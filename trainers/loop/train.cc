@@ -10,11 +10,11 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/graph/graph_file.h"
+#include "belfry/runtime/agreement.h"
+#include "belfry/runtime/cluster.h"
 #include "belfry/trainers/loop/checkpoint_writer.h"
 #include "belfry/trainers/loop/phases.h"
 #include "belfry/trainers/loop/signals.h"
-#include "belfry/runtime/agreement.h"
-#include "belfry/runtime/cluster.h"
 
 namespace belfry {
 namespace {
@@ -226,7 +226,8 @@ class Loop final : public TrainLoop {
     absl::StatusOr<std::optional<Datapoint>> next = input_.Next();
     for (; skips_logged_ < input_.skipped().size(); ++skips_logged_) {
       const SkippedSample& sample = input_.skipped()[skips_logged_];
-      internal::LogAsRank(absl::StrCat("Skipping ", internal::Quoted(sample.name), ": ", sample.reason));
+      internal::LogAsRank(
+          absl::StrCat("Skipping ", internal::Quoted(sample.name), ": ", sample.reason));
     }
     BELFRY_RETURN_IF_ERROR(next.status());
     if (!next->has_value()) return Invalid("the data has ended; Repeat() it, or take fewer steps");

@@ -1,13 +1,13 @@
 #include "belfry/backends/cpu/products/onednn.h"
 
 #include <algorithm>
+#include <array>
 #include <exception>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <oneapi/dnnl/dnnl_threadpool.hpp>
+#include <stdexcept>
 #include <utility>
 #include <vector>
-#include <array>
-#include <stdexcept>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -175,9 +175,9 @@ std::string FormatName(const Layout& layout) {
 void PackIfNarrow(PrimitiveKernel& kernel, int input, const Layout& layout, int threads) {
   if (layout.get_data_type() == kFloat) return;
   const Dims flat = {static_cast<int64_t>(layout.get_size() / sizeof(uint16_t))};
-  kernel.AddPacking({input, "bfloat16", static_cast<int64_t>(layout.get_size()),
-                     MakeReorder({flat, kFloat, Tag::a}, {flat, layout.get_data_type(), Tag::a},
-                                 threads)});
+  kernel.AddPacking(
+      {input, "bfloat16", static_cast<int64_t>(layout.get_size()),
+       MakeReorder({flat, kFloat, Tag::a}, {flat, layout.get_data_type(), Tag::a}, threads)});
 }
 
 // The padding after the input. None is needed where the last output stops short of the end.
@@ -225,7 +225,8 @@ bool HasOnlyPlainLoops(const dnnl::primitive_desc& descriptor) {
   return std::string_view(descriptor.impl_info_str()).starts_with("ref");
 }
 
-std::unique_ptr<Kernel> MakeConv(ConvPass pass, const ConvGeometry& conv, int threads, Storage storage) {
+std::unique_ptr<Kernel> MakeConv(ConvPass pass, const ConvGeometry& conv, int threads,
+                                 Storage storage) {
   const dnnl::primitive_desc descriptor = Describe(pass, conv, storage);
   if (storage != Storage::kF32 && HasOnlyPlainLoops(descriptor)) {
     throw std::runtime_error("it has only plain loops for this convolution");
@@ -290,7 +291,9 @@ absl::StatusOr<std::unique_ptr<Kernel>> Guarded(int threads,
 
 BFloat16Unit FindBFloat16Unit() {
   // Each instruction set's number has the bits of those that it includes.
-  const auto has = [](unsigned wanted) { return (dnnl_get_effective_cpu_isa() & wanted) == wanted; };
+  const auto has = [](unsigned wanted) {
+    return (dnnl_get_effective_cpu_isa() & wanted) == wanted;
+  };
   if (has(dnnl_cpu_isa_avx512_core_amx)) return BFloat16Unit::kMatrix;
   return has(dnnl_cpu_isa_avx512_core_bf16) ? BFloat16Unit::kVector : BFloat16Unit::kNone;
 }
@@ -309,8 +312,8 @@ absl::StatusOr<std::unique_ptr<Kernel>> MakeOneDnnConv(ConvPass pass, const Conv
   return Guarded(threads, [&] { return MakeConv(pass, conv, threads, storage); });
 }
 
-absl::StatusOr<std::unique_ptr<Kernel>> MakeOneDnnMatMul(const MatMulGeometry& product,
-                                                         int threads, Storage storage) {
+absl::StatusOr<std::unique_ptr<Kernel>> MakeOneDnnMatMul(const MatMulGeometry& product, int threads,
+                                                         Storage storage) {
   return Guarded(threads, [&] { return MakeMatMul(product, threads, storage); });
 }
 

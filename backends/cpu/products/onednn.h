@@ -18,9 +18,10 @@ BFloat16Unit FindBFloat16Unit();
 
 // With Storage::kBFloat16 the kernel asks for both of its operands to be packed.
 absl::StatusOr<std::unique_ptr<Kernel>> MakeOneDnnConv(ConvPass pass, const ConvGeometry& conv,
-                                                       int threads, Storage storage = Storage::kF32);
-absl::StatusOr<std::unique_ptr<Kernel>> MakeOneDnnMatMul(const MatMulGeometry& product,
-                                                         int threads, Storage storage = Storage::kF32);
+                                                       int threads,
+                                                       Storage storage = Storage::kF32);
+absl::StatusOr<std::unique_ptr<Kernel>> MakeOneDnnMatMul(const MatMulGeometry& product, int threads,
+                                                         Storage storage = Storage::kF32);
 
 }  // namespace belfry::internal::cpu
 

@@ -42,12 +42,16 @@ def race(name: str, folder: pathlib.Path, python: str, rounds: int) -> None:
     for export in (ours, theirs):
         output_of("./run", "export", run, "--out", export)
     for batch, side in cases:
-        peer, own = []
+        peer, own = [], []
         for _ in range(rounds):
-            peer.append(float(output_of(python, "bench/serving/time_onnx_runtime.py", theirs, inputs, batch, side, 0.5)))
+            peer.append(
+                float(output_of(python, "bench/serving/time_onnx_runtime.py", theirs, inputs, batch, side, 0.5))
+            )
             own.append(float(output_of(".build/bin/bench/serving/time_predictor", ours, inputs, 0.5)))
         case = f"{name}, batch {batch}" + (f", {side}x{side}" if side else "")
-        print(f"{case:28} {min(own):8.2f} ms, ONNX Runtime {min(peer):8.2f} ms: {min(peer) / min(own):.2f}x", flush=True)
+        print(
+            f"{case:28} {min(own):8.2f} ms, ONNX Runtime {min(peer):8.2f} ms: {min(peer) / min(own):.2f}x", flush=True
+        )
 
 
 if __name__ == "__main__":
