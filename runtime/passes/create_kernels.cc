@@ -25,9 +25,10 @@ class Packer {
   void Request(int index, Packing packing) {
     Step& step = plan_.steps[index];
     Use& use = step.inputs[packing.input];
-    // Devices that read a variable in place also share its packed form.
-    const bool shared = plan_.values[use.value].home == Value::Home::kVariable &&
-                        devices_.device(step.device).shares_host_memory();
+    // Devices that read a variable or a constant in place also share its packed form.
+    const Value::Home home = plan_.values[use.value].home;
+    const bool shared = (home == Value::Home::kVariable || home == Value::Home::kConstant) &&
+                        devices_.OnHost(step.device);
     const Shape& shape = use.type.shape;
     const auto [entry, is_new] =
         indexes_.try_emplace({use.value, Integers(shape.begin(), shape.end()), packing.format,
@@ -40,6 +41,27 @@ class Packer {
     Pack& pack = packs_[entry->second];
     pack.packers.try_emplace(step.device, std::move(packing.packer));
     use = plan_.UseOf(pack.packed);
+  }
+
+  // Packs the constants in host memory now, so that no run has to.
+  absl::Status PackConstants() {
+    for (Pack& pack : packs_) {
+      const Value& source = plan_.values[pack.source.value];
+      if (source.home != Value::Home::kConstant || source.device != kHost) continue;
+      const auto packers = std::exchange(pack.packers, {});
+      const auto& [index, packer] = *packers.begin();
+      Device& device = devices_.device(index);
+      Value& packed = plan_.values[pack.packed];
+      packed.home = Value::Home::kConstant;
+      BELFRY_ASSIGN_OR_RETURN(packed.constant, Tensor::Allocate(packed.type));
+      BELFRY_ASSIGN_OR_RETURN(const Buffer scratch, device.Allocate(packer->scratch_bytes()));
+      const void* const input = source.constant.bytes().data();
+      void* const output = packed.constant.bytes().data();
+      const SeatGuard seated({});
+      BELFRY_RETURN_IF_ERROR(
+          device.stream().Launch(*packer, {{&input, 1}, {&output, 1}, scratch.get()}));
+    }
+    return absl::OkStatus();
   }
 
   // Shared packs come first, spread evenly over their readers, who would otherwise wait for them.
@@ -95,6 +117,7 @@ absl::Status CreateKernels(Plan& plan, const DeviceSet& devices) {
     step.flops = CountFlops(plan, step);
     for (Packing& packing : step.kernel->TakePackings()) packer.Request(index, std::move(packing));
   }
+  BELFRY_RETURN_IF_ERROR(packer.PackConstants());
   packer.InsertSteps();
   return absl::OkStatus();
 }

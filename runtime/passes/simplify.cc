@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <string>
+#include <unordered_map>
 
-#include "absl/container/flat_hash_map.h"
 #include "belfry/base/status.h"
 #include "belfry/ops/elementwise.h"
 #include "belfry/runtime/passes/passes.h"
@@ -215,9 +215,10 @@ class Simplifier {
   Plan& plan_;
   const PlanOptions& options_;
   Device& host_;
-  absl::flat_hash_map<int, int> replacements_;
-  absl::flat_hash_map<int, Use> broadcast_sources_;
-  absl::flat_hash_map<std::string, int> seen_;
+  // Not Abseil's maps, which cannot be destroyed after an allocation has failed in them.
+  std::unordered_map<int, int> replacements_;
+  std::unordered_map<int, Use> broadcast_sources_;
+  std::unordered_map<std::string, int> seen_;
 };
 
 }  // namespace

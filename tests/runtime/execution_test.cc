@@ -118,6 +118,20 @@ TEST_P(ExecutionTest, AChangedFilterIsPackedAgain) {
   }
 }
 
+TEST_P(ExecutionTest, AConstantFilterIsPackedWithThePlan) {
+  const Tensor weights = RandomTensor({3, 3, 16, 32}, 1);
+  const Output image = Placeholder("image", kF32, {1, 5, 5, 32});
+  const auto request_for = [&](const Output& filter) {
+    return RunRequest{{Convolve(image, filter)}, {}, {{image, RandomTensor({1, 5, 5, 32}, 2)}}};
+  };
+  const RunRequest fixed = request_for(Constant(weights));
+  const RunRequest trained =
+      request_for(GetVariable("W", weights.shape(), {.initializer = ValuesInit(weights)}));
+  EXPECT_TRUE(Must(session.Run(fixed))[0].SameBits(Must(session.Run(trained))[0]));
+  if (devices[0].kind == "cpu")
+    EXPECT_LT(Must(session.Summarize(fixed)).kernels, Must(session.Summarize(trained)).kernels);
+}
+
 TEST_P(ExecutionTest, EmptyTensorsTravel) {
   const Output x = Placeholder("x", kF32, {kAny, 3});
   const std::vector<Output> sums =
