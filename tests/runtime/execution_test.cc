@@ -126,10 +126,11 @@ TEST_P(ExecutionTest, AConstantFilterIsPackedWithThePlan) {
   };
   const RunRequest fixed = request_for(Constant(weights));
   const RunRequest trained =
-      request_for(GetVariable("W", weights.shape(), {.initializer = ValuesInit(weights)}));
+      request_for(GetWeight("W", weights.shape(), {.initializer = ValuesInit(weights)}));
   EXPECT_TRUE(Must(session.Run(fixed))[0].SameBits(Must(session.Run(trained))[0]));
-  if (devices[0].kind == "cpu")
+  if (devices[0].kind == "cpu") {
     EXPECT_LT(Must(session.Summarize(fixed)).kernels, Must(session.Summarize(trained)).kernels);
+  }
 }
 
 TEST_P(ExecutionTest, EmptyTensorsTravel) {

@@ -23,21 +23,6 @@ constexpr int kMaxRows = 8;
 constexpr int MaxRows(int64_t vectors) { return vectors >= kMaxVectors ? 6 : kMaxRows; }
 constexpr int64_t kStepsPerPrefetch = 8;
 
-// Takes a row from each source. Returns false if none was left.
-HWY_INLINE bool FetchRows(Prefetches& next) {
-  bool any = false;
-#pragma GCC unroll 4
-  for (StridedRows& source : next) {
-    if (source.rows <= 0) continue;
-#pragma GCC unroll 4
-    for (int line = 0; line < kPanel; line += 16) __builtin_prefetch(source.row + line, 0, 2);
-    source.row += source.stride;
-    --source.rows;
-    any = true;
-  }
-  return any;
-}
-
 // The tile of c that starts at (row, column). A partial tile holds the last columns, which do not
 // fill a vector.
 template <int kRows, int kVectors, bool kPartial>
@@ -113,9 +98,7 @@ void GemmImpl(const GemmBlock& block) {
   Prefetches next = block.next;
   const int64_t max_rows = MaxRows(block.n / kLanes);
   for (int64_t row = 0; row < block.m;) {
-    // The last rows are shared out evenly: a very low tile cannot keep the multipliers busy.
-    const int64_t left = block.m - row;
-    const int64_t rows = left >= 2 * max_rows ? max_rows : left > max_rows ? left / 2 : left;
+    const int64_t rows = TileRows(block.m - row, max_rows);
     for (int64_t column = 0; column < block.n;) {
       const int64_t vectors = std::min<int64_t>((block.n - column) / kLanes, kMaxVectors);
       kTiles[vectors][rows - 1](block, row, column, next);

@@ -21,6 +21,27 @@ struct StridedRows {
 // A product takes one row from each source for every eight steps along k of each of its tiles.
 using Prefetches = std::array<StridedRows, 4>;
 
+// Takes a row from each source. Returns false if none was left.
+[[gnu::always_inline]] inline bool FetchRows(Prefetches& next) {
+  bool any = false;
+#pragma GCC unroll 4
+  for (StridedRows& source : next) {
+    if (source.rows <= 0) continue;
+#pragma GCC unroll 4
+    for (int line = 0; line < kPanel; line += 16) __builtin_prefetch(source.row + line, 0, 2);
+    source.row += source.stride;
+    --source.rows;
+    any = true;
+  }
+  return any;
+}
+
+// The height of the next tile. The last rows are shared out evenly: a very low tile cannot keep the
+// multipliers busy.
+constexpr int64_t TileRows(int64_t left, int64_t most) {
+  return left >= 2 * most ? most : left > most ? left / 2 : left;
+}
+
 // c[m, n] = a[m, k] b[k, n], with strides in floats. Each element is summed in the order of k, so
 // its bits do not depend on how m and n were cut.
 struct GemmBlock {

@@ -20,6 +20,8 @@ constexpr double kLargeWork = 1 << 28;
 constexpr int64_t kMaxPatchFilter = 1 << 16;
 constexpr int64_t kThinChannels = 8;
 constexpr double kOneDnnShareOfPeak = 0.8;
+constexpr double kGain = 0.95;
+constexpr int kMaxBFloat16Points = 5;     // Each further one doubles the rounding error.
 constexpr int64_t kMinBFloat16Side = 32;  // Below it, converting costs more than it saves.
 
 bool IsPointwise(const ConvGeometry& conv) {
@@ -39,15 +41,19 @@ bool IsCropped(const ConvAxis& axis) {
   return axis.pad < 0 || Span(axis, axis.output + 1) - axis.pad <= axis.input;
 }
 
-// The Winograd algorithm that is expected to be fastest, or oneDNN if none beats it.
-ConvAlgorithm ChooseWinograd(const ConvGeometry& conv, double multiplications) {
-  ConvAlgorithm best = ConvAlgorithm::kOneDnn;
-  double best_cost = multiplications / kOneDnnShareOfPeak;
-  for (int points = kMinPoints; points <= kMaxPoints; ++points) {
+struct Choice {
+  ConvAlgorithm algorithm;
+  double cost;
+};
+
+// The algorithm that is expected to be fastest, of oneDNN and Winograd's.
+Choice ChooseWinograd(const ConvGeometry& conv, double multiplications, Storage storage) {
+  const bool wide = storage == Storage::kF32;
+  Choice best = {ConvAlgorithm::kOneDnn, multiplications / (wide ? 1 : 2) / kOneDnnShareOfPeak};
+  for (int points = kMinPoints; points <= (wide ? kMaxPoints : kMaxBFloat16Points); ++points) {
     // More points round worse, so they must gain something.
-    if (const double cost = WinogradCost(conv, points); cost < 0.95 * best_cost) {
-      best = static_cast<ConvAlgorithm>(points);
-      best_cost = cost;
+    if (const double cost = WinogradCost(conv, points, storage); cost < kGain * best.cost) {
+      best = {static_cast<ConvAlgorithm>(points), cost};
     }
   }
   return best;
@@ -69,7 +75,8 @@ ConvAlgorithm ChooseConvAlgorithm(const ConvGeometry& conv) {
       return mirror ? ConvAlgorithm::kOutputPatches : ConvAlgorithm::kInputPatches;
     }
   }
-  return WinogradApplies(conv) ? ChooseWinograd(conv, multiplications) : ConvAlgorithm::kOneDnn;
+  if (!WinogradApplies(conv)) return ConvAlgorithm::kOneDnn;
+  return ChooseWinograd(conv, multiplications, Storage::kF32).algorithm;
 }
 
 absl::StatusOr<std::unique_ptr<Kernel>> MakeConvKernel(ConvAlgorithm algorithm, ConvPass pass,
@@ -128,8 +135,11 @@ std::unique_ptr<Kernel> MakeBFloat16Conv(ConvPass pass, const ConvGeometry& conv
   }
   // The vector unit only doubles the peak, and Winograd in float32 may save more than that.
   if (FindBFloat16Unit() == BFloat16Unit::kVector && WinogradApplies(conv)) {
-    const ConvAlgorithm best = ChooseWinograd(conv, multiplications / 2);
-    if (best != ConvAlgorithm::kOneDnn) return nullptr;
+    const auto [algorithm, cost] = ChooseWinograd(conv, multiplications, Storage::kBFloat16);
+    if (cost >= kGain * ChooseWinograd(conv, multiplications, Storage::kF32).cost) return nullptr;
+    if (algorithm != ConvAlgorithm::kOneDnn) {
+      return MakeWinogradConv(pass, conv, static_cast<int>(algorithm), threads, Storage::kBFloat16);
+    }
   }
   return MakeOneDnnConv(pass, conv, threads, Storage::kBFloat16).value_or(nullptr);
 }

@@ -1,4 +1,4 @@
-// Float32 convolutions and matrix products on the CPU.
+// Convolutions and matrix products of float32 tensors on the CPU.
 #ifndef BELFRY_BACKENDS_CPU_PRODUCTS_PRODUCTS_H_
 #define BELFRY_BACKENDS_CPU_PRODUCTS_PRODUCTS_H_
 

@@ -8,6 +8,7 @@
 
 #include "belfry/backends/cpu/products/blocking.h"
 #include "belfry/backends/cpu/products/gemm.h"
+#include "belfry/backends/cpu/products/gemm_bfloat16.h"
 #include "belfry/backends/cpu/products/moves.h"
 #include "belfry/backends/cpu/products/winograd_schedule.h"
 #include "belfry/backends/cpu/products/winograd_transforms.h"
@@ -18,10 +19,12 @@ namespace {
 class WinogradKernel final : public Kernel {
  public:
   // If `mirrored`, the geometry is the Mirror() of the one that the filter is stored for.
-  WinogradKernel(ConvPass pass, const WinogradSchedule& schedule, bool mirrored, int threads)
+  WinogradKernel(ConvPass pass, const WinogradSchedule& schedule, bool mirrored, int threads,
+                 Storage storage)
       : pass_(pass),
         s_(schedule),
         mirrored_(mirrored),
+        gemm_(storage == Storage::kF32 ? Gemm : GemmInBFloat16),
         transforms_(GetWinogradTransforms(t_.points, t_.taps)),
         tile_stride_(TileStride(t_.points)),
         panel_stride_(s_.block_tiles * tile_stride_) {
@@ -186,7 +189,7 @@ class WinogradKernel final : public Kernel {
           block.next[1] = {y + kPanel, tile_stride_, tiles};
         }
         block.next[2] = NextTaps(filter, task, i, j, point);
-        Gemm(block);
+        gemm_(block);
       }
       if (to_filter) transforms_.filter.from_points(task.filter_points, row, in, out, task.taps);
     }
@@ -245,6 +248,7 @@ class WinogradKernel final : public Kernel {
   WinogradSchedule s_;
   const WinogradTiling& t_ = s_.tiling;
   bool mirrored_;
+  void (*gemm_)(const GemmBlock&);
   WinogradTransforms transforms_;
   int64_t tile_stride_;
   int64_t panel_stride_;
@@ -266,24 +270,27 @@ bool WinogradApplies(const ConvGeometry& conv) {
          (PhaseTaps(conv) == 2 || PhaseTaps(conv) == 3);
 }
 
-double WinogradCost(const ConvGeometry& conv, int points) {
+double WinogradCost(const ConvGeometry& conv, int points, Storage storage) {
   // What it costs to transform one value, in multiplications.
   constexpr double kFilterCost = 6, kImageCost = 12;
   const WinogradTiling t(conv, points);
   const double in = conv.in_channels * conv.h.stride * conv.w.stride, out = conv.out_channels;
   const double blocks = DivideUp(t.tiles, MaxBlockTiles(t)), tiles = t.tiles;
+  const double product_cost = storage == Storage::kF32 ? 1 : 0.6;
   return points * points *
-         (in * out * (tiles + kFilterCost * blocks) + kImageCost * tiles * (in + out));
+         (in * out * (product_cost * tiles + kFilterCost * blocks) +
+          kImageCost * tiles * (in + out));
 }
 
 std::unique_ptr<Kernel> MakeWinogradConv(ConvPass pass, const ConvGeometry& conv, int points,
-                                         int threads) {
+                                         int threads, Storage storage) {
   if (!WinogradApplies(conv)) return nullptr;
   // The forward pass's tiles do not overlap, so that more threads can share an image.
   const bool mirrored = pass == ConvPass::kInputGrad && conv.h.stride == 1 && conv.w.stride == 1;
   if (mirrored) pass = ConvPass::kForward;
   const WinogradTiling tiling(mirrored ? Mirror(conv) : conv, points);
-  return std::make_unique<WinogradKernel>(pass, Schedule(pass, tiling, threads), mirrored, threads);
+  return std::make_unique<WinogradKernel>(pass, Schedule(pass, tiling, threads), mirrored, threads,
+                                          storage);
 }
 
 }  // namespace belfry::internal::cpu

@@ -14,11 +14,12 @@ namespace belfry::internal::cpu {
 bool WinogradApplies(const ConvGeometry& conv);
 
 // The expected time, as that of so many multiplications at the processor's peak.
-double WinogradCost(const ConvGeometry& conv, int points);
+double WinogradCost(const ConvGeometry& conv, int points, Storage storage = Storage::kF32);
 
-// Uses `points` x `points` interpolation points, from 4 to 8. Null where it does not apply.
+// Uses `points` x `points` interpolation points, from 4 to 8. Null where it does not apply. With
+// Storage::kBFloat16, which takes AVX512-BF16, the values at the points are rounded to that.
 std::unique_ptr<Kernel> MakeWinogradConv(ConvPass pass, const ConvGeometry& conv, int points,
-                                         int threads);
+                                         int threads, Storage storage = Storage::kF32);
 
 }  // namespace belfry::internal::cpu
 

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "belfry/backends/cpu/products/gemm_bfloat16.h"
+
 namespace belfry::internal::cpu {
 namespace {
 
 constexpr int64_t kMinTiles = 16;
 constexpr int64_t kMaxTiles = 72;
+static_assert(kMaxTiles <= kMaxBFloat16Rows);
 constexpr int64_t kMaxYFloats = 1 << 20;     // The points of y that a thread keeps.
 constexpr int64_t kMaxTermFloats = 1 << 18;  // A filter that each thread may have a copy of.
 

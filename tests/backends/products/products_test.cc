@@ -6,8 +6,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "belfry/backends/cpu/products/algorithms.h"
+#include "belfry/backends/cpu/products/gemm_bfloat16.h"
 #include "belfry/backends/cpu/products/onednn.h"
 #include "belfry/backends/cpu/products/products.h"
+#include "belfry/backends/cpu/products/winograd.h"
+#include "belfry/base/bfloat16.h"
 #include "belfry/tests/backends/products/harness.h"
 #include "belfry/tests/support/status_matchers.h"
 
@@ -275,6 +278,73 @@ TEST(MatMul, ComputesEveryForm) {
       CheckOwnKernel(problem, kDirectBound,
                      [&](int threads) { return MakeMatMulKernel(p, threads); });
     }
+  }
+}
+
+class BFloat16 : public testing::Test {
+  void SetUp() override {
+    if (!HasBFloat16()) GTEST_SKIP() << "The processor lacks AVX512-BF16.";
+  }
+};
+
+constexpr double kDirectBFloat16Bound = 0.015;
+
+TEST_F(BFloat16, ASmallProductIsThatOfTheRoundedOperands) {
+  const auto round = [](float value) { return double{FromBFloat16(ToBFloat16(value))}; };
+  Draws draws;
+  for (int i = 0; i < 100; ++i) {
+    const bool transposed = i % 2 == 1, add = i % 3 == 0;
+    const int64_t rows = draws.Between(1, kMaxBFloat16Rows), length = 16 * draws.Between(1, 4);
+    const int64_t m = transposed ? length : rows, k = transposed ? rows : length;
+    const int64_t n = 16 * draws.Between(1, 4);
+    Problem p = MakeProblem(MatMulGeometry{1, m, n, k, transposed});
+    for (int64_t at = 0; at < m * n; ++at) {
+      p.expected[at] = add ? 1 : 0;
+      for (int64_t step = 0; step < k; ++step) {
+        p.expected[at] += round(p.first[transposed ? step * m + at / n : at / n * k + step]) *
+                          round(p.second[step * n + at % n]);
+      }
+    }
+    std::vector<float> c(m * n, 1);
+    GemmInBFloat16(
+        {m, n, k, p.first.data(), length, transposed, p.second.data(), n, c.data(), n, add});
+    EXPECT_LT(RelativeError(c, p), kDirectBound) << m << " x " << n << " x " << k;
+  }
+}
+
+TEST_F(BFloat16, WinogradHoldsItsBounds) {
+  for (const ConvGeometry& conv :
+       {Square(3, 80, 48, 14, 4, 2), Square(1, 48, 80, 9, 3, 1), Square(3, 16, 16, 41, 3, 1)}) {
+    for (ConvPass pass : kPasses) {
+      SCOPED_TRACE(Describe(pass, conv));
+      const Problem problem = MakeProblem(pass, conv);
+      for (int points : {4, 5}) {
+        CheckOwnKernel(problem, points == 4 ? 0.03 : 0.06, [&](int threads) {
+          return MakeWinogradConv(pass, conv, points, threads, Storage::kBFloat16);
+        });
+      }
+    }
+  }
+}
+
+TEST_F(BFloat16, TheChosenKernelsRoundAndHoldTheirBounds) {
+  const auto check = [](const std::unique_ptr<Kernel>& kernel, const Problem& problem,
+                        double bound) {
+    ASSERT_NE(kernel, nullptr);
+    const double error = RelativeError(RunGuarded(*kernel, problem, 3, 1).values, problem);
+    EXPECT_LT(error, bound);
+    EXPECT_GT(error, 1e-3);
+  };
+  for (ConvPass pass : kPasses) {
+    for (const auto& [conv, bound] : {std::pair{Square(3, 33, 47, 13, 5, 1), kDirectBFloat16Bound},
+                                      {Square(9, 64, 128, 16, 4, 2), 0.06}}) {
+      SCOPED_TRACE(Describe(pass, conv));
+      check(MakeBFloat16Conv(pass, conv, 3), MakeProblem(pass, conv), bound);
+    }
+  }
+  for (int form = 0; form < 4; ++form) {
+    const MatMulGeometry p = {2, 261, 259, 257, form / 2 == 1, form % 2 == 1};
+    check(MakeBFloat16MatMul(p, 3), MakeProblem(p), kDirectBFloat16Bound);
   }
 }
 
