@@ -62,8 +62,7 @@ absl::StatusOr<int> Dispatch(const Arguments& arguments, const std::vector<Model
         std::holds_alternative<BenchArguments>(arguments)) {
       BELFRY_ASSIGN_OR_RETURN(cluster, JoinCluster());
     }
-    const absl::StatusOr<int> result =
-        std::visit(Dispatcher{models, console, cluster.get()}, arguments);
+    absl::StatusOr<int> result = std::visit(Dispatcher{models, console, cluster.get()}, arguments);
     if (cluster && result.ok()) BELFRY_RETURN_IF_ERROR(cluster->Finish());
     return result;
   } catch (const GraphError& error) {

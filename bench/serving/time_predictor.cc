@@ -17,10 +17,12 @@ absl::StatusOr<double> MedianMilliseconds(const char* model, const char* arrays,
   BELFRY_RETURN_IF_ERROR(predictor.Run(inputs).status());
 
   std::vector<double> times;
-  for (double total = 0; total < 1000 * seconds || times.size() < 3; total += times.back()) {
+  double total = 0;
+  while (total < 1000 * seconds || times.size() < 3) {
     const Clock::time_point start = Clock::now();
     BELFRY_RETURN_IF_ERROR(predictor.Run(inputs).status());
     times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+    total += times.back();
   }
   std::ranges::sort(times);
   return times[times.size() / 2];

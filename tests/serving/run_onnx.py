@@ -14,4 +14,4 @@ for path in map(pathlib.Path, sys.argv[1:]):
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     results = session.run(None, dict(np.load(path.with_suffix(".in.npz"))))
     names = [output.name for output in session.get_outputs()]
-    np.savez(path.with_suffix(".out.npz"), **dict(zip(names, results)))
+    np.savez(path.with_suffix(".out.npz"), **dict(zip(names, results, strict=True)))

@@ -12,7 +12,7 @@ std::atomic<int64_t> countdown = -1;  // The allocation that takes it below zero
 
 template <typename Allocate>
 void* Attempt(Allocate allocate) {
-  if (countdown >= 0 && countdown-- == 0) {
+  if (const int64_t left = countdown >= 0 ? countdown.fetch_sub(1) : -1; left == 0) {
     errno = ENOMEM;
     return nullptr;
   }
