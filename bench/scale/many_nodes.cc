@@ -87,7 +87,7 @@ int main() {
   belfry::Costs large;
   int few = 0;
   int many = 0;
-  for (int round = 0; round < 2; ++round) {
+  for (int round = 0; round < 5; ++round) {
     few = belfry::MeasureAll(100'000 / belfry::kNodesPerLayer, small);
     many = belfry::MeasureAll(1'000'000 / belfry::kNodesPerLayer, large);
   }
