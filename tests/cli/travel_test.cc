@@ -85,7 +85,7 @@ TEST_F(TravelTest, DamagedCollectionsGiveErrors) {
     if (!trainer.ok() || !trainer->Step({Tensor(kF32, {2, 8, 8, 1}), Tensor(kI32, {2})}).ok())
       ++refused;
   }
-  EXPECT_GT(refused, 0);  // Other damage is harmless, or only changes names.
+  EXPECT_GT(refused, 90);  // Other damage is harmless, or only changes names.
 }
 
 TEST_F(TravelTest, WhatIsBuiltIntoAGraphCannotChange) {
