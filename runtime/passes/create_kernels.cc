@@ -4,6 +4,7 @@
 
 #include "belfry/base/status.h"
 #include "belfry/runtime/passes/passes.h"
+#include "belfry/runtime/passes/run_now.h"
 #include "belfry/runtime/step_summary.h"
 
 namespace belfry::internal {
@@ -50,16 +51,12 @@ class Packer {
       if (source.home != Value::Home::kConstant || source.device != kHost) continue;
       const auto packers = std::exchange(pack.packers, {});
       const auto& [index, packer] = *packers.begin();
-      Device& device = devices_.device(index);
       Value& packed = plan_.values[pack.packed];
       packed.home = Value::Home::kConstant;
       BELFRY_ASSIGN_OR_RETURN(packed.constant, Tensor::Allocate(packed.type));
-      BELFRY_ASSIGN_OR_RETURN(const Buffer scratch, device.Allocate(packer->scratch_bytes()));
       const void* const input = source.constant.bytes().data();
-      void* const output = packed.constant.bytes().data();
-      const SeatGuard seated({});
       BELFRY_RETURN_IF_ERROR(
-          device.stream().Launch(*packer, {{&input, 1}, {&output, 1}, scratch.get()}));
+          RunNow(devices_.device(index), *packer, {&input, 1}, packed.constant.bytes().data()));
     }
     return absl::OkStatus();
   }

@@ -5,6 +5,7 @@
 #include "belfry/base/status.h"
 #include "belfry/ops/elementwise.h"
 #include "belfry/runtime/passes/passes.h"
+#include "belfry/runtime/passes/run_now.h"
 
 namespace belfry::internal {
 namespace {
@@ -189,12 +190,6 @@ class Simplifier {
 
   absl::Status RunOnHost(Plan& plan, const Step& step) const {
     BELFRY_ASSIGN_OR_RETURN(const std::unique_ptr<Kernel> kernel, plan.KernelFor(step, host_));
-    const auto run = [&](Kernel& what, std::span<const void* const> inputs,
-                         void* output) -> absl::Status {
-      BELFRY_ASSIGN_OR_RETURN(const Buffer scratch, host_.Allocate(what.scratch_bytes()));
-      const SeatGuard seated({});
-      return host_.stream().Launch(what, {inputs, std::span(&output, 1), scratch.get()});
-    };
     std::vector<const void*> inputs;
     for (const Use& use : step.inputs) {
       inputs.push_back(use.value == kNone ? nullptr
@@ -203,13 +198,13 @@ class Simplifier {
     std::vector<Buffer> packed;
     for (const Packing& packing : kernel->TakePackings()) {
       BELFRY_ASSIGN_OR_RETURN(packed.emplace_back(), host_.Allocate(packing.bytes));
-      BELFRY_RETURN_IF_ERROR(
-          run(*packing.packer, std::span(&inputs[packing.input], 1), packed.back().get()));
+      BELFRY_RETURN_IF_ERROR(RunNow(host_, *packing.packer, std::span(&inputs[packing.input], 1),
+                                    packed.back().get()));
       inputs[packing.input] = packed.back().get();
     }
     Value& output = plan.values[step.outputs[0]];
     BELFRY_ASSIGN_OR_RETURN(output.constant, Tensor::Allocate(output.type));
-    return run(*kernel, inputs, output.constant.bytes().data());
+    return RunNow(host_, *kernel, inputs, output.constant.bytes().data());
   }
 
   Plan& plan_;

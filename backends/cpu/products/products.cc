@@ -24,6 +24,15 @@ constexpr double kGain = 0.95;
 constexpr int kMaxBFloat16Points = 5;     // Each further one doubles the rounding error.
 constexpr int64_t kMinBFloat16Side = 32;  // Below it, converting costs more than it saves.
 
+int64_t FilterSize(const ConvGeometry& conv) {
+  return conv.h.kernel * conv.w.kernel * conv.in_channels * conv.out_channels;
+}
+
+// Of the direct algorithm, without groups.
+double Multiplications(const ConvGeometry& conv) {
+  return static_cast<double>(conv.batch * conv.h.output * conv.w.output) * FilterSize(conv);
+}
+
 bool IsPointwise(const ConvGeometry& conv) {
   const auto plain = [](const ConvAxis& axis) {
     return axis.kernel == 1 && axis.stride == 1 && axis.pad == 0 && axis.input == axis.output;
@@ -47,9 +56,10 @@ struct Choice {
 };
 
 // The algorithm that is expected to be fastest, of oneDNN and Winograd's.
-Choice ChooseWinograd(const ConvGeometry& conv, double multiplications, Storage storage) {
+Choice ChooseWinograd(const ConvGeometry& conv, Storage storage) {
   const bool wide = storage == Storage::kF32;
-  Choice best = {ConvAlgorithm::kOneDnn, multiplications / (wide ? 1 : 2) / kOneDnnShareOfPeak};
+  Choice best = {ConvAlgorithm::kOneDnn,
+                 Multiplications(conv) / (wide ? 1 : 2) / kOneDnnShareOfPeak};
   for (int points = kMinPoints; points <= (wide ? kMaxPoints : kMaxBFloat16Points); ++points) {
     // More points round worse, so they must gain something.
     if (const double cost = WinogradCost(conv, points, storage); cost < kGain * best.cost) {
@@ -67,16 +77,14 @@ ConvAlgorithm ChooseConvAlgorithm(const ConvGeometry& conv) {
     return ConvAlgorithm::kPointwise;
   }
   if (groups == 1 && (IsCropped(h) || IsCropped(w))) return ConvAlgorithm::kInputPatches;
-  const int64_t filter_size = h.kernel * w.kernel * in * out;
-  const double multiplications = static_cast<double>(batch * h.output * w.output) * filter_size;
-  if (groups == 1 && filter_size <= kMaxPatchFilter) {
+  if (groups == 1 && FilterSize(conv) <= kMaxPatchFilter) {
     const bool mirror = out < in && h.stride == 1 && w.stride == 1;
-    if ((mirror ? out : in) <= kThinChannels || multiplications <= kSmallWork) {
+    if ((mirror ? out : in) <= kThinChannels || Multiplications(conv) <= kSmallWork) {
       return mirror ? ConvAlgorithm::kOutputPatches : ConvAlgorithm::kInputPatches;
     }
   }
   if (!WinogradApplies(conv)) return ConvAlgorithm::kOneDnn;
-  return ChooseWinograd(conv, multiplications, Storage::kF32).algorithm;
+  return ChooseWinograd(conv, Storage::kF32).algorithm;
 }
 
 absl::StatusOr<std::unique_ptr<Kernel>> MakeConvKernel(ConvAlgorithm algorithm, ConvPass pass,
@@ -127,16 +135,14 @@ bool HasBFloat16() { return FindBFloat16Unit() != BFloat16Unit::kNone; }
 
 std::unique_ptr<Kernel> MakeBFloat16Conv(ConvPass pass, const ConvGeometry& conv, int threads) {
   const auto& [batch, in, out, groups, h, w] = conv;
-  const double multiplications =
-      static_cast<double>(batch * h.output * w.output) * (h.kernel * w.kernel * in * out);
-  if (groups > 1 || std::min(in, out) < kMinBFloat16Side || multiplications <= kSmallWork ||
+  if (groups > 1 || std::min(in, out) < kMinBFloat16Side || Multiplications(conv) <= kSmallWork ||
       IsCropped(h) || IsCropped(w)) {
     return nullptr;
   }
   // The vector unit only doubles the peak, and Winograd in float32 may save more than that.
   if (FindBFloat16Unit() == BFloat16Unit::kVector && WinogradApplies(conv)) {
-    const auto [algorithm, cost] = ChooseWinograd(conv, multiplications, Storage::kBFloat16);
-    if (cost >= kGain * ChooseWinograd(conv, multiplications, Storage::kF32).cost) return nullptr;
+    const auto [algorithm, cost] = ChooseWinograd(conv, Storage::kBFloat16);
+    if (cost >= kGain * ChooseWinograd(conv, Storage::kF32).cost) return nullptr;
     if (algorithm != ConvAlgorithm::kOneDnn) {
       return MakeWinogradConv(pass, conv, static_cast<int>(algorithm), threads, Storage::kBFloat16);
     }

@@ -14,7 +14,7 @@ namespace belfry::internal::cpu {
 bool WinogradApplies(const ConvGeometry& conv);
 
 // The expected time, as that of so many multiplications at the processor's peak.
-double WinogradCost(const ConvGeometry& conv, int points, Storage storage = Storage::kF32);
+double WinogradCost(const ConvGeometry& conv, int points, Storage storage);
 
 // Uses `points` x `points` interpolation points, from 4 to 8. Null where it does not apply. With
 // Storage::kBFloat16, which takes AVX512-BF16, the values at the points are rounded to that.
