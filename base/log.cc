@@ -6,6 +6,8 @@
 #include <string>
 #include <utility>
 
+#include "belfry/base/printable.h"
+
 namespace belfry {
 namespace {
 
@@ -13,7 +15,8 @@ std::mutex mutex;
 const LogCapture::Handler* current_handler = nullptr;
 std::atomic<int> own_rank = 0;
 
-void Write(std::string_view message) {
+void Write(std::string_view text) {
+  const std::string message = internal::Printable(text);
   const std::lock_guard lock(mutex);
   if (current_handler != nullptr) return (*current_handler)(message);
   std::fwrite(message.data(), 1, message.size(), stderr);

@@ -7,7 +7,8 @@
 
 namespace belfry {
 
-// One message, without a final newline. Thread-safe.
+// One message, without a final newline. Control characters but line ends and tabs are spelt out, so
+// it may hold any text of a user's. Thread-safe.
 void Log(std::string_view message);
 
 namespace internal {
