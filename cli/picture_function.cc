@@ -31,9 +31,11 @@ absl::StatusOr<PictureFunction> PictureFunction::Of(Session& session, const Infe
 
 absl::StatusOr<Tensor> PictureFunction::operator()(const Tensor& pictures) const {
   BELFRY_ASSIGN_OR_RETURN(const Tensor fed, ToInputType(pictures, input_.dtype()));
-  BELFRY_ASSIGN_OR_RETURN(
-      const std::vector<Tensor> results,
-      session_->Run({.fetches = {output_}, .feeds = {{input_, fed}}, .run_count = 0}));
+  BELFRY_ASSIGN_OR_RETURN(const std::vector<Tensor> results,
+                          session_->Run({.fetches = {output_},
+                                         .feeds = {{input_, fed}},
+                                         .run_count = 0,
+                                         .full_precision = true}));
   if (results[0].shape()[0] != pictures.shape()[0] || results[0].num_elements() == 0) {
     return Invalid(output_.name(), " is ", results[0].type(), " for the input ", fed.type());
   }

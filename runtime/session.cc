@@ -30,9 +30,11 @@ struct CachedPlan {
   std::vector<Operation> targets;
   std::vector<std::pair<Output, TensorType>> feeds;
   std::unique_ptr<Executor> executor;
+  bool full_precision = false;
 
   bool Serves(const RunRequest& request) const {
     return fetches == request.fetches && targets == request.targets &&
+           full_precision == request.full_precision &&
            std::ranges::equal(feeds, request.feeds, [](const auto& known, const Feed& feed) {
              return known.first == feed.node && known.second == feed.value.type();
            });
@@ -221,6 +223,7 @@ class Session::Impl {
       return found->executor.get();
     }
     CachedPlan plan{request.fetches, request.targets};
+    plan.full_precision = request.full_precision;
     for (const Feed& feed : request.feeds) plan.feeds.emplace_back(feed.node, feed.value.type());
     BELFRY_ASSIGN_OR_RETURN(plan.executor, Compile(request, PlanPurpose::kRun));
     if (std::ssize(plans_) >= std::max(options_.max_plans, 1)) plans_.pop_back();

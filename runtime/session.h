@@ -96,6 +96,8 @@ struct RunRequest {
   // Random ops draw the same again at the same count. By default the session counts the runs that
   // give none.
   std::optional<int64_t> run_count;
+  // Computes in float32 whatever the session's precision, as scores and predictions must.
+  bool full_precision = false;
 };
 
 struct PlanSummary {

@@ -52,7 +52,7 @@ absl::StatusOr<std::vector<Tensor>> Inference::Run(const Datapoint& batch,
   if (samples == 0) return Invalid("the batch has no samples");
   const auto used = std::span(towers_).first(std::min<size_t>(samples, towers_.size()));
 
-  RunRequest request{.run_count = draw};
+  RunRequest request{.run_count = draw, .full_precision = true};
   internal::SplitBatch(batch, samples, used, request.feeds);
   for (const std::string& name : names) {
     for (const TowerHandle& tower : used) {

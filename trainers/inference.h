@@ -12,7 +12,8 @@
 
 namespace belfry {
 
-// Made by Trainer::BuildInference. Running it never changes what training will compute.
+// Made by Trainer::BuildInference. Running it never changes what training will compute. It
+// computes in float32 also where training has mixed precision.
 class Inference {
  public:
   Inference(Session& session, InputSpecs inputs, std::vector<TowerHandle> towers);

@@ -163,7 +163,9 @@ OptimizerHome::OptimizerHome(const Optimizer& optimizer, std::string name, const
   const Output scheduled = optimizer.learning_rate().At(step);
   if (!scheduled || scheduled.rank() != 0) Fail("a learning rate must be a scalar");
   const Output chosen = rate_override.Read();
-  rate = Identity(Select(Less(chosen, 0), Cast(scheduled, kF64), chosen), "learning_rate");
+  // A negative override is minus a factor on the schedule, which is how a plateau lowers the rate.
+  const Output scaled = Cast(scheduled, kF64) * -chosen;
+  rate = Identity(Select(Less(chosen, 0), scaled, chosen), "learning_rate");
 }
 
 Updates BuildUpdates(const Objective& objective, std::vector<Round> rounds,

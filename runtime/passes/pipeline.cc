@@ -20,7 +20,7 @@ absl::StatusOr<Plan> BuildPlan(const GraphData& graph, const RunRequest& request
   BELFRY_RETURN_IF_ERROR(SortSteps(plan));
   BELFRY_RETURN_IF_ERROR(verify("lowering"));
   InlineCollectives(plan, devices);
-  LowerPrecision(plan, devices, options.precision);
+  if (!request.full_precision) LowerPrecision(plan, devices, options.precision);
   if (optimize) BELFRY_RETURN_IF_ERROR(Simplify(plan, options.plan, devices.host()));
   RemoveDeadSteps(plan);
   BELFRY_RETURN_IF_ERROR(verify("simplifying"));
