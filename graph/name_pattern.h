@@ -6,8 +6,8 @@
 
 namespace belfry::internal {
 
-// Whether the POSIX extended regular expression `pattern` matches anywhere in `name`, as with
-// "/W$" or "^gen/". Throws GraphError on a pattern that does not parse.
+// Whether the regular expression `pattern`, in RE2's syntax, matches anywhere in `name`, as with
+// "/W$" or "^gen/conv\d". Throws GraphError on a pattern that does not parse.
 bool NameMatches(const std::string& name, const std::string& pattern);
 
 }  // namespace belfry::internal
