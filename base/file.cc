@@ -84,6 +84,18 @@ absl::Status WriteFileDurably(const fs::path& path, std::string_view content) {
   return WriteFileDurably(path, std::span(&content, 1));
 }
 
+absl::Status RenameDurably(const fs::path& temporary, const fs::path& path) {
+  const int file = open(temporary.c_str(), O_WRONLY | O_CLOEXEC);
+  if (file < 0) return LastError("write", path);
+  const absl::Cleanup closer = [file] { close(file); };
+  if (fsync(file) != 0 || rename(temporary.c_str(), path.c_str()) != 0) {
+    absl::Status status = LastError("write", path);
+    unlink(temporary.c_str());
+    return status;
+  }
+  return FlushFolder(path.has_parent_path() ? path.parent_path() : ".");
+}
+
 absl::StatusOr<std::filesystem::path> CacheFolder() {
   namespace fs = std::filesystem;
   const std::pair<const char*, const char*> choices[] = {

@@ -20,6 +20,10 @@ absl::Status WriteFileDurably(const std::filesystem::path& path,
                               std::span<const std::string_view> pieces);
 absl::Status WriteFileDurably(const std::filesystem::path& path, std::string_view content);
 
+// The same ending, for a file that other code has written and closed. Removes it on a failure.
+absl::Status RenameDurably(const std::filesystem::path& temporary,
+                           const std::filesystem::path& path);
+
 // $BELFRY_CACHE, else $XDG_CACHE_HOME/belfry, else ~/.cache/belfry.
 absl::StatusOr<std::filesystem::path> CacheFolder();
 

@@ -1,7 +1,10 @@
 #include "belfry/formats/byte_source.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <cerrno>
 
@@ -11,6 +14,19 @@ namespace belfry::internal {
 
 static_assert(std::endian::native == std::endian::little,
               "the formats assume a little-endian host");
+
+namespace {
+
+// What a clone holds in place of a large file that was never fetched.
+bool IsGitLfsPointer(int file, int64_t size) {
+  constexpr int64_t kMaxPointerBytes = 1024;
+  constexpr std::string_view kOpening = "version https://git-lfs.github.com/spec/";
+  std::array<char, kOpening.size()> front{};
+  return size < kMaxPointerBytes && pread(file, front.data(), front.size(), 0) > 0 &&
+         std::ranges::equal(front, kOpening);
+}
+
+}  // namespace
 
 absl::Status CutShortError() { return absl::DataLossError("the file is cut short"); }
 
@@ -27,6 +43,14 @@ absl::StatusOr<uint64_t> ByteSource::ReadLittleEndian(int bytes) {
   return value;
 }
 
+absl::Status ByteSource::Skip(int64_t size) {
+  constexpr int64_t kPieceBytes = 1 << 20;
+  for (; size > 0; size -= kPieceBytes) {
+    BELFRY_RETURN_IF_ERROR(ReadString(std::min(size, kPieceBytes)).status());
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<FileSource> FileSource::Open(const std::filesystem::path& path) {
   struct stat info{};
   if (stat(path.c_str(), &info) != 0) return absl::ErrnoToStatus(errno, "cannot read it");
@@ -36,6 +60,9 @@ absl::StatusOr<FileSource> FileSource::Open(const std::filesystem::path& path) {
   source.file_.reset(std::fopen(path.c_str(), "rbe"));
   if (source.file_ == nullptr || fstat(fileno(source.file_.get()), &info) != 0) {
     return absl::ErrnoToStatus(errno, "cannot read it");
+  }
+  if (IsGitLfsPointer(source.descriptor(), info.st_size)) {
+    return Invalid("it is a Git LFS pointer, not the file itself; fetch that with `git lfs pull`");
   }
   source.remaining_ = info.st_size;
   return source;

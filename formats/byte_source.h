@@ -31,15 +31,18 @@ class ByteSource {
   absl::StatusOr<std::string> ReadString(int64_t size);
   // An unsigned number of at most 8 bytes.
   absl::StatusOr<uint64_t> ReadLittleEndian(int bytes);
+  // Reads them all the same, so that a checksum covers them.
+  absl::Status Skip(int64_t size);
 };
 
 class FileSource : public ByteSource {
  public:
-  // Takes regular files only.
+  // Takes regular files only, and no Git LFS pointer.
   static absl::StatusOr<FileSource> Open(const std::filesystem::path& path);
 
   absl::Status Read(std::span<std::byte> out) override;
   int64_t remaining() const override { return remaining_; }
+  int descriptor() const { return fileno(file_.get()); }
 
  private:
   struct Closer {

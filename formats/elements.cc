@@ -76,6 +76,8 @@ absl::Status Widen(Element element, Tensor& tensor) {
 
 int64_t StoredSize(Element element) { return kLayouts[static_cast<int>(element)].stored_size; }
 
+DType DTypeOfElement(Element element) { return kLayouts[static_cast<int>(element)].dtype; }
+
 absl::StatusOr<Tensor> ReadElements(ByteSource& source, Element element, ByteOrder order,
                                     const Shape& shape) {
   BELFRY_RETURN_IF_ERROR(shape.Check());

@@ -17,6 +17,8 @@ enum class Element { kF32, kF64, kI32, kI64, kU8, kF16, kBF16, kI8, kI16, kU16, 
 enum class ByteOrder { kLittle, kBig };
 
 int64_t StoredSize(Element element);
+// What it is read as.
+DType DTypeOfElement(Element element);
 
 // Reads a row-major array without holding it twice. Allocates nothing that `source` cannot fill.
 absl::StatusOr<Tensor> ReadElements(ByteSource& source, Element element, ByteOrder order,

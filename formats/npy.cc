@@ -1,7 +1,6 @@
 #include "belfry/formats/npy.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -10,7 +9,7 @@
 #include "absl/strings/strip.h"
 #include "belfry/base/file.h"
 #include "belfry/base/text.h"
-#include "belfry/formats/elements.h"
+#include "belfry/formats/array_reader.h"
 
 namespace belfry {
 namespace internal {
@@ -25,13 +24,6 @@ constexpr Code kCodes[] = {{"f4", Element::kF32}, {"f8", Element::kF64}, {"i4", 
                            {"i1", Element::kI8},  {"i2", Element::kI16}, {"u2", Element::kU16},
                            {"u4", Element::kU32}, {"u8", Element::kU64}, {"b1", Element::kBool}};
 
-struct Header {
-  Element element = Element::kU8;
-  ByteOrder order = ByteOrder::kLittle;
-  bool column_major = false;
-  Shape shape;
-};
-
 // The text from the value of `key` on, in a Python dictionary. Empty if the key is absent.
 std::string_view ValueOf(std::string_view dictionary, std::string_view key) {
   for (const std::string_view quote : {"'", "\""}) {
@@ -43,13 +35,18 @@ std::string_view ValueOf(std::string_view dictionary, std::string_view key) {
   return {};
 }
 
-absl::StatusOr<Header> ParseHeader(std::string_view text) {
+template <typename... Pieces>
+absl::Status Unsupported(const Pieces&... pieces) {
+  return absl::UnimplementedError(absl::StrCat(pieces...));
+}
+
+absl::StatusOr<ArrayLayout> ParseHeader(std::string_view text) {
   absl::Status damaged = absl::DataLossError("its header is damaged");
   std::string_view descr = ValueOf(text, "descr");
   const std::string_view fortran_order = ValueOf(text, "fortran_order");
   const std::string_view shape = ValueOf(text, "shape");
-  if (descr.starts_with('[')) return Invalid("it holds records; save each field as an array");
-  Header header{.column_major = fortran_order.starts_with("True")};
+  if (descr.starts_with('[')) return Unsupported("it holds records; save each field as an array");
+  ArrayLayout header{.column_major = fortran_order.starts_with("True")};
   if (descr.empty() || !shape.starts_with('(') || shape.find(')') == std::string_view::npos ||
       !(header.column_major || fortran_order.starts_with("False"))) {
     return damaged;
@@ -59,11 +56,12 @@ absl::StatusOr<Header> ParseHeader(std::string_view text) {
   if (descr.starts_with('>')) header.order = ByteOrder::kBig;
   if (descr.find_first_of("<>|=") == 0) descr.remove_prefix(1);
   if (descr.starts_with('O')) {
-    return Invalid("it holds pickled Python objects, which are not read; save arrays of numbers");
+    return Unsupported(
+        "it holds pickled Python objects, which are not read; save arrays of numbers");
   }
   const Code* code = std::ranges::find(kCodes, descr, &Code::first);
   if (code == std::end(kCodes)) {
-    return Invalid("the dtype ", Quoted(descr.substr(0, 20)), " is not supported");
+    return Unsupported("the dtype ", Quoted(descr.substr(0, 20)), " is not supported");
   }
   header.element = code->second;
 
@@ -77,32 +75,19 @@ absl::StatusOr<Header> ParseHeader(std::string_view text) {
   return header;
 }
 
-absl::StatusOr<Tensor> FromColumnMajor(const Tensor& stored) {
-  BELFRY_ASSIGN_OR_RETURN(Tensor array, Tensor::Allocate(stored.type()));
-  const Shape& shape = stored.shape();
-  const int64_t size = SizeOf(stored.dtype());
-  int64_t strides[kMaxRank + 1] = {size};
-  for (int axis = 0; axis < shape.rank(); ++axis) strides[axis + 1] = strides[axis] * shape[axis];
-  int64_t index[kMaxRank] = {};
-  const std::byte* from = stored.bytes().data();
-  const std::span<std::byte> out = array.bytes();
-  for (size_t to = 0; to < out.size(); to += size) {
-    std::memcpy(&out[to], from, size);
-    for (int axis = shape.rank() - 1; axis >= 0; --axis) {
-      if (++index[axis] < shape[axis]) {
-        from += strides[axis];
-        break;
-      }
-      from -= strides[axis + 1] - strides[axis];
-      index[axis] = 0;
-    }
+absl::StatusOr<ArrayReader> Open(const std::filesystem::path& path, int64_t min_bytes) {
+  BELFRY_ASSIGN_OR_RETURN(FileSource source, FileSource::Open(path));
+  BELFRY_ASSIGN_OR_RETURN(const ArrayLayout layout, ReadNpyHeader(source));
+  if (source.remaining() >= min_bytes) {
+    return ArrayReader::OfFile(path.string(), layout, std::move(source));
   }
-  return array;
+  BELFRY_ASSIGN_OR_RETURN(Tensor array, ReadArray(source, layout));
+  return ArrayReader(std::move(array), layout.element);
 }
 
 }  // namespace
 
-absl::StatusOr<Tensor> ReadNpyFrom(ByteSource& source) {
+absl::StatusOr<ArrayLayout> ReadNpyHeader(ByteSource& source) {
   BELFRY_ASSIGN_OR_RETURN(const std::string magic, source.ReadString(kMagic.size() + 2));
   if (!magic.starts_with(kMagic)) return Invalid("it is not an npy file");
   const int version = static_cast<uint8_t>(magic[kMagic.size()]);
@@ -110,12 +95,18 @@ absl::StatusOr<Tensor> ReadNpyFrom(ByteSource& source) {
   BELFRY_ASSIGN_OR_RETURN(const uint64_t length, source.ReadLittleEndian(version == 1 ? 2 : 4));
   if (length > kMaxHeaderBytes) return Invalid("its header is past the limit of 1 MiB");
   BELFRY_ASSIGN_OR_RETURN(const std::string text, source.ReadString(length));
-  BELFRY_ASSIGN_OR_RETURN(const Header header, ParseHeader(text));
-  BELFRY_ASSIGN_OR_RETURN(Tensor array,
-                          ReadElements(source, header.element, header.order, header.shape));
-  if (source.remaining() != 0) return Invalid(source.remaining(), " bytes trail its array");
-  if (header.column_major) return FromColumnMajor(array);
-  return array;
+  BELFRY_ASSIGN_OR_RETURN(ArrayLayout layout, ParseHeader(text));
+  BELFRY_RETURN_IF_ERROR(layout.CheckSize(source.remaining()));
+  return layout;
+}
+
+absl::StatusOr<Tensor> ReadNpyFrom(ByteSource& source) {
+  BELFRY_ASSIGN_OR_RETURN(const ArrayLayout layout, ReadNpyHeader(source));
+  return ReadArray(source, layout);
+}
+
+absl::StatusOr<ArrayReader> OpenNpy(const std::filesystem::path& path, int64_t min_bytes) {
+  return InFile(path, Open(path, min_bytes));
 }
 
 std::string NpyHeader(const TensorType& type) {

@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <deque>
 #include <limits>
+#include <mutex>
 
 #include "absl/strings/strip.h"
+#include "belfry/base/file.h"
 #include "belfry/base/text.h"
-#include "belfry/formats/elements.h"
+#include "belfry/formats/array_reader.h"
 #include "belfry/formats/npy.h"
 
 namespace belfry {
@@ -54,9 +56,21 @@ absl::StatusOr<Archive> OpenToRead(const fs::path& path) {
 
 class MemberSource final : public ByteSource {
  public:
-  MemberSource(zip_file_t* file, uint64_t size)
-      : file_(file, zip_fclose),
-        remaining_(std::min<uint64_t>(size, std::numeric_limits<int64_t>::max())) {}
+  static absl::StatusOr<MemberSource> Open(zip_t* archive, const std::string& name) {
+    zip_stat_t info;
+    zip_file_t* file = zip_stat(archive, (name + ".npy").c_str(), 0, &info) == 0
+                           ? zip_fopen_index(archive, info.index, 0)
+                           : nullptr;
+    if (file == nullptr) return Invalid(zip_strerror(archive));
+    return MemberSource(file, info);
+  }
+
+  bool can_seek() const { return is_stored_; }
+  // To where `remaining` bytes are left.
+  absl::Status Seek(int64_t remaining) {
+    remaining_ = remaining;
+    return zip_fseek(file_.get(), size_ - remaining, SEEK_SET) == 0 ? absl::OkStatus() : Damaged();
+  }
 
   absl::Status Read(std::span<std::byte> out) override {
     while (!out.empty()) {
@@ -73,11 +87,19 @@ class MemberSource final : public ByteSource {
   int64_t remaining() const override { return remaining_; }
 
  private:
+  MemberSource(zip_file_t* file, const zip_stat_t& info)
+      : file_(file, zip_fclose),
+        is_stored_(info.comp_method == ZIP_CM_STORE),
+        size_(std::min<uint64_t>(info.size, std::numeric_limits<int64_t>::max())),
+        remaining_(size_) {}
+
   absl::Status Damaged() {
     return absl::DataLossError(absl::StrCat("it is damaged: ", zip_file_strerror(file_.get())));
   }
 
   std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file_;
+  bool is_stored_;
+  int64_t size_;
   int64_t remaining_;
 };
 
@@ -93,16 +115,48 @@ std::vector<std::string> ArrayNames(zip_t* archive) {
   return names;
 }
 
-absl::StatusOr<Tensor> ReadMember(zip_t* archive, const fs::path& path, const std::string& name) {
-  const std::string where = absl::StrCat(path.string(), ": array ", Quoted(name));
-  zip_stat_t info;
-  zip_file_t* file = zip_stat(archive, (name + ".npy").c_str(), 0, &info) == 0
-                         ? zip_fopen_index(archive, info.index, 0)
-                         : nullptr;
-  if (file == nullptr) return Invalid(where, ": ", zip_strerror(archive));
-  MemberSource source(file, info.size);
-  absl::StatusOr<Tensor> array = ReadNpyFrom(source);
-  return array.ok() ? std::move(array) : WithContext(array.status(), where);
+std::string Where(const fs::path& path, const std::string& name) {
+  return absl::StrCat(path.string(), ": array ", Quoted(name));
+}
+
+absl::StatusOr<Tensor> ReadMember(zip_t* archive, const std::string& name) {
+  BELFRY_ASSIGN_OR_RETURN(MemberSource source, MemberSource::Open(archive, name));
+  return ReadNpyFrom(source);
+}
+
+// The elements of an uncompressed array. libzip serves one thread at a time.
+class StoredMember {
+ public:
+  StoredMember(Archive archive, MemberSource source, int64_t bytes)
+      : archive_(std::move(archive)), source_(std::move(source)), bytes_(bytes) {}
+
+  absl::Status ReadAt(int64_t offset, std::span<std::byte> out) {
+    const std::lock_guard lock(mutex_);
+    BELFRY_RETURN_IF_ERROR(source_.Seek(bytes_ - offset));
+    return source_.Read(out);
+  }
+
+ private:
+  std::mutex mutex_;
+  Archive archive_;
+  MemberSource source_;
+  int64_t bytes_;
+};
+
+absl::StatusOr<ArrayReader> OpenMember(Archive& archive, const fs::path& path,
+                                       const std::string& name, int64_t min_bytes) {
+  BELFRY_ASSIGN_OR_RETURN(MemberSource source, MemberSource::Open(archive.get(), name));
+  BELFRY_ASSIGN_OR_RETURN(const ArrayLayout layout, ReadNpyHeader(source));
+  const int64_t bytes = source.remaining();
+  if (bytes < min_bytes || !source.can_seek() || layout.column_major) {
+    BELFRY_ASSIGN_OR_RETURN(Tensor array, ReadArray(source, layout));
+    return ArrayReader(std::move(array), layout.element);
+  }
+  BELFRY_ASSIGN_OR_RETURN(FileSource file, FileSource::Open(path));
+  BELFRY_RETURN_IF_ERROR(source.Skip(bytes));  // Compares the checksum.
+  const auto member = std::make_shared<StoredMember>(std::move(archive), std::move(source), bytes);
+  return ArrayReader(Where(path, name), layout, std::bind_front(&StoredMember::ReadAt, member),
+                     ArrayReader::UnchangedCheck(std::move(file)));
 }
 
 // `header` and `array` must live until the archive is closed.
@@ -149,29 +203,47 @@ absl::StatusOr<std::vector<std::string>> ListNpz(const fs::path& path) {
 
 absl::StatusOr<Tensor> ReadNpzArray(const fs::path& path, const std::string& name) {
   BELFRY_ASSIGN_OR_RETURN(const Archive archive, OpenToRead(path));
-  return ReadMember(archive.get(), path, name);
+  return InFile(Where(path, name), ReadMember(archive.get(), name));
+}
+
+absl::StatusOr<ArrayReader> OpenNpzArray(const fs::path& path, const std::string& name,
+                                         int64_t min_bytes) {
+  BELFRY_ASSIGN_OR_RETURN(Archive archive, OpenToRead(path));
+  return InFile(Where(path, name), OpenMember(archive, path, name, min_bytes));
 }
 
 }  // namespace internal
 
-absl::StatusOr<std::map<std::string, Tensor>> ReadNpz(const std::filesystem::path& path) {
+absl::StatusOr<std::map<std::string, Tensor>> ReadNpz(const std::filesystem::path& path,
+                                                      UnsupportedArrays* unsupported) {
   BELFRY_ASSIGN_OR_RETURN(const internal::Archive archive, internal::OpenToRead(path));
+  const std::vector<std::string> names = internal::ArrayNames(archive.get());
+  if (names.empty() && zip_get_num_entries(archive.get(), 0) > 0) {
+    return Invalid(path.string(), ": it is a zip file, but holds no NumPy arrays");
+  }
   std::map<std::string, Tensor> arrays;
-  for (const std::string& name : internal::ArrayNames(archive.get())) {
+  for (const std::string& name : names) {
     if (arrays.contains(name)) {
       return Invalid(path.string(), ": two arrays are named ", internal::Quoted(name));
     }
-    BELFRY_ASSIGN_OR_RETURN(arrays[name], internal::ReadMember(archive.get(), path, name));
-  }
-  if (arrays.empty() && zip_get_num_entries(archive.get(), 0) > 0) {
-    return Invalid(path.string(), ": it is a zip file, but holds no NumPy arrays");
+    absl::StatusOr<Tensor> array = internal::ReadMember(archive.get(), name);
+    if (array.ok()) {
+      arrays[name] = *std::move(array);
+    } else if (unsupported != nullptr && absl::IsUnimplemented(array.status())) {
+      (*unsupported)[name] = array.status().message();
+    } else {
+      return WithContext(array.status(), internal::Where(path, name));
+    }
   }
   return arrays;
 }
 
 absl::Status WriteNpz(const std::filesystem::path& path,
                       const std::map<std::string, Tensor>& arrays) {
-  return WithContext(internal::WriteArchive(path, arrays), "cannot write ", path.string());
+  const std::filesystem::path temporary = path.string() + ".tmp";
+  BELFRY_RETURN_IF_ERROR(
+      WithContext(internal::WriteArchive(temporary, arrays), "cannot write ", path.string()));
+  return internal::RenameDurably(temporary, path);
 }
 
 }  // namespace belfry

@@ -2,6 +2,7 @@
 #ifndef BELFRY_FORMATS_NPZ_H_
 #define BELFRY_FORMATS_NPZ_H_
 
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <string>
@@ -9,22 +10,30 @@
 
 #include "absl/status/statusor.h"
 #include "belfry/base/tensor.h"
+#include "belfry/formats/safetensors.h"
 
 namespace belfry {
 
 // Reads each array as ReadNpy does. Names are those that NumPy shows: without ".npy", but with the
-// ":0" that tensorpack may have added.
-absl::StatusOr<std::map<std::string, Tensor>> ReadNpz(const std::filesystem::path& path);
+// ":0" that tensorpack may have added. An array of strings, records or objects is an error, or is
+// put into `unsupported` if that is given.
+absl::StatusOr<std::map<std::string, Tensor>> ReadNpz(const std::filesystem::path& path,
+                                                      UnsupportedArrays* unsupported = nullptr);
 
-// Uncompressed. The file takes its name once it is whole.
+// Uncompressed. Leaves the old file or the new one.
 absl::Status WriteNpz(const std::filesystem::path& path,
                       const std::map<std::string, Tensor>& arrays);
 
 namespace internal {
 
+class ArrayReader;
+
 // For archives of which only a part is wanted.
 absl::StatusOr<std::vector<std::string>> ListNpz(const std::filesystem::path& path);
 absl::StatusOr<Tensor> ReadNpzArray(const std::filesystem::path& path, const std::string& name);
+// Leaves an uncompressed row-major array of `min_bytes` or more in its file.
+absl::StatusOr<ArrayReader> OpenNpzArray(const std::filesystem::path& path, const std::string& name,
+                                         int64_t min_bytes);
 
 }  // namespace internal
 }  // namespace belfry

@@ -1,6 +1,7 @@
 #include "belfry/formats/safetensors.h"
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "absl/crc/crc32c.h"
@@ -67,17 +68,26 @@ class SummingSource final : public ByteSource {
   absl::crc32c_t crc_;
 };
 
-absl::StatusOr<Tensor> ReadEntry(ByteSource& source, const SafetensorsHeader::Entry& entry,
-                                 int64_t offset) {
+std::string NotSupported(const SafetensorsHeader::Entry& entry) {
+  return absl::StrCat("the dtype ", Quoted(entry.dtype), " is not supported");
+}
+
+// With `may_skip`, gives nothing for a dtype that is not known.
+absl::StatusOr<std::optional<Tensor>> ReadEntry(ByteSource& source,
+                                                const SafetensorsHeader::Entry& entry,
+                                                int64_t offset, bool may_skip) {
+  if (entry.offsets[0] > offset) return Invalid("there is a hole in front of its data");
+  if (entry.offsets[0] < offset) return Invalid("its data overlaps another tensor's");
+  if (entry.offsets[1] < offset) return Invalid("its data ends before it starts");
   const auto* known = std::ranges::find(kElements, std::string_view(entry.dtype),
                                         &std::pair<std::string_view, Element>::first);
   if (known == std::end(kElements)) {
-    return Invalid("the dtype ", Quoted(entry.dtype), " is not supported");
+    if (!may_skip) return Invalid(NotSupported(entry));
+    BELFRY_RETURN_IF_ERROR(source.Skip(entry.offsets[1] - offset));
+    return std::nullopt;
   }
   const Shape shape(entry.shape);
   BELFRY_RETURN_IF_ERROR(shape.Check());
-  if (entry.offsets[0] > offset) return Invalid("there is a hole in front of its data");
-  if (entry.offsets[0] < offset) return Invalid("its data overlaps another tensor's");
   const int64_t bytes = shape.num_elements() * StoredSize(known->second);
   if (entry.offsets[1] - offset != bytes) {
     return Invalid(entry.dtype, shape, " needs ", bytes, " bytes, but its offsets span ",
@@ -86,7 +96,8 @@ absl::StatusOr<Tensor> ReadEntry(ByteSource& source, const SafetensorsHeader::En
   return ReadElements(source, known->second, ByteOrder::kLittle, shape);
 }
 
-absl::StatusOr<TensorFile> ReadTensors(ByteSource& source, std::string_view json) {
+absl::StatusOr<TensorFile> ReadTensors(ByteSource& source, std::string_view json,
+                                       UnsupportedArrays* unsupported) {
   BELFRY_ASSIGN_OR_RETURN(SafetensorsHeader header, ParseSafetensorsHeader(json));
   std::vector<const decltype(header.entries)::value_type*> in_file_order;
   for (const auto& named : header.entries) in_file_order.push_back(&named);
@@ -97,29 +108,34 @@ absl::StatusOr<TensorFile> ReadTensors(ByteSource& source, std::string_view json
   TensorFile file{.metadata = std::move(header.metadata)};
   int64_t offset = 0;
   for (const auto* named : in_file_order) {
-    absl::StatusOr<Tensor> tensor = ReadEntry(source, named->second, offset);
+    auto tensor = ReadEntry(source, named->second, offset, unsupported != nullptr);
     if (!tensor.ok()) return WithContext(tensor.status(), "tensor ", Quoted(named->first));
-    file.tensors[named->first] = *std::move(tensor);
+    if (*tensor) {
+      file.tensors[named->first] = **std::move(tensor);
+    } else if (unsupported != nullptr) {
+      (*unsupported)[named->first] = NotSupported(named->second);
+    }
     offset = named->second.offsets[1];
   }
   if (source.remaining() != 0) return Invalid(source.remaining(), " bytes trail the last tensor");
   return file;
 }
 
-absl::StatusOr<TensorFile> Read(const fs::path& path, Checksum checksum) {
+absl::StatusOr<TensorFile> Read(const fs::path& path, Checksum checksum,
+                                UnsupportedArrays* unsupported) {
   BELFRY_ASSIGN_OR_RETURN(FileSource source, FileSource::Open(path));
   BELFRY_ASSIGN_OR_RETURN(const uint64_t length, source.ReadLittleEndian(kLengthBytes));
   if (length > kMaxHeaderBytes) {
     return Invalid("it is not a safetensors file, or its header is past the limit of 100 MB");
   }
   BELFRY_ASSIGN_OR_RETURN(const std::string header, source.ReadString(length));
-  if (checksum == Checksum::kNo) return ReadTensors(source, header);
+  if (checksum == Checksum::kNo) return ReadTensors(source, header, unsupported);
 
   if (!header.starts_with(kChecksumOpening) || length < kChecksumOpening.size() + kChecksumDigits) {
     return absl::DataLossError("it has no checksum: it is damaged, or another program wrote it");
   }
   SummingSource summing(source, ChecksumAroundDigits(header));
-  BELFRY_ASSIGN_OR_RETURN(TensorFile file, ReadTensors(summing, header));
+  BELFRY_ASSIGN_OR_RETURN(TensorFile file, ReadTensors(summing, header, unsupported));
   if (Digits(summing.crc()) != header.substr(kChecksumOpening.size(), kChecksumDigits)) {
     return absl::DataLossError("the file is damaged: its checksum does not match");
   }
@@ -189,13 +205,14 @@ absl::Status WriteChecksummedSafetensors(const fs::path& path, const TensorFile&
 }
 
 absl::StatusOr<TensorFile> ReadChecksummedSafetensors(const fs::path& path) {
-  return InFile(path, Read(path, Checksum::kYes));
+  return InFile(path, Read(path, Checksum::kYes, /*unsupported=*/nullptr));
 }
 
 }  // namespace internal
 
-absl::StatusOr<TensorFile> ReadSafetensors(const std::filesystem::path& path) {
-  return internal::InFile(path, internal::Read(path, internal::Checksum::kNo));
+absl::StatusOr<TensorFile> ReadSafetensors(const std::filesystem::path& path,
+                                           UnsupportedArrays* unsupported) {
+  return internal::InFile(path, internal::Read(path, internal::Checksum::kNo, unsupported));
 }
 
 absl::Status WriteSafetensors(const std::filesystem::path& path, const TensorFile& file) {

@@ -16,9 +16,14 @@ struct TensorFile {
   std::map<std::string, std::string> metadata;
 };
 
+// The arrays of a file that no Tensor can hold, each with the reason.
+using UnsupportedArrays = std::map<std::string, std::string>;
+
 // F16 and BF16 become f32, narrow integers i32, U32 and U64 i64, and BOOL u8. Refuses holes,
-// overlaps, trailing bytes, repeated names and a header of more than 100 MB.
-absl::StatusOr<TensorFile> ReadSafetensors(const std::filesystem::path& path);
+// overlaps, trailing bytes, repeated names and a header of more than 100 MB. A tensor of any other
+// dtype is an error, or is put into `unsupported` if that is given.
+absl::StatusOr<TensorFile> ReadSafetensors(const std::filesystem::path& path,
+                                           UnsupportedArrays* unsupported = nullptr);
 
 // Leaves the old file or the new one. Equal contents give equal bytes. All text must be UTF-8.
 absl::Status WriteSafetensors(const std::filesystem::path& path, const TensorFile& file);

@@ -1,7 +1,10 @@
+#include "absl/strings/str_replace.h"
+#include "belfry/formats/array_reader.h"
 #include "belfry/formats/cifar.h"
 #include "belfry/formats/idx.h"
 #include "belfry/formats/npy.h"
 #include "belfry/formats/npz.h"
+#include "belfry/formats/safetensors.h"
 #include "belfry/tests/formats/encoders.h"
 #include "belfry/tests/formats/scratch.h"
 #include "belfry/tests/formats/tensors.h"
@@ -116,6 +119,51 @@ TEST(NpzTest, DamageNeverChangesValues) {
     EXPECT_TRUE(arrays->begin()->second.SameBits(array)) << at;
   }
   EXPECT_ERROR(WriteNpz(scratch / "absent/a.npz", {{"a", array}}), "cannot write");
+}
+
+TEST(NpzTest, PassesOverArraysOfOtherDTypesOnRequest) {
+  const Scratch scratch;
+  ASSERT_OK(
+      WriteNpz(scratch / "a.npz", {{"b", Counting(kF32, {3})}, {"names", Tensor(kI64, {2})}}));
+  const auto file =
+      scratch.Write("a.npz", absl::StrReplaceAll(scratch.Read("a.npz"), {{"<i8", "<U2"}}));
+  EXPECT_ERROR(ReadNpz(file), "array \"names\": the dtype \"U2\"");
+  UnsupportedArrays unsupported;
+  EXPECT_THAT(ValuesOf(Must(ReadNpz(file, &unsupported)).at("b")), ElementsAre(0, 1, 2));
+  EXPECT_EQ(unsupported, (UnsupportedArrays{{"names", "the dtype \"U2\" is not supported"}}));
+}
+
+TEST(ArrayReaderTest, GivesTheRowsOfTheWholeArray) {
+  const Scratch scratch;
+  const Tensor array = Counting(kI32, {5, 3, 4});
+  ASSERT_OK(WriteNpy(scratch / "plain.npy", array));
+  ASSERT_OK(WriteNpz(scratch / "a.npz", {{"first", Counting(kU8, {7})}, {"x", array}}));
+  const auto turned = scratch.Write(
+      "turned.npy",
+      absl::StrReplaceAll(scratch.Read("plain.npy"), {{"False", "True "}, {"<i4", ">u4"}}));
+  const std::pair<internal::ArrayReader, Tensor> cases[] = {
+      {Must(internal::OpenNpy(scratch / "plain.npy", 0)), array},
+      {Must(internal::OpenNpy(turned, 0)), Must(ReadNpy(turned))},
+      {Must(internal::OpenNpzArray(scratch / "a.npz", "x", 0)), array}};
+  for (const auto& [reader, whole] : cases) {
+    EXPECT_EQ(reader.type(), whole.type());
+    for (const auto& [first, count] : {std::pair(4, 1), {0, 5}, {1, 2}, {3, 2}, {0, 1}}) {
+      EXPECT_TRUE(Must(reader.Rows(first, count)).SameBits(whole.Rows(first, count))) << first;
+    }
+  }
+  for (const char* name : {"plain.npy", "turned.npy", "a.npz"}) {
+    std::filesystem::resize_file(scratch / name, 0);
+  }
+  for (const auto& [reader, whole] : cases) EXPECT_ERROR(reader.Rows(0, 1), "was written to");
+}
+
+TEST(ArrayFilesTest, AGitLfsPointerIsCalledOne) {
+  const Scratch scratch;
+  const auto file = scratch.Write("f", "version https://git-lfs.github.com/spec/v1\nsize 468\n");
+  EXPECT_ERROR(ReadSafetensors(file), "Git LFS pointer");
+  EXPECT_ERROR(ReadNpz(file), "Git LFS pointer");
+  EXPECT_ERROR(ReadNpy(file), "Git LFS pointer");
+  EXPECT_ERROR(ReadIdx(file), "Git LFS pointer");
 }
 
 }  // namespace

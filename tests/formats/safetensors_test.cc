@@ -25,11 +25,13 @@ void ExpectExample(const TensorFile& file) {
   }
 }
 
-absl::StatusOr<TensorFile> ReadByHand(const std::string& header, const std::string& data) {
+absl::StatusOr<TensorFile> ReadByHand(const std::string& header, const std::string& data,
+                                      UnsupportedArrays* unsupported = nullptr) {
   const Scratch scratch;
   const uint64_t length = header.size();
   return ReadSafetensors(
-      scratch.Write("f", std::string(reinterpret_cast<const char*>(&length), 8) + header + data));
+      scratch.Write("f", std::string(reinterpret_cast<const char*>(&length), 8) + header + data),
+      unsupported);
 }
 
 std::string Entry(std::string_view name, std::string_view dtype, int count, int first, int last) {
@@ -53,6 +55,15 @@ TEST(SafetensorsTest, WidensHalvesInAnUnalignedFile) {
   EXPECT_THAT(file.tensors.at("h").values<float>(),
               ElementsAre(1, -2.5, 0x1p-24, 65504, -INFINITY));
   EXPECT_THAT(file.tensors.at("b").values<float>(), ElementsAre(2.5));
+}
+
+TEST(SafetensorsTest, PassesOverTensorsOfOtherDTypesOnRequest) {
+  const std::string header =
+      "{" + Entry("a", "F8_E4M3", 3, 0, 3) + "," + Entry("b", "U8", 1, 3, 4) + "}";
+  UnsupportedArrays unsupported;
+  EXPECT_EQ(Must(ReadByHand(header, "xxx\7", &unsupported)).tensors.at("b").At(0), 7);
+  EXPECT_EQ(unsupported, (UnsupportedArrays{{"a", "the dtype \"F8_E4M3\" is not supported"}}));
+  EXPECT_ERROR(ReadByHand(header, "xx", &unsupported), "cut short");
 }
 
 TEST(SafetensorsTest, RefusesBadLayouts) {
