@@ -66,9 +66,16 @@ void AddTrain(CLI::App& command, TrainArguments& train) {
 
 void AddRun(CLI::App& command, RunArguments& run) {
   command.add_option("DIR", run.folder, "A run's folder")->required()->type_name("");
-  command.add_option("--checkpoint", run.checkpoint, "The newest whole one by default")
+  command
+      .add_option("--checkpoint", run.checkpoint,
+                  "A file of the run's, or a path; the newest whole one by default")
       ->type_name("FILE");
   AddSet(command, run.overrides);
+}
+
+void AddDevices(CLI::App& command, RunArguments& run) {
+  AddOverride(command, "--devices", "devices", "LIST", "By default gpu:0 if there is one, or cpu:0",
+              run.overrides);
 }
 
 // CLI11's own check speaks of a range whatever is wrong, and reads 010 as 8.
@@ -85,6 +92,7 @@ CLI::Option* AddCount(CLI::App& command, const std::string& flag, T& count, Boun
 
 void AddSample(CLI::App& command, SampleArguments& sample) {
   AddRun(command, sample.run);
+  AddDevices(command, sample.run);
   command.add_option("--out", sample.out, "A grid for .png, uint8 NHWC for .npy")
       ->required()
       ->type_name("FILE");
@@ -96,6 +104,7 @@ void AddSample(CLI::App& command, SampleArguments& sample) {
 
 void AddEval(CLI::App& command, EvalArguments& eval) {
   AddRun(command, eval.run);
+  AddDevices(command, eval.run);
   command.add_option("--features", eval.features, "The run whose features the distances are over")
       ->type_name("DIR");
   AddCount(command, "--count", eval.count, {1, 1'000'000'000}, "Scores at most so many samples");
@@ -106,6 +115,7 @@ void AddEval(CLI::App& command, EvalArguments& eval) {
 
 void AddPredict(CLI::App& command, PredictArguments& predict) {
   AddRun(command, predict.run);
+  AddDevices(command, predict.run);
   command.add_option("INPUT", predict.inputs, "Pictures, or folders of them")
       ->required()
       ->take_all()

@@ -36,7 +36,7 @@ struct SampleArguments {
 struct EvalArguments {
   RunArguments run;
   std::string features;  // A run's folder.
-  int64_t count = 0;     // 0 leaves it to the configuration.
+  int64_t count = 0;     // 0 is all.
 };
 
 struct PredictArguments {

@@ -1,5 +1,7 @@
 #include "belfry/cli/batches.h"
 
+#include <algorithm>
+
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/cli/commands.h"
@@ -97,6 +99,10 @@ DataFlow TrainingBatches(const Job& job, const DataFlow& samples, RowRange rows)
     flow = flow.Augment({augment::RandomFlip()}, pictures);
   }
   return ToInputTypes(flow.BatchRows(job.batch_size, rows.first, rows.count), inputs).Repeat();
+}
+
+int64_t BatchesPerPass(int64_t samples, int64_t batch_size) {
+  return std::max<int64_t>(samples / batch_size, 1);
 }
 
 DataFlow OrderedBatches(const Job& job, const DataFlow& samples, int64_t batch_size) {

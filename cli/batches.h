@@ -21,6 +21,9 @@ absl::StatusOr<Tensor> ToInputType(Tensor value, DType dtype);
 // Those rows of each batch. Shuffled, augmented and endless.
 DataFlow TrainingBatches(const Job& job, const DataFlow& samples, RowRange rows);
 
+// Of those, after which the samples are shuffled anew.
+int64_t BatchesPerPass(int64_t samples, int64_t batch_size);
+
 // Each usable sample once, in order.
 DataFlow OrderedBatches(const Job& job, const DataFlow& samples, int64_t batch_size);
 

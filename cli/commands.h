@@ -25,6 +25,8 @@ absl::Status RunBench(const BenchArguments& arguments, const Cluster* cluster);
 
 // To stdout.
 absl::Status PrintResult(std::string_view text);
+// Whether that failed because its reader has gone.
+bool IsClosedPipe(const absl::Status& status);
 
 // Of a file that is about to be written. A failure is left for the write to report.
 void CreateParent(const std::filesystem::path& path);

@@ -111,10 +111,21 @@ absl::StatusOr<DataFlow> HeldOutSamples(const Job& job, const EvalArguments& arg
                                "with --data, or train with data.holdout."));
     }
     Log("The data has no test part, so all of it is scored.");
+    Job whole = job;
+    whole.data.request.options.holdout = 1;
+    data = OpenSamples(whole, DataSplit::kTest);
+  }
+  if (absl::IsFailedPrecondition(data.status())) {
+    Log("Warning: the model's Samples() ignores the share to hold out, so the samples are scored "
+        "as training takes them, with any augmentation.");
     data = OpenSamples(job, DataSplit::kTrain);
   }
   BELFRY_RETURN_IF_ERROR(data.status());
-  return Limited(data->samples, arguments.count > 0 ? arguments.count : job.validation.limit);
+  if (arguments.count > 0) return Limited(data->samples, arguments.count);
+  // The run's own limit only spares its validation time.
+  const bool is_limited =
+      std::ranges::count(arguments.run.overrides, "validation.limit", &Override::path) > 0;
+  return Limited(data->samples, is_limited ? job.validation.limit : 0);
 }
 
 bool DrawsLikeItsInput(const TrainedRun& run) {
@@ -137,7 +148,7 @@ absl::Status Print(int64_t step, const Scores& scores, const std::string& featur
 }  // namespace
 
 absl::Status RunEval(const EvalArguments& arguments, const std::vector<Model>& models) {
-  BELFRY_ASSIGN_OR_RETURN(const TrainedRun run, LoadRun(arguments.run, models));
+  BELFRY_ASSIGN_OR_RETURN(const TrainedRun run, LoadRun(arguments.run, models, RunUse::kEvaluate));
   std::optional<TrainedRun> feature_run;
   std::optional<Session> random_session;
   std::optional<PictureFunction> network;
@@ -146,7 +157,10 @@ absl::Status RunEval(const EvalArguments& arguments, const std::vector<Model>& m
       return WrongCall(Invalid("--features is for a model that names pictures \"samples\", unlike ",
                                run.job.model_name));
     }
-    BELFRY_ASSIGN_OR_RETURN(feature_run, LoadRun({.folder = arguments.features}, models));
+    const std::string device = run.inference.towers()[0].inputs[0].device().ToString();
+    const RunArguments beside{.folder = arguments.features,
+                              .overrides = {{"devices", device, "--devices"}}};
+    BELFRY_ASSIGN_OR_RETURN(feature_run, LoadRun(beside, models, RunUse::kPredict));
     const absl::StatusOr<PictureFunction> found =
         PictureFunction::Of(feature_run->trainer.session(), feature_run->inference, kFeatures);
     if (!found.ok()) return WrongCall(WithContext(found.status(), arguments.features));
@@ -157,9 +171,10 @@ absl::Status RunEval(const EvalArguments& arguments, const std::vector<Model>& m
 
   BELFRY_ASSIGN_OR_RETURN(const DataFlow samples, HeldOutSamples(run.job, arguments));
   const ValidationSettings& settings = run.job.validation;
+  BELFRY_RETURN_IF_ERROR(WrongCall(CheckMetrics(*run.validation, settings.names)));
   BELFRY_ASSIGN_OR_RETURN(
       const std::vector<double> means,
-      Evaluate(run.inference, OrderedBatches(run.job, samples, settings.batch_size),
+      Evaluate(*run.validation, OrderedBatches(run.job, samples, settings.batch_size),
                settings.names));
   Scores scores;
   for (size_t i = 0; i < means.size(); ++i) scores.emplace_back(settings.names[i], means[i]);

@@ -10,7 +10,9 @@
 namespace belfry::internal {
 
 absl::Status RunExport(const ExportArguments& arguments, const std::vector<Model>& models) {
-  BELFRY_ASSIGN_OR_RETURN(const TrainedRun run, LoadRun(arguments.run, models));
+  RunArguments on_cpu = arguments.run;
+  on_cpu.overrides.push_back({"devices", "cpu:0", "export"});
+  BELFRY_ASSIGN_OR_RETURN(const TrainedRun run, LoadRun(on_cpu, models, RunUse::kPredict));
   ExportOptions options{arguments.outputs, arguments.inputs};
   for (const char* name : {kSamples, kPrediction, kLogits, kFeatures}) {
     if (arguments.outputs.empty() && HasTensor(run.inference, name))

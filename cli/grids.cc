@@ -1,6 +1,7 @@
 #include "belfry/cli/grids.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "belfry/base/status.h"
@@ -8,9 +9,28 @@
 #include "belfry/cli/commands.h"
 #include "belfry/data/resize.h"
 #include "belfry/formats/pixels.h"
+#include "belfry/graph/graph_data.h"
 
 namespace belfry::internal {
 namespace {
+
+// As many as keep the largest tensor on the way to `samples` within 64 MiB.
+int64_t ChunkSizeOf(const Output& samples) {
+  if (samples.shape()[0] != kAny) return std::max<int64_t>(samples.shape()[0], 1);
+  std::vector<bool> is_needed(samples.id() + 1);
+  is_needed.back() = true;
+  double largest = 1;  // In bytes a sample.
+  for (int id = samples.id(); id >= 0; --id) {
+    if (!is_needed[id]) continue;
+    const Node& node = samples.graph()->node(id);
+    for (const int input : node.inputs) is_needed[input] = true;
+    if (node.type.shape.rank() == 0 || node.type.shape[0] != kAny) continue;
+    double bytes = sizeof(float);
+    for (const int64_t size : node.type.shape) bytes *= std::max<int64_t>(size, 1);
+    largest = std::max(largest, bytes);
+  }
+  return std::bit_floor(static_cast<uint32_t>(std::clamp(0x1p26 / largest, 1.0, 64.0)));
+}
 
 absl::Status CheckGridSize(int64_t cells, int64_t height, int64_t width) {
   if (static_cast<double>(cells) * (height + 2) * (width + 2) <= kMaxPixels)
@@ -58,32 +78,34 @@ absl::StatusOr<Sampler> Sampler::Of(const Job& job, const Inference& inference) 
   if (!samples.ok() || samples->rank() != 4) {
     return WrongCall(Invalid("the model ", job.model_name, " names no pictures \"samples\""));
   }
-  Datapoint zeros;
+  const int64_t chunk = ChunkSizeOf(*samples);
+  std::vector<TensorType> inputs;
   for (const InputSpec& input : job.data.request.inputs) {
     Shape shape = input.shape;
     for (int axis = 0; axis < shape.rank(); ++axis) {
-      if (shape[axis] == kAny) shape[axis] = axis == 0 ? kChunk : 1;
+      if (shape[axis] == kAny) shape[axis] = axis == 0 ? chunk : 1;
     }
-    zeros.emplace_back(input.dtype, shape);
+    inputs.push_back({input.dtype, shape});
   }
-  const bool has_labels = zeros.size() > 1 && zeros[1].shape() == Shape{kChunk};
-  return Sampler(inference, zeros, has_labels ? job.model.recipe->NumClasses() : 0);
+  const bool has_labels = inputs.size() > 1 && inputs[1].shape == Shape{chunk};
+  return Sampler(inference, inputs, chunk, has_labels ? job.model.recipe->NumClasses() : 0);
 }
 
 absl::StatusOr<Tensor> Sampler::Chunk(int64_t first, int64_t end) const {
-  Datapoint batch = zeros_;
+  Datapoint batch;
+  for (const TensorType& input : inputs_) batch.emplace_back(input.dtype, input.shape);
   if (classes_ > 0) {
-    Tensor labels(kI64, {kChunk});
-    for (int64_t i = 0; i < kChunk; ++i) labels.values<int64_t>()[i] = (first + i) % classes_;
+    Tensor labels(kI64, {chunk_});
+    for (int64_t i = 0; i < chunk_; ++i) labels.values<int64_t>()[i] = (first + i) % classes_;
     batch[1] = labels.Cast(batch[1].dtype());
   }
   // Always a whole chunk, so that fewer samples are the first of more.
-  BELFRY_ASSIGN_OR_RETURN(const auto drawn, inference_.Run(batch, {kSamples}, first / kChunk));
-  if (drawn[0].shape()[0] != kChunk) {
+  BELFRY_ASSIGN_OR_RETURN(const auto drawn, inference_.Run(batch, {kSamples}, first / chunk_));
+  if (drawn[0].shape()[0] != chunk_) {
     return Invalid("\"samples\" must have a picture for each sample of the batch, but it is ",
-                   drawn[0].type(), " for a batch of ", kChunk);
+                   drawn[0].type(), " for a batch of ", chunk_);
   }
-  return ToPixels(drawn[0].Rows(0, std::min(kChunk, end - first)));
+  return ToPixels(drawn[0].Rows(0, std::min(chunk_, end - first)));
 }
 
 absl::StatusOr<Tensor> Sampler::Grid(int64_t count) const {
@@ -91,7 +113,7 @@ absl::StatusOr<Tensor> Sampler::Grid(int64_t count) const {
   const int64_t columns = (count + rows - 1) / rows;
   const int64_t total = rows * columns;
   Tensor cells;
-  for (int64_t first = 0; first < total; first += kChunk) {
+  for (int64_t first = 0; first < total; first += chunk_) {
     BELFRY_ASSIGN_OR_RETURN(const Tensor chunk, Chunk(first, total));
     const Shape& shape = chunk.shape();
     if (first == 0) {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <utility>
+#include <vector>
 
 #include "belfry/cli/job.h"
 #include "belfry/cli/picture_function.h"
@@ -14,21 +15,26 @@ namespace belfry::internal {
 // the class i % classes.
 class Sampler {
  public:
-  static constexpr int64_t kChunk = 64;
-
   static absl::StatusOr<Sampler> Of(const Job& job, const Inference& inference);
 
-  // The samples from `first`, a multiple of kChunk: that many, or fewer to stop at `end`.
+  // How many are drawn at once: 64, or fewer for a model with large tensors. The noise depends on
+  // it, and it depends on nothing but the model.
+  int64_t chunk_size() const { return chunk_; }
+  // The samples from `first`, a multiple of chunk_size(): that many, or fewer to stop at `end`.
   absl::StatusOr<Tensor> Chunk(int64_t first, int64_t end) const;
   // The first `count` samples. With classes each has a row, and the count is rounded up to fill it.
   absl::StatusOr<Tensor> Grid(int64_t count) const;
 
  private:
-  Sampler(Inference inference, Datapoint zeros, int64_t classes)
-      : inference_(std::move(inference)), zeros_(std::move(zeros)), classes_(classes) {}
+  Sampler(Inference inference, std::vector<TensorType> inputs, int64_t chunk, int64_t classes)
+      : inference_(std::move(inference)),
+        inputs_(std::move(inputs)),
+        chunk_(chunk),
+        classes_(classes) {}
 
   Inference inference_;
-  Datapoint zeros_;
+  std::vector<TensorType> inputs_;  // Of a chunk.
+  int64_t chunk_;
   int64_t classes_;
 };
 

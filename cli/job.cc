@@ -4,6 +4,8 @@
 #include <cstdlib>
 
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
@@ -12,6 +14,7 @@
 #include "belfry/cli/optimization_keys.h"
 #include "belfry/cli/stored_job.h"
 #include "belfry/cli/tower_keys.h"
+#include "belfry/trainers/loop/metric_goal.h"
 
 namespace belfry::internal {
 namespace {
@@ -22,6 +25,19 @@ constexpr Bounds<int64_t> kSteps = {0, int64_t{1} << 53};
 constexpr Bounds<int64_t> kBatchSizes = {1, 1 << 20};
 constexpr Bounds<int64_t> kPatience = {1, 1'000'000};
 
+// A watch's goal is that of its metric, and does not carry over to another.
+void DropGoalOfOtherMetric(const Override& setting, ConfigNode& root) {
+  std::string_view section = setting.path;
+  if (!absl::ConsumeSuffix(&section, ".metric")) return;
+  ConfigNode* watch = &root;
+  for (const std::string_view key : absl::StrSplit(section, '.')) {
+    if (watch != nullptr) watch = watch->Find(key);
+  }
+  const ConfigNode* const metric = watch != nullptr ? watch->Find("metric") : nullptr;
+  if (metric == nullptr || metric->text == setting.text) return;
+  std::erase_if(watch->children, [](const ConfigNode& node) { return node.key == "goal"; });
+}
+
 absl::Status ApplyOverrides(JobSource& source) {
   const std::vector<Override>& overrides = source.overrides;
   ConfigNode& root = source.config;
@@ -31,6 +47,7 @@ absl::Status ApplyOverrides(JobSource& source) {
   if (overrides_key("devices") && !overrides_key("towers") && !source.stored_graph) {
     std::erase_if(root.children, [](const ConfigNode& node) { return node.key == "towers"; });
   }
+  for (const Override& one : overrides) DropGoalOfOtherMetric(one, root);
   for (const Override& one : overrides) BELFRY_RETURN_IF_ERROR(ApplyOverride(one, root));
   return absl::OkStatus();
 }
@@ -72,9 +89,14 @@ class JobReader {
     ReadOutputs();
     if (stored_ != nullptr) HoldToStoredConfig(*stored_, document_);
     BELFRY_RETURN_IF_ERROR(document_.Check());
-    job_.config = document_.in_force();
+    job_.config = job_.config_as_typed = document_.in_force();
+    for (const auto& [section, text] : typed_paths_) {
+      job_.config_as_typed.Child(section).Child("path").text = text;
+    }
     return std::move(job_);
   }
+
+  const ConfigNode& in_force() const { return document_.in_force(); }
 
  private:
   // For a fault that leaves open which keys are valid.
@@ -110,18 +132,34 @@ class JobReader {
     if (!stored_->has_own_code) return;
     if (const auto model = std::ranges::find(models, job_.model_name, &Model::name);
         model != models.end()) {
-      job_.model.recipe = model->Make(top_).recipe;
-      return;
+      const Model::Instance instance = model->Make(top_);
+      if (instance.has_own_code) job_.model.recipe = instance.recipe;
+      lacks_recipe_ = !instance.has_own_code;
+    } else {
+      lacks_recipe_ = true;
     }
-    Log(absl::StrCat(
-        "Warning: the model ", job_.model_name, " has code of its own for its data, ",
-        "callbacks or first weights, which this program lacks. The run goes without."));
+  }
+
+  void ReadGraphKeys(const Config& section) {
+    section.Flag("stored_graph", false);
+    document_.InForce(std::vector<std::string>{"trainer", "stored_graph"}).text =
+        stored_ != nullptr ? "true" : "false";
+    const bool may_lack_recipe = section.Flag("without_recipe", false);
+    if (!lacks_recipe_) return;
+    const std::string lack =
+        absl::StrCat("the model ", job_.model_name, " has code of its own for its data, ",
+                     "augmentation, callbacks or first weights, which this program lacks");
+    job_.warnings.push_back(lack + ". The run goes without.");
+    if (may_lack_recipe) return;
+    section.Refuse("without_recipe",
+                   "must be true: " + lack + ". Without that code, training may differ");
   }
 
   // In force as an absolute path, so that config.yaml serves from any folder.
   fs::path ReadPath(const Config& section, const std::string& section_key) {
     std::string text = section.Text("path", "");
     if (text.empty()) return {};
+    typed_paths_[section_key] = text;
     if (const char* home = std::getenv("HOME"); home != nullptr && text.starts_with("~/")) {
       text.replace(0, 1, home);
     }
@@ -140,6 +178,7 @@ class JobReader {
     defaults_.batch_size = job_.batch_size;
     job_.trainer = ReadTowerKeys(top_, defaults_);
     job_.trainer.session.seed = job_.loop.seed;
+    ReadGraphKeys(top_.Section("trainer"));
   }
 
   void ReadData(const Config& section) {
@@ -167,14 +206,33 @@ class JobReader {
     validation.names = LossNames();
     for (const std::string& name : job_.model.recipe->Metrics()) validation.names.push_back(name);
     validation.every = section.Integer("every", 0, kSteps);
-    validation.batch_size = section.Integer("batch_size", job_.batch_size, kBatchSizes);
+    validation.batch_size = section.Integer("batch_size", 0, {0, kBatchSizes.high});
+    if (validation.batch_size == 0) validation.batch_size = job_.batch_size;
+    validation.averaged_weights = section.Flag("averaged_weights", true);
     validation.limit = section.Integer("limit", 0, {0});
+  }
+
+  bool ReadGoal(const Config& section, const std::string& metric) {
+    const std::optional<bool> known = IsHigherBetter(metric);
+    std::vector<std::string> goals = {"min", "max"};
+    if (known == true) std::ranges::reverse(goals);
+    const bool is_given = section.Has("goal");
+    const bool rises = section.Choice("goal", goals) == "max";
+    if (known == true && !rises) {
+      job_.warnings.push_back(
+          absl::StrCat("a higher ", metric, " is better, but its goal is min."));
+    }
+    if (!known && !is_given && !metric.empty()) {
+      section.Refuse("goal", absl::StrCat("is needed, min or max: the name ", Quoted(metric),
+                                          " does not tell whether lower or higher is better"));
+    }
+    return rises;
   }
 
   // Adds `make`'s callback if the section names a metric.
   void ReadWatcher(const Config& section, const std::function<CallbackPtr(Watch)>& make) {
     Watch watch{.metric = section.Text("metric", "")};
-    watch.higher_is_better = section.Choice("goal", {"min", "max"}) == "max";
+    watch.higher_is_better = ReadGoal(section, watch.metric);
     watch.min_change = section.Number("min_change", 0, {0});
     CallbackPtr callback = make(watch);
     if (watch.metric.empty()) return;
@@ -228,7 +286,7 @@ class JobReader {
     const Config samples = top_.Section("samples");
     job_.sample_count = samples.Integer("count", 64, {0, 4096});
     job_.sample_every = samples.Integer("every", 0, kSteps);
-    job_.averaged_weights = samples.Flag("averaged_weights", true);
+    job_.averaged_samples = samples.Flag("averaged_weights", true);
 
     const Config log = top_.Section("log");
     job_.loop.log_every = log.Integer("every", 50, {1, kSteps.high});
@@ -241,16 +299,36 @@ class JobReader {
   const StoredJob* stored_;
   TowerDefaults defaults_;
   Job job_;
+  bool lacks_recipe_ = false;
+  std::map<std::string, std::string> typed_paths_;  // By section.
 };
 
+absl::StatusOr<std::optional<StoredJob>> StoredJobOf(const JobSource& source) {
+  if (!source.stored_graph) return std::nullopt;
+  return ReadStoredJob(*source.stored_graph);
+}
+
+void CountAsRead(const ConfigNode& valid, ConfigNode& given) {
+  for (const ConfigNode& child : valid.children) {
+    ConfigNode* const found = given.Find(child.key);
+    if (found == nullptr) continue;
+    found->was_read = true;
+    CountAsRead(child, *found);
+  }
+}
+
 absl::StatusOr<Job> Read(JobSource source, const std::vector<Model>& models) {
-  std::optional<StoredJob> stored;
-  if (source.stored_graph) {
-    BELFRY_ASSIGN_OR_RETURN(stored, ReadStoredJob(*source.stored_graph));
-    if (source.config.kind == ConfigNode::Kind::kNull) source.config = stored->config;
+  BELFRY_ASSIGN_OR_RETURN(const std::optional<StoredJob> stored, StoredJobOf(source));
+  if (stored && source.config.kind == ConfigNode::Kind::kNull) {
+    source.config = WithLocalPaths(stored->config, source.graph_file);
+  }
+  // After --set decay.kind=none, say, nothing reads the decay.steps that the run wrote.
+  if (source.is_of_run && !source.overrides.empty()) {
+    CountAsRead(WithDefaults(source, models), source.config);
   }
   BELFRY_RETURN_IF_ERROR(ApplyOverrides(source));
-  BELFRY_ASSIGN_OR_RETURN(const int gpus, CountGpusOfJob(source.cluster));
+  BELFRY_ASSIGN_OR_RETURN(const int gpus,
+                          source.needs_devices ? CountGpusOfJob(source.cluster) : 0);
   return JobReader(std::move(source), stored ? &*stored : nullptr, gpus).Read(models);
 }
 
@@ -269,11 +347,27 @@ absl::StatusOr<Job> LoadJob(const fs::path& path, const std::vector<Override>& o
   return ReadJob({*std::move(config), overrides}, models);
 }
 
+ConfigNode WithDefaults(JobSource source, const std::vector<Model>& models) {
+  const LogCapture quiet([](std::string_view) {});
+  const absl::StatusOr<std::optional<StoredJob>> stored = StoredJobOf(source);
+  JobReader reader(std::move(source), stored.ok() && *stored ? &**stored : nullptr, /*gpus=*/0);
+  reader.Read(models).IgnoreError();
+  return reader.in_force();
+}
+
+bool UsesStoredGraph(const ConfigNode& config, const std::vector<Override>& overrides) {
+  JobSource source{config, overrides};
+  if (!ApplyOverrides(source).ok()) return false;
+  ConfigDocument document(std::move(source.config));
+  return Config(document).Section("trainer").Flag("stored_graph", false);
+}
+
 bool IsHarmlessKey(std::string_view key) {
   for (const char* section : {"checkpoint.", "samples.", "log.", "fine_tune."}) {
     if (key.starts_with(section)) return true;
   }
-  return key == "steps" || key == "devices" || key == "data.workers" || key == "data.cache_mib" ||
+  return key == "steps" || key == "validation.batch_size" || key == "trainer.stored_graph" ||
+         key == "devices" || key == "data.workers" || key == "data.cache_mib" ||
          key == "gpu.graphs" || key == "gpu.timeout_seconds" || key == "gpu.devices_per_card" ||
          key == "mpi.timeout_seconds";
 }

@@ -19,6 +19,10 @@ namespace belfry::internal {
 
 inline constexpr int kConfigVersion = 1;
 
+// In a run's folder.
+inline constexpr char kConfigName[] = "config.yaml";
+inline constexpr char kGraphName[] = "graph.pb";
+
 struct DataSettings {
   DataRequest request;
   bool is_fashion_mnist = false;  // The request then has no path yet.
@@ -32,11 +36,14 @@ struct ValidationSettings {
   int64_t every = 0;
   int64_t batch_size = 0;
   int64_t limit = 0;
+  bool averaged_weights = true;  // Of `eval`, `predict` and `export` too.
 };
 
 // Each `every` is in steps, and 0 stands for once an epoch.
 struct Job {
-  ConfigNode config;  // In force.
+  ConfigNode config;                  // In force.
+  ConfigNode config_as_typed;         // The same, before paths were made absolute.
+  std::vector<std::string> warnings;  // For `train` to log.
   std::string model_name;
   Model::Instance model;  // With a stored graph, perhaps only a recipe.
   std::optional<Graph> stored_graph;
@@ -53,7 +60,7 @@ struct Job {
   int64_t checkpoint_every = 0;
   int64_t sample_every = 0;
   int64_t sample_count = 0;
-  bool averaged_weights = true;
+  bool averaged_samples = true;
   double average_decay = 0;
   bool histograms = true;
   Callbacks watchers;  // Of metrics.
@@ -67,6 +74,10 @@ struct JobSource {
   std::vector<Override> overrides;
   std::optional<Graph> stored_graph;  // To train in place of the model.
   const Cluster* cluster = nullptr;
+  // Whether a run wrote `config`, with keys that an override may leave without a use.
+  bool is_of_run = false;
+  bool needs_devices = true;  // Without, GPUs are not looked for.
+  std::filesystem::path graph_file;
 };
 
 // Every error of these two is a wrong call.
@@ -74,6 +85,13 @@ absl::StatusOr<Job> ReadJob(JobSource source, const std::vector<Model>& models);
 absl::StatusOr<Job> LoadJob(const std::filesystem::path& path,
                             const std::vector<Override>& overrides,
                             const std::vector<Model>& models);
+
+// The configuration that would be in force without the overrides, whatever is wrong with it.
+ConfigNode WithDefaults(JobSource source, const std::vector<Model>& models);
+
+// The key trainer.stored_graph: whether the graph.pb beside a configuration stands in for its
+// model.
+bool UsesStoredGraph(const ConfigNode& config, const std::vector<Override>& overrides);
 
 // Whether a key has no bearing on the weights.
 bool IsHarmlessKey(std::string_view key);

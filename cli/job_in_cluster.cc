@@ -1,7 +1,10 @@
 #include "belfry/cli/job_in_cluster.h"
 
+#include "belfry/base/file.h"
 #include "belfry/base/status.h"
 #include "belfry/cli/commands.h"
+#include "belfry/graph/graph_file.h"
+#include "belfry/ops/registry.h"
 #include "belfry/runtime/agreement.h"
 #include "belfry/runtime/cluster.h"
 
@@ -16,7 +19,33 @@ absl::Status Compare(const Cluster& cluster, std::string_view what,
 
 }  // namespace
 
-absl::StatusOr<ConfigNode> ReadConfigTogether(const std::string& path, const Cluster* cluster) {
+absl::Status TakeChiefs(const Cluster* cluster, std::string_view what,
+                        absl::StatusOr<std::string>& text) {
+  if (cluster == nullptr) return absl::OkStatus();
+  BELFRY_ASSIGN_OR_RETURN(const std::vector<int64_t> codes,
+                          Meet(cluster->network(), what, text.status().raw_code()));
+  std::string shared = text.ok() ? *std::move(text) : std::string(text.status().message());
+  BELFRY_RETURN_IF_ERROR(Share(cluster->network(), what, shared));
+  if (codes[0] == 0) {
+    text = std::move(shared);
+  } else {
+    text = absl::Status(static_cast<absl::StatusCode>(codes[0]), shared);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Graph> LoadChiefsGraph(const std::filesystem::path& path, const Cluster* cluster) {
+  if (cluster == nullptr) return LoadGraph(path, AllOps());
+  absl::StatusOr<std::string> bytes = IsChief(cluster) ? ReadFile(path, int64_t{1} << 30) : "";
+  BELFRY_RETURN_IF_ERROR(TakeChiefs(cluster, "the run's graph", bytes));
+  BELFRY_RETURN_IF_ERROR(bytes.status());
+  absl::StatusOr<Graph> graph = ParseGraph(*bytes, AllOps());
+  BELFRY_RETURN_IF_ERROR(WithContext(graph.status(), path.string()));
+  return graph;
+}
+
+absl::Status ReadConfigTogether(const std::string& path, JobSource& source) {
+  const Cluster* const cluster = source.cluster;
   absl::StatusOr<std::string> text = ReadConfigText(path);
   std::error_code error;
   const bool borrows = !IsChief(cluster) && !std::filesystem::is_regular_file(path, error);
@@ -28,7 +57,18 @@ absl::StatusOr<ConfigNode> ReadConfigTogether(const std::string& path, const Clu
   }
   absl::StatusOr<ConfigNode> config = ParseConfig(*text, path);
   BELFRY_RETURN_IF_ERROR(WrongCall(config.status()));
-  return config;
+  source.config = *std::move(config);
+  source.is_of_run = text->starts_with(kConfigHeading);
+  return absl::OkStatus();
+}
+
+absl::Status LoadGraphIfStored(const std::filesystem::path& folder, JobSource& source) {
+  if (!UsesStoredGraph(source.config, source.overrides)) return absl::OkStatus();
+  const absl::StatusOr<Graph> graph = LoadChiefsGraph(folder / kGraphName, source.cluster);
+  BELFRY_RETURN_IF_ERROR(
+      WrongCallIfNotFound(WithContext(graph.status(), "trainer.stored_graph is true")));
+  source.stored_graph = *graph;
+  return absl::OkStatus();
 }
 
 absl::Status RequireSameJob(const Job& job, const Cluster* cluster) {

@@ -7,8 +7,15 @@
 
 namespace belfry::internal {
 
-// A process that has no such file takes the chief's.
-absl::StatusOr<ConfigNode> ReadConfigTogether(const std::string& path, const Cluster* cluster);
+// Gives every process the chief's text, or its error.
+absl::Status TakeChiefs(const Cluster* cluster, std::string_view what,
+                        absl::StatusOr<std::string>& text);
+absl::StatusOr<Graph> LoadChiefsGraph(const std::filesystem::path& path, const Cluster* cluster);
+
+// Into `source`. A process that has no such file takes the chief's.
+absl::Status ReadConfigTogether(const std::string& path, JobSource& source);
+// Gives `source` the folder's graph.pb, if its key trainer.stored_graph asks for that.
+absl::Status LoadGraphIfStored(const std::filesystem::path& folder, JobSource& source);
 
 // Compares all but paths, which may differ from host to host.
 absl::Status RequireSameJob(const Job& job, const Cluster* cluster);

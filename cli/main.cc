@@ -18,6 +18,7 @@ namespace internal {
 namespace {
 
 constexpr std::string_view kWrongCallMark = "belfry/wrong_call";
+constexpr std::string_view kClosedPipeMark = "belfry/closed_pipe";
 
 struct Dispatcher {
   const std::vector<Model>& models;
@@ -79,7 +80,14 @@ absl::StatusOr<int> Dispatch(const Arguments& arguments, const std::vector<Model
 absl::Status PrintResult(std::string_view text) {
   std::fwrite(text.data(), 1, text.size(), stdout);
   if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return absl::OkStatus();
-  return absl::ErrnoToStatus(errno, "cannot write to stdout");
+  const int error = errno;
+  absl::Status status = absl::ErrnoToStatus(error, "cannot write to stdout");
+  if (error == EPIPE) status.SetPayload(kClosedPipeMark, {});
+  return status;
+}
+
+bool IsClosedPipe(const absl::Status& status) {
+  return status.GetPayload(kClosedPipeMark).has_value();
 }
 
 void CreateParent(const std::filesystem::path& path) {
@@ -105,10 +113,12 @@ absl::Status OpenDevices(Session& session) {
 
 int Main(int argc, const char* const* argv, const std::vector<Model>& models) {
   std::signal(SIGXFSZ, SIG_IGN);  // A write past `ulimit -f` then fails as on a full disk.
+  std::signal(SIGPIPE, SIG_IGN);  // Work goes on when the reader of its log has gone.
   const internal::Arguments arguments = internal::ParseArguments(argc, argv);
   Console console;
   const absl::StatusOr<int> result = internal::Dispatch(arguments, models, console);
   if (result.ok()) return *result;
+  if (internal::IsClosedPipe(result.status())) return 128 + SIGPIPE;  // As after `| head`.
   const std::string own_line =
       absl::StrCat(internal::kOwnLine.file_name(), ":", internal::kOwnLine.line(), ": ");
   // If rank 0 has the same error, it ends the job meanwhile, and the error is told once.

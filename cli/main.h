@@ -47,7 +47,8 @@ class Recipe {
 
   // One pass over the samples of request.options.split, each with a tensor for every input. The
   // caller logs the description, shuffles and batches, and turns u8 into [-1, 1] for an f32 input.
-  // FailedPrecondition means that there is no test split.
+  // FailedPrecondition means that there is no test split. Hand request.options on to OpenDataset(),
+  // and a classifier's `predict` prepares its pictures just as this does the test split.
   //
   // By default, pictures in the shape of the first input, with labels if there is a second.
   virtual absl::StatusOr<Dataset> Samples(const DataRequest& request) const;

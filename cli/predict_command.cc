@@ -1,21 +1,21 @@
 #include <algorithm>
+#include <cerrno>
 #include <cmath>
+#include <fstream>
 #include <numeric>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "belfry/base/file.h"
 #include "belfry/base/log.h"
+#include "belfry/base/printable.h"
 #include "belfry/base/status.h"
-#include "belfry/cli/batches.h"
 #include "belfry/cli/commands.h"
 #include "belfry/cli/graph_report.h"
+#include "belfry/cli/input_pictures.h"
 #include "belfry/cli/picture_function.h"
 #include "belfry/cli/run_setup.h"
 #include "belfry/cli/trained_run.h"
 #include "belfry/data/folder_listing.h"
-#include "belfry/data/image_files.h"
 #include "belfry/formats/image.h"
 
 namespace belfry::internal {
@@ -50,8 +50,6 @@ fs::path UnusedPath(const fs::path& stem, std::string_view extension) {
   return path;
 }
 
-std::string OnOneLine(const std::string& text) { return absl::Utf8SafeCEscape(text); }
-
 std::vector<double> Probabilities(const Tensor& logits) {
   std::vector<double> values(logits.num_elements());
   for (size_t i = 0; i < values.size(); ++i) values[i] = logits.At(i);
@@ -61,6 +59,33 @@ std::vector<double> Probabilities(const Tensor& logits) {
   for (double& value : values) value /= sum;
   return values;
 }
+
+// predictions.jsonl, which holds each line from the moment that it is known.
+class RecordFile {
+ public:
+  explicit RecordFile(const fs::path& folder)
+      : path_(UnusedPath(folder / "predictions", ".jsonl")) {}
+
+  absl::Status Add(const std::string& line) {
+    if (!file_.is_open()) file_.open(path_, std::ios::app);
+    if (file_ << line << std::flush) {
+      size_ += line.size();
+      return absl::OkStatus();
+    }
+    const int error = errno;
+    file_.close();
+    std::error_code ignored;
+    fs::resize_file(path_, size_, ignored);  // To its last whole line.
+    return absl::ErrnoToStatus(error == 0 ? EIO : error, "cannot write " + path_.string());
+  }
+
+  const fs::path& path() const { return path_; }
+
+ private:
+  fs::path path_;
+  std::ofstream file_;
+  size_t size_ = 0;
+};
 
 class FilePredictor {
  public:
@@ -79,20 +104,20 @@ class FilePredictor {
       if (listed.ok()) files.insert(files.end(), listed->begin(), listed->end());
       if (!listed.ok()) Skip(input, listed.status());
     }
-    for (const PictureFile& file : files) {
-      const absl::StatusOr<Tensor> result = Predict(file.path);
+    std::vector<std::string> paths;
+    for (const PictureFile& file : files) paths.push_back(file.path);
+    const DataFlow pictures = classifies() ? AsTestSamples(job_, paths) : Fitted(job_, paths);
+    for (int64_t i = 0; i < std::ssize(files); ++i) {
+      const absl::StatusOr<Tensor> result = Predict(pictures, i);
       if (!result.ok()) {
-        Skip(file.path, result.status());
+        Skip(files[i].path, result.status());
         continue;
       }
-      BELFRY_RETURN_IF_ERROR(classifies() ? ReportClasses(file, *result) : Save(file, *result));
-      ++done_;
+      BELFRY_RETURN_IF_ERROR(classifies() ? ReportClasses(files[i], *result)
+                                          : Save(files[i], *result));
     }
-    if (!records_.empty() && !arguments_.out.empty()) {
-      const fs::path path = UnusedPath(fs::path(arguments_.out) / "predictions", ".jsonl");
-      BELFRY_RETURN_IF_ERROR(WriteFileDurably(path, records_));
-      Log(absl::StrCat("Wrote ", path.string(), "."));
-    }
+    if (records_) Log(absl::StrCat("Wrote ", records_->path().string(), "."));
+    if (!IsClosedPipe(printing_)) BELFRY_RETURN_IF_ERROR(printing_);
     if (skipped_ == 0) return absl::OkStatus();
     return Invalid(skipped_, " of ", done_ + skipped_, " inputs gave no result");
   }
@@ -106,24 +131,37 @@ class FilePredictor {
     ++skipped_;
   }
 
+  // Results that go to files go on without their lines.
+  absl::Status Print(const PictureFile& file, std::string_view result) {
+    if (printing_.ok())
+      printing_ = PrintResult(absl::StrCat(PrintableName(file.path.string()), result, "\n"));
+    return arguments_.out.empty() ? printing_ : absl::OkStatus();
+  }
+
   // Logits, or a picture.
-  absl::StatusOr<Tensor> Predict(const fs::path& path) const {
-    const ImageFormat format =
-        FormatOf(function_.input().shape(), job_.data.request.options.format.fit);
-    BELFRY_ASSIGN_OR_RETURN(const Tensor read, ReadImage(path, {.channels = format.channels}));
-    BELFRY_ASSIGN_OR_RETURN(const Tensor picture, ToFormat(read, format));
+  absl::StatusOr<Tensor> Predict(const DataFlow& pictures, int64_t index) const try {
+    BELFRY_ASSIGN_OR_RETURN(const FlowEntry entry, pictures.Get(index));
+    if (!entry.value) return Invalid(entry.skipped.back().reason);
+    const Tensor& picture = entry.value->at(0);
+    if (picture.shape().rank() != 3) return Invalid("the model's sample is ", picture.type());
     if (!classifies()) return function_.Transform(picture, job_.model.recipe->SizeMultiple());
     BELFRY_ASSIGN_OR_RETURN(Tensor logits, function_(AsBatch(picture)));
     if (!AllFinite(logits)) return Invalid("the model gives a NaN or an infinity");
     return logits;
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("there is not enough memory for it");
   }
 
-  absl::Status Save(const PictureFile& file, const Tensor& picture) const {
+  absl::Status Save(const PictureFile& file, const Tensor& picture) {
     const fs::path path =
         UnusedPath(arguments_.out / file.name.parent_path() / file.name.stem(), ".png");
     CreateParent(path);
-    BELFRY_RETURN_IF_ERROR(WritePng(path, picture));
-    return PrintResult(absl::StrCat(OnOneLine(file.path), " -> ", OnOneLine(path), "\n"));
+    if (const absl::Status status = WritePng(path, picture); !status.ok()) {
+      Skip(file.path, status);
+      return absl::OkStatus();
+    }
+    ++done_;
+    return Print(file, " -> " + PrintableName(path.string()));
   }
 
   absl::Status ReportClasses(const PictureFile& file, const Tensor& logits) {
@@ -138,20 +176,27 @@ class FilePredictor {
     for (const size_t label : labels) {
       const std::string name =
           label < class_names_.size() ? class_names_[label] : absl::StrCat(label);
-      shown.push_back(absl::StrFormat("%s (%.1f%%)", name, 100 * probabilities[label]));
+      shown.push_back(
+          absl::StrFormat("%s (%.1f%%)", PrintableName(name), 100 * probabilities[label]));
       json.push_back(absl::StrFormat(R"({"label": %d, "name": %s, "probability": %s})", label,
                                      JsonText(name), JsonNumber(probabilities[label])));
     }
-    absl::StrAppend(&records_, "{\"file\": ", JsonText(file.path.string()), ", \"classes\": [",
-                    absl::StrJoin(json, ", "), "]}\n");
-    return PrintResult(absl::StrCat(OnOneLine(file.path), ": ", absl::StrJoin(shown, ", "), "\n"));
+    if (!arguments_.out.empty()) {
+      if (!records_) records_.emplace(arguments_.out);
+      BELFRY_RETURN_IF_ERROR(
+          records_->Add(absl::StrCat("{\"file\": ", JsonText(file.path.string()),
+                                     ", \"classes\": [", absl::StrJoin(json, ", "), "]}\n")));
+    }
+    ++done_;
+    return Print(file, ": " + absl::StrJoin(shown, ", "));
   }
 
   const PredictArguments& arguments_;
   const Job& job_;
   PictureFunction function_;
   std::vector<std::string> class_names_;
-  std::string records_;
+  std::optional<RecordFile> records_;
+  absl::Status printing_;
   int64_t done_ = 0;
   int64_t skipped_ = 0;
 };
@@ -159,7 +204,7 @@ class FilePredictor {
 }  // namespace
 
 absl::Status RunPredict(const PredictArguments& arguments, const std::vector<Model>& models) {
-  BELFRY_ASSIGN_OR_RETURN(TrainedRun run, LoadRun(arguments.run, models));
+  BELFRY_ASSIGN_OR_RETURN(TrainedRun run, LoadRun(arguments.run, models, RunUse::kPredict));
   const bool transforms = HasTensor(run.inference, kPrediction);
   if (!transforms && !HasTensor(run.inference, kLogits)) {
     return WrongCall(Invalid("the model ", run.job.model_name,

@@ -4,13 +4,13 @@
 
 #include <algorithm>
 #include <iostream>
-#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "belfry/base/file.h"
 #include "belfry/base/log.h"
+#include "belfry/base/printable.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/cli/commands.h"
@@ -22,7 +22,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kConfigName = "config.yaml";
 constexpr std::string_view kClassesName = "classes.txt";
 
 bool Exists(const fs::path& path) {
@@ -39,7 +38,7 @@ bool HasStarted(const fs::path& folder) {
 fs::path DefaultFolder(const TrainArguments& arguments) {
   const fs::path config = arguments.config.empty() ? arguments.graph : arguments.config;
   fs::path parent = config.has_parent_path() ? config.parent_path() : ".";
-  const bool is_of_run = config.filename() == kConfigName || config.filename() == "graph.pb";
+  const bool is_of_run = config.filename() == kConfigName || config.filename() == kGraphName;
   if (!is_of_run || !HasStarted(parent)) return "train_log" / config.stem();
   if (arguments.resume) return parent;
   std::error_code error;
@@ -62,9 +61,9 @@ bool CanAsk() {
 
 absl::StatusOr<FolderChoice> AskAbout(const fs::path& folder) {
   const fs::path other = UnusedName(folder);
-  std::cerr << folder.string() << " already holds a run.\n  r  Resume it\n"
-            << "  b  Back it up and start anew\n  n  Start in the new folder " << other.string()
-            << "\n  q  Quit\n";
+  std::cerr << PrintableName(folder.string()) << " already holds a run.\n  r  Resume it\n"
+            << "  b  Back it up and start anew\n  n  Start in the new folder "
+            << PrintableName(other.string()) << "\n  q  Quit\n";
   for (std::string line; std::cerr << "Which? " && std::getline(std::cin, line);) {
     const std::string answer = absl::AsciiStrToLower(absl::StripAsciiWhitespace(line));
     if (answer == "r" || answer == "resume") return FolderChoice{folder, ExistingRun::kResume};
@@ -95,41 +94,11 @@ absl::StatusOr<FolderChoice> ChooseFolder(const TrainArguments& arguments) {
                            "choose another folder with --logdir"));
 }
 
-absl::Status CompareWithEarlierConfig(const ConfigNode& config, const fs::path& folder) {
-  const absl::StatusOr<ConfigNode> earlier = ReadConfigFile(folder / kConfigName);
-  if (!earlier.ok()) {
-    Log(absl::StrCat("Cannot compare with the earlier configuration: ",
-                     earlier.status().message()));
-    return absl::OkStatus();
-  }
-  std::map<std::string, std::string> was = FlattenConfig(*earlier);
-  std::map<std::string, std::string> now = FlattenConfig(config);
-  if (was.contains("model") && was["model"] != now["model"]) {
-    return WrongCall(Invalid(folder.string(), " holds a run of the model ", Quoted(was["model"]),
-                             ", not ", Quoted(now["model"])));
-  }
-  std::set<std::string> keys;
-  for (const auto& [key, value] : was) keys.insert(key);
-  for (const auto& [key, value] : now) keys.insert(key);
-  const auto shown = [](const std::string& value) { return value.empty() ? "not set" : value; };
-  std::string changes;
-  for (const std::string& key : keys) {
-    if (IsHarmlessKey(key) || was[key] == now[key]) continue;
-    absl::StrAppend(&changes, "\n  ", key, " was ", shown(was[key]), ", and is now ",
-                    shown(now[key]));
-  }
-  if (!changes.empty()) {
-    Log("Warning: the configuration differs from the run's so far, which changes its course:" +
-        changes);
-  }
-  return absl::OkStatus();
-}
-
 absl::Status WriteConfig(const ConfigNode& config, const fs::path& folder) {
   return WriteFileDurably(
       folder / kConfigName,
-      "# The configuration in force. `belfry train config.yaml --resume` goes on with this run.\n" +
-          FormatYaml(config));
+      absl::StrCat(kConfigHeading, " `belfry train config.yaml --resume` goes on with this run.\n",
+                   FormatYaml(config)));
 }
 
 absl::Status WriteClassNames(const std::vector<std::string>& names, const fs::path& folder) {

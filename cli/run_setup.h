@@ -1,4 +1,4 @@
-// Which folder a run takes, and what it makes of a run that is already there.
+// Which folder a run takes, and its files of text.
 #ifndef BELFRY_CLI_RUN_SETUP_H_
 #define BELFRY_CLI_RUN_SETUP_H_
 
@@ -19,11 +19,8 @@ struct FolderChoice {
 // fails elsewhere.
 absl::StatusOr<FolderChoice> ChooseFolder(const TrainArguments& arguments);
 
-// Logs how `config` differs from the folder's, where that changes what the run will compute.
-// Another model is an error.
-absl::Status CompareWithEarlierConfig(const ConfigNode& config,
-                                      const std::filesystem::path& folder);
-
+// How a run's config.yaml begins.
+inline constexpr char kConfigHeading[] = "# The configuration in force.";
 absl::Status WriteConfig(const ConfigNode& config, const std::filesystem::path& folder);
 
 // classes.txt has a name a line, by label. Data whose labels are numbers has no such file.

@@ -1,5 +1,8 @@
+#include <unistd.h>
+
 #include <cerrno>
-#include <fstream>
+#include <cstdio>
+#include <memory>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
@@ -22,19 +25,26 @@ namespace fs = std::filesystem;
 // Holds one chunk at a time. The file takes its name once it is whole.
 absl::Status WriteArray(const fs::path& path, int64_t count, const Sampler& sampler) {
   const fs::path temporary = path.string() + ".tmp";
-  std::ofstream file(temporary, std::ios::binary);
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(temporary.c_str(), "wbe"),
+                                                   std::fclose);
   const absl::Cleanup remover = [&] { std::remove(temporary.c_str()); };
-  for (int64_t first = 0; first < count && file.good(); first += Sampler::kChunk) {
+  bool good = file != nullptr;
+  const auto write = [&](std::string_view bytes) {
+    good = good && std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size();
+  };
+  for (int64_t first = 0; first < count && good; first += sampler.chunk_size()) {
     BELFRY_ASSIGN_OR_RETURN(const Tensor chunk, sampler.Chunk(first, count));
     if (first == 0) {
       TensorType type = chunk.type();
       type.shape[0] = count;
-      file << NpyHeader(type);
+      write(NpyHeader(type));
     }
-    file << BytesOf(chunk);
+    write(BytesOf(chunk));
   }
-  if (file.good()) file.close();
-  if (file.good() && std::rename(temporary.c_str(), path.c_str()) == 0) return absl::OkStatus();
+  if (good && std::fflush(file.get()) == 0 && fsync(fileno(file.get())) == 0 &&
+      std::rename(temporary.c_str(), path.c_str()) == 0) {
+    return absl::OkStatus();
+  }
   const int error = errno;
   return absl::ErrnoToStatus(error == 0 ? EIO : error, "cannot write " + path.string());
 }
@@ -76,7 +86,7 @@ absl::Status RunSample(const SampleArguments& arguments, const std::vector<Model
   if (!as_grid && extension != ".npy") {
     return WrongCall(Invalid("--out must end in .png or .npy, unlike ", Quoted(arguments.out)));
   }
-  BELFRY_ASSIGN_OR_RETURN(TrainedRun run, LoadRun(arguments.run, models));
+  BELFRY_ASSIGN_OR_RETURN(TrainedRun run, LoadRun(arguments.run, models, RunUse::kSample));
   const bool compares =
       !HasTensor(run.inference, kSamples) && HasTensor(run.inference, kPrediction);
   BELFRY_RETURN_IF_ERROR(compares ? WriteComparisons(run, out, arguments.count, as_grid)

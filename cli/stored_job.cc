@@ -1,5 +1,7 @@
 #include "belfry/cli/stored_job.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_split.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
@@ -7,6 +9,8 @@
 
 namespace belfry::internal {
 namespace {
+
+namespace fs = std::filesystem;
 
 constexpr char kJobKey[] = "job";
 
@@ -29,13 +33,43 @@ class StoredRecipe final : public Recipe {
   std::vector<std::string> metrics_;
 };
 
-bool IsOutsideTheGraph(std::string_view key) {
-  for (const char* section : {"data.", "validation.", "early_stopping.", "gpu.", "mpi."}) {
-    if (key.starts_with(section)) return true;
+// Told apart from a pattern such as "/W$" by its key, or else by its being on the disk.
+bool IsAbsolutePath(std::string_view key, const std::string& text) {
+  if (!text.starts_with('/') || key.ends_with("pattern") || key == "exclude") return false;
+  std::error_code error;
+  return key.ends_with("path") || key.ends_with("file") || key.ends_with("folder") ||
+         key.ends_with("dir") || (text.size() > 1 && fs::exists(text, error));
+}
+
+std::string LastPart(std::string_view path) {
+  return (fs::path(path) / "").lexically_normal().parent_path().filename();
+}
+
+void ShortenPaths(ConfigNode& node, std::string_view key) {
+  if (IsAbsolutePath(key, node.text)) node.text = LastPart(node.text);
+  for (ConfigNode& child : node.children) ShortenPaths(child, child.key.empty() ? key : child.key);
+}
+
+// Gives each value of `node` that stands for an absolute path in `local` that path.
+void LengthenPaths(ConfigNode& node, const ConfigNode& local, std::string_view key, bool is_own) {
+  if (!node.text.empty() && IsAbsolutePath(key, local.text) &&
+      (is_own || LastPart(local.text) == LastPart(node.text))) {
+    node.text = local.text;
   }
-  return IsHarmlessKey(key) || key == "version" || key == "steps_per_epoch" ||
-         key == "batch_size" || key == "seed" || key == "dtype" ||
-         key == "trainer.threads_per_device" || key.find(".plateau.") != std::string_view::npos;
+  for (size_t i = 0; i < node.children.size(); ++i) {
+    ConfigNode& child = node.children[i];
+    const size_t at = child.key.empty()
+                          ? i
+                          : std::ranges::find(local.children, child.key, &ConfigNode::key) -
+                                local.children.begin();
+    if (at >= local.children.size()) continue;
+    LengthenPaths(child, local.children[at], child.key.empty() ? key : child.key, is_own);
+  }
+}
+
+std::map<std::string, std::string> FlattenShortened(ConfigNode config) {
+  ShortenPaths(config, "");
+  return FlattenConfig(config);
 }
 
 // The reader does not keep which values were text, and any reader takes a quoted number.
@@ -52,7 +86,9 @@ void RecordJob(const Job& job, const Datapoint& batch, const Graph& graph) {
   const Recipe& recipe = *job.model.recipe;
   Collection stored{.numbers = {recipe.NumClasses(), recipe.SizeMultiple(), job.model.has_own_code},
                     .texts = recipe.Metrics()};
-  stored.texts.insert(stored.texts.begin(), FormatYaml(job.config));
+  ConfigNode config = job.config_as_typed;
+  ShortenPaths(config, "");
+  stored.texts.insert(stored.texts.begin(), FormatYaml(config));
   graph.data().collections[kJobKey] = std::move(stored);
   for (size_t i = 0; i < batch.size(); ++i) {
     Integers sizes(batch[i].shape().begin(), batch[i].shape().end());
@@ -81,6 +117,25 @@ absl::StatusOr<StoredJob> ReadStoredJob(const Graph& graph) {
   return stored;
 }
 
+ConfigNode WithLocalPaths(ConfigNode stored, const fs::path& graph_file) {
+  const absl::StatusOr<ConfigNode> local = ReadConfigFile(graph_file.parent_path() / kConfigName);
+  std::error_code error;
+  const bool is_own = graph_file.filename() == kGraphName &&
+                      fs::exists(graph_file.parent_path() / "log.txt", error);
+  if (local.ok()) LengthenPaths(stored, *local, "", is_own);
+  return stored;
+}
+
+bool IsOutsideTheGraph(std::string_view key) {
+  for (const char* section : {"data.", "validation.", "early_stopping.", "gpu.", "mpi."}) {
+    if (key.starts_with(section)) return true;
+  }
+  return IsHarmlessKey(key) || key == "version" || key == "steps_per_epoch" ||
+         key == "batch_size" || key == "seed" || key == "dtype" ||
+         key == "trainer.threads_per_device" || key == "trainer.without_recipe" ||
+         key.find(".plateau.") != std::string_view::npos;
+}
+
 bool HasInferenceTowers(const Graph& graph) {
   const absl::StatusOr<TrainerParts> parts = ReadTrainer(graph);
   return parts.ok() &&
@@ -103,13 +158,14 @@ void HoldToStoredConfig(const StoredJob& stored, ConfigDocument& document) {
     QuoteAllButNumbers(document.InForce(path) = given != nullptr ? *given : key);
     document.Excuse(path);
   }
-  const std::map<std::string, std::string> now = FlattenConfig(document.in_force());
-  for (const auto& [key, was] : FlattenConfig(stored.config)) {
+  const std::map<std::string, std::string> now = FlattenShortened(document.in_force());
+  for (const auto& [key, was] : FlattenShortened(stored.config)) {
     const auto found = now.find(key);
     if (IsOutsideTheGraph(key) || (found != now.end() && found->second == was)) continue;
     document.Refuse(
         std::vector<std::string>(absl::StrSplit(key, '.')),
-        absl::StrCat("is built into the graph as ", Quoted(was), "; only its model can change it"));
+        absl::StrCat("is built into the graph as ", Quoted(was),
+                     "; only its model can change it, with trainer.stored_graph false"));
   }
 }
 

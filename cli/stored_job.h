@@ -18,9 +18,16 @@ struct StoredJob {
   bool has_own_code = false;
 };
 
-// `batch` is any of the job's batches, or empty; `inspect` plans for its sizes.
+// `batch` is any of the job's batches, or empty; `inspect` plans for its sizes. A graph is made to
+// be shared, so of an absolute path it gets only the last part.
 void RecordJob(const Job& job, const Datapoint& batch, const Graph& graph);
 absl::StatusOr<StoredJob> ReadStoredJob(const Graph& graph);
+
+// A graph's configuration, with its paths in full if the config.yaml beside `graph_file` has them.
+ConfigNode WithLocalPaths(ConfigNode stored, const std::filesystem::path& graph_file);
+
+// Whether a key can change without its model.
+bool IsOutsideTheGraph(std::string_view key);
 
 bool HasInferenceTowers(const Graph& graph);
 

@@ -4,56 +4,29 @@
 #include "belfry/base/status.h"
 #include "belfry/cli/batches.h"
 #include "belfry/cli/commands.h"
+#include "belfry/cli/earlier_run.h"
 #include "belfry/cli/grids.h"
 #include "belfry/cli/job.h"
 #include "belfry/cli/job_in_cluster.h"
 #include "belfry/cli/profile_report.h"
+#include "belfry/cli/run_recorder.h"
 #include "belfry/cli/run_setup.h"
 #include "belfry/cli/stored_job.h"
 #include "belfry/graph/graph_file.h"
 #include "belfry/ops/registry.h"
 #include "belfry/runtime/cluster.h"
 #include "belfry/trainers/loop/text.h"
+#include "belfry/trainers/loop/triggers.h"
 
 namespace belfry::internal {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Writes in BeforeTrain, so that a resume that is refused leaves the folder as it was.
-class RunRecorder final : public Callback {
- public:
-  RunRecorder(const Job& job, const Dataset& data, Console& console)
-      : job_(job), data_(data), console_(console) {}
-
-  absl::Status BeforeTrain(TrainLoop& loop) override {
-    if (!loop.is_chief()) return absl::OkStatus();
-    BELFRY_RETURN_IF_ERROR(console_.RecordTo(loop.folder() / "log.txt"));
-    has_begun_ = true;
-    BELFRY_RETURN_IF_ERROR(WriteClassNames(data_.class_names, loop.folder()));
-    return WriteConfig(job_.config, loop.folder());
-  }
-
-  // Pruning would soon take the checkpoint of that step.
-  absl::Status AfterStep(TrainLoop& loop) override {
-    if (loop.step() != job_.pretrain_steps) return absl::OkStatus();
-    Checkpoint checkpoint{.step = loop.step(), .seed = job_.loop.seed};
-    BELFRY_ASSIGN_OR_RETURN(checkpoint.variables, CopyVariables(loop.trainer().session()));
-    if (!loop.is_chief()) return absl::OkStatus();
-    const fs::path path = loop.folder() / "pretrained.safetensors";
-    BELFRY_RETURN_IF_ERROR(WriteCheckpoint(path, checkpoint));
-    Log(absl::StrCat("Pre-training is done; its weights are kept in ", path.string(), "."));
-    return absl::OkStatus();
-  }
-
-  bool has_begun() const { return has_begun_; }
-
- private:
-  const Job& job_;
-  const Dataset& data_;
-  Console& console_;
-  bool has_begun_ = false;
-};
+// Triggers a callback that only shows the model as a setting `every` says.
+CallbackPtr ShownEvery(int64_t steps, CallbackPtr callback) {
+  return steps == 0 ? EveryShownEpoch(std::move(callback)) : EverySteps(steps, std::move(callback));
+}
 
 // For weights from a file that is absent, or is another model's.
 absl::Status WrongCallIfMisnamed(const absl::Status& status) {
@@ -81,6 +54,7 @@ class TrainCommand {
     if (!resuming && (folder_ || arguments_.resume)) {
       Log(absl::StrCat(choice.path.string(), " holds no checkpoint, so the run starts at step 0."));
     }
+    for (const std::string& warning : job_.warnings) Log("Warning: " + warning);
 
     BELFRY_ASSIGN_OR_RETURN(const Dataset data, OpenSamples(job_, DataSplit::kTrain));
     BELFRY_RETURN_IF_ERROR(RequireSameData(data, cluster));
@@ -90,9 +64,14 @@ class TrainCommand {
     BELFRY_RETURN_IF_ERROR(OpenDevices(trainer.session()));
     BELFRY_ASSIGN_OR_RETURN(InputSource input, OpenInput(trainer, samples));
     if (!resuming) BELFRY_RETURN_IF_ERROR(LoadInitialWeights(trainer.session()));
-    const auto recorder = std::make_shared<RunRecorder>(job_, data, console_);
+    if (resuming) earlier_->CompleteNotes(samples.size(), *folder_->resume_point());
+    const auto recorder = std::make_shared<RunRecorder>(
+        job_, data, console_,
+        /*keeps_graph=*/resuming && earlier_->HasOtherOpsThan(trainer.graph()));
     TrainOptions options = job_.loop;
-    options.callbacks = {recorder};
+    options.batch_size = job_.batch_size;
+    options.batches_per_pass = BatchesPerPass(samples.size(), job_.batch_size);
+    options.monitors.insert(options.monitors.begin(), recorder);
     BELFRY_RETURN_IF_ERROR(AddCallbacks(trainer, samples, options.callbacks));
 
     if (!folder_) {
@@ -115,10 +94,12 @@ class TrainCommand {
  private:
   absl::Status ReadSource() {
     if (!arguments_.config.empty()) {
-      BELFRY_ASSIGN_OR_RETURN(source_.config,
-                              ReadConfigTogether(arguments_.config, source_.cluster));
+      BELFRY_RETURN_IF_ERROR(ReadConfigTogether(arguments_.config, source_));
     }
-    if (arguments_.graph.empty()) return absl::OkStatus();
+    if (arguments_.graph.empty()) {
+      return LoadGraphIfStored(fs::path(arguments_.config).parent_path(), source_);
+    }
+    source_.graph_file = arguments_.graph;
     const absl::StatusOr<Graph> graph = LoadGraph(arguments_.graph, AllOps());
     BELFRY_RETURN_IF_ERROR(WrongCallIfNotFound(graph.status()));
     source_.stored_graph = *graph;
@@ -140,6 +121,12 @@ class TrainCommand {
   absl::Status OpenEarlierRun(const FolderChoice& choice) {
     BELFRY_ASSIGN_OR_RETURN(folder_,
                             RunFolder::Open(choice.path, choice.existing, source_.cluster));
+    BELFRY_ASSIGN_OR_RETURN(earlier_, EarlierRun::Read(choice.path, source_.cluster));
+    if (earlier_->has_stored_graph() && !source_.stored_graph &&
+        std::ranges::count(source_.overrides, "trainer.stored_graph", &Override::path) == 0) {
+      BELFRY_ASSIGN_OR_RETURN(source_.stored_graph, earlier_->graph());
+      BELFRY_ASSIGN_OR_RETURN(job_, ReadJob(source_, models_));
+    }
     if (!folder_->resume_point()) return absl::OkStatus();
     if (const uint64_t seed = folder_->resume_point()->seed; seed != job_.loop.seed) {
       std::vector<Override>& overrides = source_.overrides;
@@ -151,8 +138,7 @@ class TrainCommand {
       overrides.push_back({"seed", absl::StrCat(seed), "the checkpoint"});
       BELFRY_ASSIGN_OR_RETURN(job_, ReadJob(source_, models_));
     }
-    if (!IsChief(source_.cluster)) return absl::OkStatus();
-    return CompareWithEarlierConfig(job_.config, choice.path);
+    return earlier_->Compare(job_, models_);
   }
 
   absl::Status LoadInitialWeights(Session& session) const {
@@ -162,7 +148,7 @@ class TrainCommand {
     if (std::error_code error; fs::is_directory(path, error)) {
       BELFRY_ASSIGN_OR_RETURN(const std::optional<Checkpoint> newest, ReadNewestCheckpoint(path));
       if (!newest) return WrongCall(Invalid(path.string(), " holds no checkpoint to fine-tune"));
-      path = CheckpointPath(path, newest->step);
+      path = newest->file;
     }
     const absl::StatusOr<WeightReport> report = LoadWeights(path, session, job_.weight_options);
     BELFRY_RETURN_IF_ERROR(WrongCallIfMisnamed(report.status()));
@@ -181,7 +167,7 @@ class TrainCommand {
 
   absl::Status AddSampleWriter(Trainer& trainer, const DataFlow& samples, Callbacks& callbacks) {
     // Built first, as `sample` builds it, so that both draw the same noise.
-    const Inference inference = trainer.BuildInference({.averaged_weights = job_.averaged_weights});
+    const Inference inference = trainer.BuildInference({.averaged_weights = job_.averaged_samples});
     std::function<absl::StatusOr<Tensor>()> draw;
     if (HasTensor(inference, kSamples)) {
       BELFRY_ASSIGN_OR_RETURN(const Sampler sampler, Sampler::Of(job_, inference));
@@ -202,7 +188,7 @@ class TrainCommand {
       if (job_.is_gan) Log("The model names no tensor \"samples\", so it draws no pictures.");
       return absl::OkStatus();
     }
-    callbacks.push_back(Every(job_.sample_every, SampleWriter(std::move(draw))));
+    callbacks.push_back(ShownEvery(job_.sample_every, SampleWriter(std::move(draw))));
     draws_samples_ = true;
     return absl::OkStatus();
   }
@@ -216,26 +202,44 @@ class TrainCommand {
                   "\nValidation needs one: set data.holdout to a share such as 0.05."));
     }
     BELFRY_RETURN_IF_ERROR(samples.status());
-    const Inference inference = trainer.BuildInference({.devices = job_.trainer.devices});
-    for (const std::string& name : settings.names) {
-      BELFRY_RETURN_IF_ERROR(WrongCall(inference.towers()[0].Find(name).status()));
-    }
-    const DataFlow batches =
-        OrderedBatches(job_, Limited(*samples, settings.limit), settings.batch_size);
+    const Inference inference =
+        trainer.BuildInference({job_.trainer.devices, settings.averaged_weights});
+    BELFRY_RETURN_IF_ERROR(WrongCall(CheckMetrics(inference, settings.names)));
+    const DataFlow scored = Limited(*samples, settings.limit);
+    Checkpoint* const from =
+        folder_ && folder_->resume_point() ? &*folder_->resume_point() : nullptr;
+    callbacks.push_back(ValidationMarker(job_, scored, from));
+    const DataFlow batches = OrderedBatches(job_, scored, settings.batch_size);
     callbacks.push_back(Every(settings.every, InferenceRunner(inference, batches, settings.names)));
     return absl::OkStatus();
   }
 
+  // So that the graph serves `eval`, `predict` and `export` also without its model.
+  void AddInferenceTowerIfNone(Trainer& trainer) const {
+    const bool averaged = job_.validation.averaged_weights;
+    const bool has_one =
+        job_.validation.enabled || (job_.sample_count > 0 && job_.averaged_samples == averaged);
+    if (job_.stored_graph || has_one) return;
+    try {
+      trainer.BuildInference({.averaged_weights = averaged});
+    } catch (const GraphError& error) {
+      Log(absl::StrCat("The model builds no inference tower: ", error.what()));
+    }
+  }
+
   absl::Status AddCallbacks(Trainer& trainer, const DataFlow& samples, Callbacks& callbacks) {
     const bool is_chief = IsChief(source_.cluster);
-    if (arguments_.profile && is_chief) callbacks.push_back(Profiler());
+    callbacks.push_back(PretrainedSaver(job_));
+    // A checkpoint counts the triggers that are done, so every process and start has this place.
+    callbacks.push_back(arguments_.profile && is_chief ? Profiler() : std::make_shared<Callback>());
     callbacks.push_back(MovingAverageSummary(job_.average_decay));
     callbacks.push_back(SummaryWriter());
-    if (job_.histograms) callbacks.push_back(WeightHistograms());
+    if (job_.histograms) callbacks.push_back(EveryShownEpoch(WeightHistograms()));
     const bool can_draw = !job_.stored_graph || HasInferenceTowers(*job_.stored_graph);
     if (job_.sample_count > 0 && can_draw)
       BELFRY_RETURN_IF_ERROR(AddSampleWriter(trainer, samples, callbacks));
     if (job_.validation.enabled) BELFRY_RETURN_IF_ERROR(AddValidation(trainer, callbacks));
+    AddInferenceTowerIfNone(trainer);
     for (const Callbacks& more : {job_.model.recipe->MakeCallbacks(), job_.watchers}) {
       callbacks.insert(callbacks.end(), more.begin(), more.end());
     }
@@ -269,6 +273,7 @@ class TrainCommand {
   JobSource source_;
   Job job_;
   std::optional<RunFolder> folder_;
+  std::optional<EarlierRun> earlier_;
   std::optional<DataFlow> test_samples_;
   bool draws_samples_ = false;
 };

@@ -1,8 +1,14 @@
 #include "belfry/cli/trained_run.h"
 
+#include <algorithm>
+
+#include "belfry/backends/backends.h"
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/cli/commands.h"
+#include "belfry/cli/config_document.h"
+#include "belfry/cli/job_in_cluster.h"
+#include "belfry/trainers/trainer_parts.h"
 
 namespace belfry::internal {
 namespace {
@@ -15,33 +21,111 @@ absl::StatusOr<Checkpoint> ChooseCheckpoint(const RunArguments& arguments) {
     if (!last) return absl::NotFoundError(arguments.folder + " holds no checkpoint yet");
     return *std::move(last);
   }
-  fs::path path = arguments.checkpoint;
-  std::error_code error;
-  if (!path.has_parent_path() && !fs::exists(path, error)) path = arguments.folder / path;
+  const fs::path given = arguments.checkpoint;
+  const fs::path path = given.has_parent_path() ? given : arguments.folder / given;
   absl::StatusOr<Checkpoint> checkpoint = ReadCheckpoint(path);
+  if (std::error_code error; absl::IsNotFound(checkpoint.status()) && fs::exists(given, error)) {
+    return WrongCall(Invalid(arguments.folder, " holds no ", given.string(),
+                             "; for the one in this folder, write ./", given.string()));
+  }
   BELFRY_RETURN_IF_ERROR(WrongCallIfNotFound(checkpoint.status()));
   return checkpoint;
 }
 
+// Takes the key "devices" out of `overrides`: in the job it would set the number of towers.
+absl::StatusOr<DeviceList> ChooseDevices(std::vector<Override>& overrides) {
+  const auto names_devices = [](const Override& one) { return one.path == "devices"; };
+  ConfigNode given{.kind = ConfigNode::Kind::kSection};
+  for (const Override& one : overrides) {
+    if (names_devices(one)) BELFRY_RETURN_IF_ERROR(WrongCall(ApplyOverride(one, given)));
+  }
+  std::erase_if(overrides, names_devices);
+  ConfigDocument document(std::move(given));
+  DeviceList devices;
+  for (const std::string& text : Config(document).Texts("devices", {})) {
+    const absl::StatusOr<DeviceName> device = DeviceName::Parse(text);
+    BELFRY_RETURN_IF_ERROR(WrongCall(WithContext(device.status(), "--devices")));
+    devices.push_back(*device);
+  }
+  BELFRY_RETURN_IF_ERROR(WrongCall(document.Check()));
+  if (!devices.empty()) return devices;
+  const int gpus = CountGpus();
+  return DeviceList{gpus > 0 ? DeviceName{"gpu", 0} : Cpu(0)};
+}
+
+absl::StatusOr<Job> ReadJobOfRun(const fs::path& folder, std::vector<Override> overrides,
+                                 const std::vector<Model>& models) {
+  if (std::error_code error; !fs::exists(folder / kConfigName, error)) {
+    return WrongCall(
+        Invalid(folder.string(), " is not a run's folder: ",
+                fs::exists(folder, error) ? "it holds no config.yaml" : "it does not exist"));
+  }
+  JobSource source{.overrides = std::move(overrides), .needs_devices = false};
+  BELFRY_RETURN_IF_ERROR(ReadConfigTogether(folder / kConfigName, source));
+  BELFRY_RETURN_IF_ERROR(LoadGraphIfStored(folder, source));
+  return ReadJob(std::move(source), models);
+}
+
+// Builds the sets of towers in the order that `train` does, which gives them the same names.
+TrainedRun OfModel(Job job, int64_t step, const TrainerOptions& options, bool averaged,
+                   bool evaluates) {
+  const LogCapture quiet([](std::string_view) {});  // Its layers are not news.
+  Trainer trainer =
+      BuildTrainer(job, {.devices = {options.devices[0]}, .session = options.session});
+  std::optional<Inference> validation;
+  const InferenceOptions on_all{options.devices, averaged};
+  if (evaluates && job.sample_count == 0) validation = trainer.BuildInference(on_all);
+  Inference inference = trainer.BuildInference({.averaged_weights = averaged});
+  if (evaluates && !validation) validation = trainer.BuildInference(on_all);
+  return {std::move(job), step, std::move(trainer), std::move(inference), std::move(validation)};
+}
+
+absl::StatusOr<TrainedRun> OfStoredGraph(Job job, int64_t step, const TrainerOptions& options,
+                                         bool averaged) {
+  Trainer trainer = BuildTrainer(job, options);
+  BELFRY_ASSIGN_OR_RETURN(const TrainerParts parts, ReadTrainer(trainer.graph()));
+  BELFRY_ASSIGN_OR_RETURN(auto sets, ReadInferenceSets(trainer.graph(), parts));
+  std::erase_if(sets, [&](const InferenceSet& set) { return set.averaged_weights != averaged; });
+  if (sets.empty()) {
+    return WrongCall(Invalid("the run's graph has no inference towers ",
+                             averaged ? "with" : "without", " averaged weights; if its model ",
+                             "still builds that graph, add --set trainer.stored_graph=false"));
+  }
+  Inference inference(trainer.session(), parts.inputs, {sets.front().towers[0]});
+  Inference validation(trainer.session(), parts.inputs, sets.back().towers);
+  return TrainedRun{std::move(job), step, std::move(trainer), std::move(inference),
+                    std::move(validation)};
+}
+
 }  // namespace
 
-absl::StatusOr<TrainedRun> LoadRun(const RunArguments& arguments,
-                                   const std::vector<Model>& models) {
-  const fs::path config = fs::path(arguments.folder) / "config.yaml";
-  if (std::error_code error; !fs::exists(config, error)) {
-    return WrongCall(Invalid(
-        arguments.folder, " is not a run's folder: ",
-        fs::exists(arguments.folder, error) ? "it holds no config.yaml" : "it does not exist"));
-  }
-  BELFRY_ASSIGN_OR_RETURN(Job job, LoadJob(config, arguments.overrides, models));
+absl::StatusOr<TrainedRun> LoadRun(const RunArguments& arguments, const std::vector<Model>& models,
+                                   RunUse use) {
+  std::vector<Override> overrides = arguments.overrides;
+  BELFRY_ASSIGN_OR_RETURN(const DeviceList devices, ChooseDevices(overrides));
+  BELFRY_ASSIGN_OR_RETURN(Job job, ReadJobOfRun(arguments.folder, std::move(overrides), models));
   BELFRY_ASSIGN_OR_RETURN(const Checkpoint checkpoint, ChooseCheckpoint(arguments));
 
-  const LogCapture quiet([](std::string_view) {});  // Its layers are not news.
-  Trainer trainer = BuildTrainer(job, {.session = {.seed = job.loop.seed}});
-  Inference inference = trainer.BuildInference({.averaged_weights = job.averaged_weights});
-  const absl::Status status = RestoreVariables(checkpoint, trainer.session(), RestoreScope::kModel);
+  TrainerOptions options{.devices = job.trainer.devices,
+                         .session = {.seed = job.loop.seed, .gpu = job.trainer.session.gpu}};
+  options.session.gpu.tf32 = false;
+  for (size_t i = 0; i < options.devices.size(); ++i) {
+    options.devices[i] = devices[i % devices.size()];
+  }
+  const bool averaged =
+      use == RunUse::kSample ? job.averaged_samples : job.validation.averaged_weights;
+  const bool is_stored = job.stored_graph.has_value();
+  absl::StatusOr<TrainedRun> run =
+      is_stored
+          ? OfStoredGraph(std::move(job), checkpoint.step, options, averaged)
+          : OfModel(std::move(job), checkpoint.step, options, averaged, use == RunUse::kEvaluate);
+  BELFRY_RETURN_IF_ERROR(run.status());
+  Session& session = run->trainer.session();
+  BELFRY_RETURN_IF_ERROR(OpenDevices(session));
+  const absl::Status status = RestoreVariables(checkpoint, session, RestoreScope::kModel);
   BELFRY_RETURN_IF_ERROR(absl::IsFailedPrecondition(status) ? WrongCall(status) : status);
-  return TrainedRun{std::move(job), checkpoint.step, std::move(trainer), std::move(inference)};
+  if (devices[0] != Cpu(0)) Log(absl::StrCat("Running on ", devices[0], "."));
+  return run;
 }
 
 }  // namespace belfry::internal

@@ -112,8 +112,8 @@ absl::StatusOr<Found> OpenFile(const fs::path& path, const DatasetOptions& optio
 }
 
 absl::Status CheckShare(double share) {
-  if (share >= 0 && share < 1) return absl::OkStatus();
-  return Invalid("the share to hold out is at least 0 and below 1, not ", share);
+  if (share >= 0 && share <= 1) return absl::OkStatus();
+  return Invalid("the share to hold out is from 0 to 1, not ", share);
 }
 
 }  // namespace
@@ -123,6 +123,7 @@ absl::StatusOr<Dataset> OpenDataset(const std::filesystem::path& path,
                                     const DatasetOptions& options) {
   BELFRY_RETURN_IF_ERROR(internal::CheckFormat(options.format));
   BELFRY_RETURN_IF_ERROR(internal::CheckShare(options.holdout));
+  if (options.test_part && options.split == DataSplit::kTest) return options.test_part(options);
   std::error_code ignored;
   BELFRY_ASSIGN_OR_RETURN(internal::Found found, std::filesystem::is_directory(path, ignored)
                                                      ? internal::OpenFolder(path, options)
@@ -154,6 +155,7 @@ absl::StatusOr<DataFlow> HoldOut(const DataFlow& samples, double share, DataSpli
   BELFRY_RETURN_IF_ERROR(internal::CheckShare(share));
   const int64_t size = samples.size();
   if (size == DataFlow::kEndless) return Invalid("cannot hold out a share of endless data");
+  if (share == 1) return split == DataSplit::kTest ? samples : samples.Take(0);
   if (share == 0 || size < 2) {
     if (split == DataSplit::kTrain) return samples;
     return absl::FailedPreconditionError(share == 0 ? "the data has no test part"

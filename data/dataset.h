@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -26,13 +27,17 @@ enum class DataSplit { kTrain, kTest };
 
 enum class LabelUse { kIfPresent, kRequire, kIgnore };
 
+struct Dataset;
+
 struct DatasetOptions {
   ImageFormat format;
   DataSplit split = DataSplit::kTrain;
   LabelUse labels = LabelUse::kIfPresent;
   // For data without a test part of its own: the share of it that is set aside as one. Which
-  // samples those are depends on their count alone, not on a seed.
+  // samples those are depends on their count alone, not on a seed. At 1 all of it is the test part.
   double holdout = 0;
+  // If set, gives the test part in place of the path. `predict` hands a model its pictures so.
+  std::function<Dataset(const DatasetOptions&)> test_part;
 };
 
 struct Dataset {

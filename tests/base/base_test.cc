@@ -3,6 +3,7 @@
 
 #include "belfry/base/device_name.h"
 #include "belfry/base/file.h"
+#include "belfry/base/printable.h"
 #include "belfry/base/random.h"
 #include "belfry/base/tensor.h"
 #include "belfry/base/text.h"
@@ -12,6 +13,15 @@ namespace belfry::internal {
 namespace {
 
 using ::testing::ElementsAre;
+
+TEST(Printable, SpellsOutOnlyWhatATerminalWouldObeyOrGarble) {
+  EXPECT_EQ(Printable("a \"caf\u00e9\"\t\u732b\\\U0001f600\n"),
+            "a \"caf\u00e9\"\t\u732b\\\U0001f600\n");
+  EXPECT_EQ(Printable("\x1b[2J\r\x7f\u009b"), R"(\x1b[2J\x0d\x7f\xc2\x9b)");
+  EXPECT_EQ(Printable("caf\xe9 \xc0\x9b \xed\xa0\x80 \xe7\x8c"),
+            R"(caf\xe9 \xc0\x9b \xed\xa0\x80 \xe7\x8c)");
+  EXPECT_EQ(PrintableName("a\nb\tc"), R"(a\nb\tc)");
+}
 
 TEST(Shape, RefusesWhatCannotBeHeld) {
   EXPECT_OK(Shape({kAny, 0, 3}).Check());

@@ -29,6 +29,37 @@ class Classifier final : public ModelDesc, public Recipe {
   bool twice_;
 };
 
+// Reads pictures of 12x12, which training crops anywhere and testing in the middle. Its logit is
+// the crop's mean, and does not learn.
+class Cropper final : public ModelDesc, public Recipe {
+ public:
+  explicit Cropper(const Config& config) : metric_(config.Text("metric", "brightness")) {}
+
+  InputSpecs Inputs() const override {
+    return {{"image", kF32, {kAny, 8, 8, 1}}, {"label", kI32, {kAny}}};
+  }
+  Output BuildGraph(const TowerInputs& in) const override {
+    const Output logit =
+        (Mean(in["image"], {1, 2}) + 0 * GetWeight("idle", {})) | Named("brightness");
+    const Output logits = Concat({ZerosLike(logit), logit}, 1) | Named("logits");
+    MatMul(logits, logits, {.transpose_a = true}) | Named("pairs");
+    return Mean(SoftmaxCrossEntropy(logits, in["label"]));
+  }
+  absl::StatusOr<Dataset> Samples(const DataRequest& request) const override {
+    DatasetOptions options = request.options;
+    options.format = {12, 12, 1};
+    BELFRY_ASSIGN_OR_RETURN(Dataset data, OpenDataset(request.path, options));
+    data.samples = data.samples.Augment({options.split == DataSplit::kTest
+                                             ? augment::CenterCrop(8, 8)
+                                             : augment::RandomCrop(8, 8, /*padding=*/9)});
+    return data;
+  }
+  std::vector<std::string> Metrics() const override { return {metric_}; }
+
+ private:
+  std::string metric_;
+};
+
 inline GanLosses Contest(const Output& real, const Output& fake) {
   const auto judge = [](const Output& pictures) {
     const VariableScope scope("discrim", Reuse::kOnReentry);
@@ -60,6 +91,17 @@ class Painter final : public GanModelDesc, public Recipe {
 
  private:
   int64_t classes_;
+};
+
+// Draws pictures of 1024x1024, whose grey is the number of them that are drawn at once.
+class Counter final : public GanModelDesc {
+ public:
+  InputSpecs Inputs() const override { return {{"image", kF32, {kAny, 1024, 1024, 1}}}; }
+  GanLosses BuildGraph(const TowerInputs& in) const override {
+    const Output count = Sum(Fill({DimOf(in["image"], 0)}, 1));
+    const Output fake = ZerosLike(in["image"]) + count / 127.5 - 1 + GeneratorsNumber();
+    return Contest(in["image"], fake | Named("samples"));
+  }
 };
 
 // Doubles each pixel and multiplies it by a gain. It brings its own data, flat greys whose truth is

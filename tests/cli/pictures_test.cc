@@ -1,4 +1,9 @@
 // Grids of other layouts, and `predict`.
+#include <unistd.h>
+
+#include <csignal>
+#include <thread>
+
 #include "belfry/formats/image.h"
 #include "belfry/formats/npy.h"
 #include "belfry/tests/cli/program.h"
@@ -112,6 +117,55 @@ TEST_F(PicturesTest, PredictNamesTheClassesOfTheTrainingData) {
                             "  print(line['file'], line['classes'][0]['name'], round(total, 5))",
                             scratch / "out/predictions.jsonl"})),
             "l.png left 1.0\nr.png \"right\" 1.0\n");
+}
+
+TEST_F(PicturesTest, LargePicturesAreDrawnFewAtATime) {
+  Expect(0, "train painter.yaml --set model=counter --steps 0 --set samples.count=0 --logdir a");
+  Expect(0, "sample a --count 17 --out all.npy");
+  const Tensor all = Must(ReadNpy(scratch / "all.npy"));
+  ASSERT_EQ(all.shape()[0], 17);
+  EXPECT_EQ(all.At(0), 16);
+  EXPECT_EQ(all.At(all.num_elements() - 1), 16);
+}
+
+TEST_F(PicturesTest, EpochsOfOneStepDoNotEachGetAGrid) {
+  Expect(0, "train gan.yaml --logdir a --steps 300 --set batch_size=50 --set samples.count=1");
+  EXPECT_LE(std::distance(std::filesystem::directory_iterator(scratch / "a/samples"), {}), 40);
+  EXPECT_TRUE(Exists("a/samples/step-0000300.png"));
+}
+
+TEST_F(PicturesTest, PredictKeepsWhatItFinishedWhenKilledOrCutOff) {
+  Expect(0, "train classifier.yaml --logdir a --steps 0");
+  for (const char* name : {"1.png", "2.png"}) WritePicture(name, 8, 8, [](int, int) { return 9; });
+  const auto lines = [&](const std::string& folder) {
+    return std::ranges::count(scratch.Read(folder + "/predictions.jsonl"), '\n');
+  };
+  std::string many;
+  for (int i = 0; i < 20'000; ++i) many += " 1.png";
+  const pid_t process = Start("predict a --out killed" + many);
+  WaitForFile("killed/predictions.jsonl", process);
+  while (lines("killed") == 0) std::this_thread::yield();
+  kill(process, SIGKILL);
+  const Outcome killed = Wait(process);
+  EXPECT_EQ(killed.status, -SIGKILL);
+  EXPECT_GE(lines("killed"), std::ranges::count(killed.out, '\n'));
+
+  closed_pipe = STDOUT_FILENO;
+  Expect(0, "predict a 1.png 2.png --out unread");
+  EXPECT_EQ(lines("unread"), 2);
+  EXPECT_EQ(Expect(128 + SIGPIPE, "predict a 1.png 2.png"), "");
+}
+
+TEST_F(PicturesTest, NamesReachTheTerminalAsText) {
+  for (const std::string name : {"e\x1b[2J", "\u732b's\u009b"}) {
+    WritePicture("odd/" + name + "/1.png", 8, 8, [](int, int) { return 9; });
+  }
+  scratch.Write("odd/e\x1b[2J/\x07.png", "");
+  Expect(0, "train classifier.yaml --logdir a --steps 0 --data odd --set validation.enabled=false");
+  const Outcome outcome = Belfry("predict a odd");
+  EXPECT_THAT(outcome.out, AllOf(HasSubstr(" e\\x1b[2J ("), HasSubstr(" \u732b's\\xc2\\x9b (")));
+  EXPECT_THAT(outcome.err, HasSubstr("e\\x1b[2J/\\x07.png"));
+  EXPECT_EQ((outcome.out + outcome.err).find_first_of("\x1b\x07"), std::string::npos);
 }
 
 }  // namespace

@@ -41,6 +41,8 @@ ProgramTest::ProgramTest() {
                 "model: classifier\nsteps: 40\nbatch_size: 8\ntowers: 2\n"
                 "data: {path: data.npz, holdout: 0.2}\nvalidation: {enabled: true}\n"
                 "optimization: {learning_rate: 0.05}\n");
+  scratch.Write("cropper.yaml",
+                "model: cropper\nsteps: 1\nbatch_size: 4\ndata: {path: data.npz}\n");
   scratch.Write("painter.yaml", "model: painter\nbatch_size: 10\ndata: {path: data.npz}\n");
   scratch.Write("doubler.yaml",
                 "model: doubler\nsteps: 16\npretrain_steps: 10\nbatch_size: 4\ntowers: 2\n"
@@ -61,6 +63,10 @@ pid_t ProgramTest::Start(const std::string& command, const char* terminal) const
   Redirect(STDIN_FILENO, "/dev/null", O_RDONLY);
   Redirect(STDOUT_FILENO, "stdout", O_WRONLY | O_CREAT | O_TRUNC);
   Redirect(STDERR_FILENO, "stderr", O_WRONLY | O_CREAT | O_TRUNC);
+  if (int ends[2]; closed_pipe >= 0 && pipe(ends) == 0) {
+    close(ends[0]);
+    dup2(ends[1], closed_pipe);
+  }
   if (terminal != nullptr) {
     Redirect(STDIN_FILENO, terminal, O_RDWR);
     Redirect(STDERR_FILENO, terminal, O_RDWR);
@@ -109,7 +115,8 @@ int main(int argc, char** argv) {
     return belfry::Main(
         argc, argv,
         {examples::DcganModel(), Model::Of<belfry::Classifier>("classifier"),
-         Model::Of<belfry::Painter>("painter"), Model::Of<belfry::Doubler>("doubler")});
+         Model::Of<belfry::Painter>("painter"), Model::Of<belfry::Doubler>("doubler"),
+         Model::Of<belfry::Cropper>("cropper"), Model::Of<belfry::Counter>("counter")});
   }
   ::testing::InitGoogleMock(&argc, argv);
   return RUN_ALL_TESTS();

@@ -38,6 +38,8 @@ class ProgramTest : public ::testing::Test {
   const Scratch scratch;
   // Of the files that the next processes write, in bytes. 0 is none.
   int64_t file_size_limit = 0;
+  // The descriptor, if any, that the next processes find to be a pipe without a reader.
+  int closed_pipe = -1;
   // Goes before the next commands. In it, ./belfry is the program, and ./bare one without models.
   std::string launcher = "./belfry";
 };

@@ -4,6 +4,7 @@
 #include "absl/strings/str_split.h"
 #include "belfry/formats/image.h"
 #include "belfry/tests/cli/program.h"
+#include "belfry/trainers/loop/run_folder.h"
 
 namespace belfry {
 namespace {
@@ -51,6 +52,20 @@ TEST_F(ReleaseTest, AClassifierKeepsItsScoresAndTheNumbersOfItsClasses) {
   EXPECT_EQ(Belfry("predict classifier pictures/9/0.png").out,
             "pictures/9/0.png: 9 (61.8%), 10 (38.2%)\n");
   Expect(0, "export classifier --out classifier.belfry");
+}
+
+TEST_F(ReleaseTest, APlateauLowersTheRateOfItsGraphToo) {
+  Expect(0, "train --graph classifier/graph.pb --logdir again");
+  EXPECT_THAT(LoggedAfter(5, "again", "cost/learning_rate"), ElementsAre(0.01, 0.005));
+}
+
+// It has taken two passes of three batches of 4, and one batch more, and summed one gradient.
+TEST_F(ReleaseTest, ItsCheckpointTakesANewRateAndBatchSizeButNoWrongAccumulation) {
+  const std::string resume = "train classifier --resume --steps 8 --set ";
+  EXPECT_THAT(Expect(2, resume + "optimization.accumulate=4"), HasSubstr("wrong size"));
+  Expect(0, resume + "optimization.learning_rate=0.3 --set batch_size=2");
+  EXPECT_THAT(LoggedAfter(7, "classifier", "cost/learning_rate"), ElementsAre(0.3));
+  EXPECT_EQ(Must(ReadNewestCheckpoint(scratch / "classifier"))->data_position, 2 * 6 + 2 + 1);
 }
 
 TEST_F(ReleaseTest, AGanGoesOnWithTheSameLossesByItsModelAndByItsGraph) {

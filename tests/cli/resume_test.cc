@@ -5,7 +5,9 @@
 #include <csignal>
 #include <thread>
 
+#include "absl/strings/str_replace.h"
 #include "belfry/base/random.h"
+#include "belfry/formats/npz.h"
 #include "belfry/tests/cli/program.h"
 #include "belfry/tests/interop/python.h"
 #include "belfry/trainers/loop/run_folder.h"
@@ -121,6 +123,46 @@ TEST_F(ResumeTest, SaysWhatDiffersAndRefusesWhatCannotGoOn) {
                     Not(HasSubstr("steps was"))));
   EXPECT_THAT(Expect(0, "train a --resume --steps 11"), Not(HasSubstr("Warning")));
   EXPECT_EQ(NewestStep("a"), 11);
+}
+
+TEST_F(ResumeTest, KeysThatTheRunWroteOrLacksAreNoObstacle) {
+  Expect(0,
+         "train classifier.yaml --logdir a --steps 2 --set optimization.decay.kind=cosine"
+         " --set optimization.decay.steps=9");
+  Expect(0, "train a --resume --steps 3 --set optimization.decay.kind=none");
+  EXPECT_EQ(LastNumber(scratch.Read("a/stats.jsonl"), "cost/learning_rate"), 0.05);
+  Expect(0, "train a --logdir b --set optimization.optimizer=sgd");
+  EXPECT_THAT(Expect(2, "train a --resume --set optimization.decay.steps=9"),
+              HasSubstr("unknown key"));
+
+  const std::string config = scratch.Read("a/config.yaml");
+  scratch.Write("a/config.yaml", absl::StrReplaceAll(config, {{"  flip: false\n", ""}}));
+  EXPECT_THAT(Expect(0, "train classifier.yaml --logdir a --resume --steps 4"),
+              Not(HasSubstr("Warning")));
+}
+
+TEST_F(ResumeTest, AStartThatFailsLeavesNothingInTheWay) {
+  ASSERT_OK(WriteNpz(scratch / "wrong.npz",
+                     {{"x", Tensor(kU8, {4, 8, 8})}, {"y", Tensor::Full(kI32, {4}, 5)}}));
+  EXPECT_THAT(Expect(1, "train cropper.yaml --logdir a --data wrong.npz"), HasSubstr("step 1"));
+  Expect(0, "train cropper.yaml --logdir a");
+  const std::string config = scratch.Read("a/config.yaml");
+  Expect(1, "train a --resume --steps 2 --data wrong.npz");
+  EXPECT_EQ(scratch.Read("a/config.yaml"), config);
+}
+
+TEST_F(ResumeTest, ARunWhoseLogHasNoReaderStillSucceeds) {
+  closed_pipe = STDERR_FILENO;
+  Expect(0, "train gan.yaml --logdir a");
+  EXPECT_THAT(scratch.Read("a/log.txt"), HasSubstr("Finished at step 8"));
+}
+
+TEST_F(ResumeTest, AFreshStartKeepsTheEarlierPretraining) {
+  Expect(0, "train doubler.yaml --logdir a");
+  const std::string pretrained = scratch.Read("a/pretrained.safetensors");
+  std::filesystem::remove(scratch / "a/checkpoint-16.safetensors");
+  Expect(0, "train a --resume --set pretrain_steps=2");
+  EXPECT_TRUE(scratch.Read("a/pretrained-earlier-1.safetensors") == pretrained);
 }
 
 TEST_F(ResumeTest, NeverOverwritesAUsersOwnConfigYaml) {

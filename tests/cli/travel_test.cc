@@ -1,4 +1,6 @@
 // Graphs that travel: training from graph.pb alone, exports, and other readers.
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "belfry/belfry.h"
 #include "belfry/data/subprocess.h"
 #include "belfry/graph/graph_data.h"
@@ -111,6 +113,61 @@ TEST_F(TravelTest, ARecipesOwnCodeIsUsedOrMissed) {
   ExpectSameFile("a/checkpoint-16.safetensors", "b/checkpoint-16.safetensors");
   launcher = "./bare";
   EXPECT_THAT(Expect(2, "train --graph a/graph.pb --logdir c"), HasSubstr("has code of its own"));
+
+  launcher = "./belfry";
+  Expect(0, "train cropper.yaml --logdir d");
+  launcher = "./bare";
+  const std::string train = "train --graph d/graph.pb --logdir e";
+  EXPECT_THAT(Expect(2, train), HasSubstr("has code of its own"));
+  EXPECT_THAT(Expect(0, train + " --set trainer.without_recipe=true"), HasSubstr("goes without"));
+}
+
+TEST_F(TravelTest, AnEditedGraphStaysTheRunsGraph) {
+  const std::string keys = " --set data.holdout=0.2 --set samples.count=0";
+  Expect(0, "train gan.yaml --logdir plain" + keys);
+  std::string text;
+  const std::string printed = Belfry("inspect plain/graph.pb --text").out;
+  for (const std::string_view line : absl::StrSplit(printed, '\n')) {
+    if (line.starts_with("length:") || line.starts_with("crc32c:")) continue;
+    absl::StrAppend(&text, absl::StrReplaceAll(line, {{"op: \"Tanh\"", "op: \"Sigmoid\""}}), "\n");
+  }
+  scratch.Write("edited.pbtxt", text);
+  Expect(0, "train --graph edited.pbtxt --logdir through");
+  Expect(0, "train --graph edited.pbtxt --logdir a --steps 2");
+  Expect(0, "train a --resume --steps 5");
+  Expect(0, "train gan.yaml --logdir a --resume" + keys);
+  ExpectSameFile("a/checkpoint-8.safetensors", "through/checkpoint-8.safetensors");
+  EXPECT_THAT(Expect(2, "train a --resume --set generator.learning_rate=1"),
+              HasSubstr("built into"));
+
+  // A sigmoid gives the light half of the greys.
+  launcher = "./bare";
+  Expect(0, "sample a --out a.npy");
+  EXPECT_GT(Must(ReadNpy(scratch / "a.npy")).At(0), 170);
+  Expect(0, "eval a");
+
+  launcher = "./belfry";
+  const std::string edited = scratch.Read("a/graph.pb");
+  Expect(0, "train a --resume --steps 9 --set trainer.stored_graph=false");
+  EXPECT_TRUE(scratch.Read("a/graph-earlier-1.pb") == edited);
+  Expect(0, "train a --resume --steps 10");
+  EXPECT_FALSE(Exists("a/graph-earlier-2.pb"));
+}
+
+TEST_F(TravelTest, AGraphHoldsNoAbsolutePathButFindsItsDataBesideItsRun) {
+  std::filesystem::create_directory(scratch / "secret");
+  std::filesystem::rename(scratch / "data.npz", scratch / "secret/data.npz");
+  Expect(0, "train classifier.yaml --steps 0 --logdir secret/base --data secret/data.npz");
+  const std::string secret = scratch / "secret";
+  Expect(0, absl::StrCat("train classifier.yaml --logdir a --data ", secret,
+                         "/data.npz --set fine_tune.path=", secret, "/base"));
+  Expect(0, "train --graph a/graph.pb --logdir b");
+  ExpectSameFile("a/checkpoint-40.safetensors", "b/checkpoint-40.safetensors");
+  for (const char* file : {"a.belfry", "a.onnx"}) Expect(0, absl::StrCat("export a --out ", file));
+  for (const char* file : {"a/graph.pb", "b/graph.pb", "a.belfry", "a.onnx"}) {
+    EXPECT_EQ(scratch.Read(file).find("secret"), std::string::npos) << file;
+  }
+  EXPECT_NE(scratch.Read("a/graph.pb").find("/W$"), std::string::npos);
 }
 
 TEST_F(TravelTest, InspectShowsMemoryAndPlacement) {

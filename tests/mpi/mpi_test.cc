@@ -147,6 +147,7 @@ TEST_F(MpiTest, ARankThatRunsOutOfDataEndsTheJob) {
   EXPECT_THAT(Expect(1, "tests/mpi/in_cluster --run-out-of-data run"),
               HasSubstr("step 6: the data has ended"));
   ExpectWholeCheckpoints();
+  EXPECT_EQ(Must(CheckpointSteps(scratch / "run")).back(), 5);
 }
 
 TEST_F(MpiTest, ARankWithAnotherConfigurationOrOtherDataIsNamed) {

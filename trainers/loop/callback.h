@@ -22,10 +22,13 @@ struct Pace {
   bool is_input_bound() const { return input_share >= 0.2; }
 };
 
+class Callback;
+
 class TrainLoop {
  public:
   virtual Trainer& trainer() = 0;
-  virtual const std::filesystem::path& folder() const = 0;
+  // Where the run's folder is now: it may be moved while the run goes on.
+  virtual std::filesystem::path folder() const = 0;
   // In a cluster every process runs the callbacks, but only the chief has the folder and monitors.
   virtual bool is_chief() const = 0;
 
@@ -62,13 +65,19 @@ class TrainLoop {
 
   // Whether a signal is ending the run, so that AfterTrain should be quick.
   virtual bool is_interrupted() const = 0;
+  // For a trigger that takes long, to call often: Cancelled once a signal has come. A trigger that
+  // returns this is made again when the run resumes, with those after it. All processes must call.
+  virtual absl::Status CheckForSignal() = 0;
+
+  // From AfterStep: triggers `callback`, in such a way that a resumed run can make up for it.
+  virtual absl::Status Trigger(Callback& callback) = 0;
 
  protected:
   ~TrainLoop() = default;
 };
 
-// The hooks run in this order, each for all callbacks in turn. An error stops the run, and no
-// further hook is called.
+// The hooks run in this order, each for all callbacks in turn. An error has the run save and
+// stop, and no further hook is called.
 class Callback {
  public:
   virtual ~Callback() = default;
@@ -84,7 +93,7 @@ class Callback {
   virtual absl::Status AfterEpoch(TrainLoop&) { return absl::OkStatus(); }
   // The callback's periodic work: after each epoch, or as EverySteps and EveryEpochs say.
   virtual absl::Status Trigger(TrainLoop&) { return absl::OkStatus(); }
-  // The last checkpoint has been taken, so that where a run pauses cannot change its course.
+  // The last checkpoint has been written, so that where a run pauses cannot change its course.
   virtual absl::Status AfterTrain(TrainLoop&) { return absl::OkStatus(); }
 };
 

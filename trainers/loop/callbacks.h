@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -22,13 +23,15 @@ CallbackPtr OnTrigger(std::function<absl::Status(TrainLoop&)> action);
 // A metric to follow from trigger to trigger. A trigger at which it is NaN does not count.
 struct Watch {
   std::string metric;
-  bool higher_is_better = false;
+  // May be left out for a loss, and for a usual name such as accuracy, psnr or top1_error.
+  std::optional<bool> higher_is_better;
   double min_change = 0;  // An improvement is by more than this.
 };
 
 // Saves checkpoint-<step>.safetensors.
 CallbackPtr ModelSaver();
-// Saves best.safetensors on each improvement.
+// Saves best.safetensors on each improvement, that of the last step too. It never replaces a file
+// that scored better, and renames one that was scored otherwise.
 CallbackPtr BestSaver(Watch watch);
 // Stops after `patience` triggers in a row without an improvement.
 CallbackPtr EarlyStopping(Watch watch, int patience);
@@ -37,6 +40,9 @@ struct Hyperparameter {
   std::string name;
   std::function<absl::StatusOr<double>(Trainer&)> get;
   std::function<absl::Status(Trainer&, double)> set;
+  // Only for one with a schedule of its own: multiplies that, and tells whether it is on the rise.
+  std::function<absl::Status(Trainer&, double)> scale;
+  std::function<absl::StatusOr<bool>(Trainer&)> is_rising;
 };
 
 // Setting it overrides the optimizer's own schedule.
@@ -53,7 +59,8 @@ struct PlateauOptions {
   double factor = 0.5;
   double minimum = 0;
 };
-// Scales the parameter after `patience` triggers in a row without an improvement.
+// Scales the parameter after `patience` triggers in a row without an improvement. A rate keeps its
+// schedule, so scaled, and the triggers in its warm-up do not count.
 CallbackPtr PlateauSetter(Hyperparameter parameter, Watch watch, PlateauOptions options = {});
 
 // Keeps the gauge <name>/average for each loss, and for each of `summaries`: scalar summaries,
@@ -61,12 +68,12 @@ CallbackPtr PlateauSetter(Hyperparameter parameter, Watch watch, PlateauOptions 
 CallbackPtr MovingAverageSummary(double decay = 0.95, std::vector<std::string> summaries = {});
 
 // Puts the learning rates and the model's scalar summaries in each logged step, and its image and
-// histogram summaries in the last step of each epoch and of the run.
+// histogram summaries in the last step of the run and of each epoch; of fewer, if epochs are short.
 CallbackPtr SummaryWriter();
 
 // These also work at the end of a run that no signal cut short.
 
-// A histogram of each trainable variable.
+// A histogram of each trainable variable. A failure of this or of a SampleWriter is only logged.
 CallbackPtr WeightHistograms();
 
 // Writes the images `name`, in [-1, 1], as a grid to samples/step-<step>.png and to the monitors.
@@ -81,10 +88,17 @@ CallbackPtr InferenceRunner(Inference inference, DataFlow batches, std::vector<s
                             std::string prefix = "test");
 
 // The mean of each named tensor over all samples of `batches`, which must end. Each sample counts
-// once, however the batches and towers divide them.
+// once, however the batches and towers divide them. A tensor must be a scalar, or have one value
+// for each sample.
 absl::StatusOr<std::vector<double>> Evaluate(const Inference& inference, const DataFlow& batches,
                                              const std::vector<std::string>& names);
 
+namespace internal {
+
+// Fails unless Evaluate can take these tensors.
+absl::Status CheckMetrics(const Inference& inference, const std::vector<std::string>& names);
+
+}  // namespace internal
 }  // namespace belfry
 
 #endif  // BELFRY_TRAINERS_LOOP_CALLBACKS_H_

@@ -128,6 +128,7 @@ absl::StatusOr<Checkpoint> ReadCheckpoint(const std::filesystem::path& path) {
   BELFRY_RETURN_IF_ERROR(file.status());
   absl::StatusOr<Checkpoint> checkpoint = FromFile(*std::move(file));
   if (!checkpoint.ok()) return WithContext(checkpoint.status(), path.string());
+  checkpoint->file = path;
   return checkpoint;
 }
 

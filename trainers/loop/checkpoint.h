@@ -19,7 +19,8 @@ struct Checkpoint {
   int64_t step = 0;
   uint64_t seed = 0;
   int64_t data_position = 0;
-  std::map<std::string, double> state;  // What callbacks remember.
+  std::map<std::string, double> state;  // What callbacks and the loop remember.
+  std::filesystem::path file;           // That it was read from, if any.
 };
 
 // A copy of every variable but the towers' copies.

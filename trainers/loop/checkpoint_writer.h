@@ -2,40 +2,47 @@
 #ifndef BELFRY_TRAINERS_LOOP_CHECKPOINT_WRITER_H_
 #define BELFRY_TRAINERS_LOOP_CHECKPOINT_WRITER_H_
 
-#include <filesystem>
+#include <cstdint>
 #include <future>
-#include <vector>
+#include <optional>
+#include <set>
 
 #include "absl/status/status.h"
 #include "belfry/trainers/loop/checkpoint.h"
+#include "belfry/trainers/loop/run_folder.h"
 
 namespace belfry::internal {
 
 struct SaveRequest {
   bool numbered = false;  // As checkpoint-<step>.safetensors.
   bool best = false;      // As best.safetensors.
+  bool prunes = true;
 };
 
-// Removes earlier checkpoints, down to `keep` in all, only once the new one is on the disk. With
-// `keep` at 0 it removes none.
-absl::Status SaveInFolder(const std::filesystem::path& folder, const Checkpoint& checkpoint,
-                          SaveRequest request, int keep);
-
-// Its destructor waits for the save in progress.
+// Removes earlier checkpoints, down to `keep` in all, only once a new one is on the disk. With
+// `keep` at 0 it removes none. Its destructor waits for the save in progress.
 class CheckpointWriter {
  public:
-  CheckpointWriter(std::filesystem::path folder, int keep)
-      : folder_(std::move(folder)), keep_(keep) {}
+  CheckpointWriter(const RunFolder& folder, int keep) : folder_(folder), keep_(keep) {}
 
-  // Requires that Wait() was called for the save before.
+  // These three require that Wait() was called for the save before.
+  absl::Status Save(const Checkpoint& checkpoint, SaveRequest request);
   void Start(Checkpoint checkpoint, SaveRequest request);
-  // Each gives the outcome of a save once. Poll() does not block.
+  bool HasSaved(int64_t step) const { return saved_step_ == step; }
+
+  // Each gives the outcome of a started save once. Poll() does not block.
   absl::Status Poll();
   absl::Status Wait();
 
  private:
-  std::filesystem::path folder_;
-  int keep_;
+  absl::Status SaveIn(const std::filesystem::path& folder, const Checkpoint& checkpoint,
+                      SaveRequest request);
+  absl::Status Prune(const std::filesystem::path& folder, int64_t newest);
+
+  const RunFolder& folder_;
+  const int keep_;
+  std::optional<int64_t> saved_step_;
+  std::set<int64_t> kept_steps_;  // The folder is listed only once.
   std::future<absl::Status> pending_;
 };
 

@@ -31,9 +31,10 @@ class Monitor {
  public:
   virtual ~Monitor() = default;
 
-  // The run goes on after loop.step(): what an earlier start recorded beyond that is void.
+  // The run goes on after loop.step(): what an earlier start recorded beyond that is void. This is
+  // called only once the first step has succeeded, so that a false start leaves no trace.
   virtual absl::Status Begin(TrainLoop&) { return absl::OkStatus(); }
-  // At most once a step, and before the step's checkpoint is written.
+  // At most once a step and, but for the last, before the step's checkpoint is written.
   virtual absl::Status Write(const TrainLoop& loop, const StepRecord& record) = 0;
 };
 

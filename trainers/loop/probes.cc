@@ -10,21 +10,50 @@ namespace belfry {
 namespace {
 
 // Looks at each trigger, and at the end unless it has just looked.
-class Probe final : public Callback {
+class Probe : public Callback {
  public:
-  explicit Probe(std::function<absl::Status(TrainLoop&)> look) : look_(std::move(look)) {}
-
-  absl::Status Trigger(TrainLoop& loop) override {
+  absl::Status Trigger(TrainLoop& loop) final {
     latest_step_ = loop.step();
-    return look_(loop);
+    return Look(loop);
   }
-  absl::Status AfterTrain(TrainLoop& loop) override {
+  absl::Status AfterTrain(TrainLoop& loop) final {
     return loop.is_interrupted() || latest_step_ == loop.step() ? absl::OkStatus() : Trigger(loop);
   }
 
  private:
-  std::function<absl::Status(TrainLoop&)> look_;
+  virtual absl::Status Look(TrainLoop& loop) = 0;
+
   int64_t latest_step_ = -1;
+};
+
+// A look that the run can do without.
+class Preview final : public Probe {
+ public:
+  Preview(std::string what, std::function<absl::Status(TrainLoop&)> look)
+      : what_(std::move(what)), look_(std::move(look)) {}
+
+ private:
+  absl::Status Look(TrainLoop& loop) override {
+    BELFRY_RETURN_IF_ERROR(loop.CheckForSignal());
+    absl::Status status;
+    try {
+      status = look_(loop);
+    } catch (const std::bad_alloc&) {
+      status = absl::ResourceExhaustedError("out of memory");
+    } catch (const std::exception& error) {
+      status = absl::UnknownError(error.what());
+    }
+    // The other processes of a cluster may be waiting for this one in the middle of the look.
+    if (loop.trainer().session().options().cluster != nullptr) return status;
+    if (!status.ok() && !std::exchange(has_warned_, true)) {
+      Log(absl::StrCat("Warning: the run goes on without ", what_, ": ", status.message()));
+    }
+    return absl::OkStatus();
+  }
+
+  std::string what_;
+  std::function<absl::Status(TrainLoop&)> look_;
+  bool has_warned_ = false;
 };
 
 double MeanOf(const Tensor& values) {
@@ -33,15 +62,17 @@ double MeanOf(const Tensor& values) {
   return sum / values.num_elements();
 }
 
-// Adds what it has to skip to `skipped`.
+// Adds what it has to skip to `skipped`. An error of `before_batch` ends it.
 absl::StatusOr<std::vector<double>> Means(const Inference& inference, const DataFlow& batches,
                                           const std::vector<std::string>& names,
-                                          std::vector<SkippedSample>& skipped) {
+                                          std::vector<SkippedSample>& skipped,
+                                          absl::FunctionRef<absl::Status()> before_batch) {
   BELFRY_ASSIGN_OR_RETURN(InputSource input, QueueInput(batches, /*seed=*/0));
   if (batches.size() == DataFlow::kEndless) return Invalid("the data to evaluate on must end");
   std::vector<double> sums(names.size());
   int64_t samples = 0;
   while (true) {
+    BELFRY_RETURN_IF_ERROR(before_batch());
     BELFRY_ASSIGN_OR_RETURN(const std::optional<Datapoint> batch, input.Next());
     if (!batch) break;
     BELFRY_ASSIGN_OR_RETURN(const std::vector<Tensor> values,
@@ -62,28 +93,72 @@ void LogSkipped(const std::vector<SkippedSample>& skipped) {
   }
 }
 
+class Validation final : public Probe {
+ public:
+  Validation(Inference inference, DataFlow batches, std::vector<std::string> names,
+             std::string prefix)
+      : inference_(std::move(inference)),
+        batches_(std::move(batches)),
+        names_(std::move(names)),
+        prefix_(std::move(prefix)) {}
+
+  absl::Status SetupGraph(TrainLoop&) override {
+    return internal::CheckMetrics(inference_, names_);
+  }
+
+ private:
+  absl::Status Look(TrainLoop& loop) override {
+    std::vector<SkippedSample> skipped;
+    BELFRY_ASSIGN_OR_RETURN(
+        const std::vector<double> means,
+        Means(inference_, batches_, names_, skipped, [&] { return loop.CheckForSignal(); }));
+    if (std::exchange(is_first_, false)) LogSkipped(skipped);
+    for (size_t i = 0; i < names_.size(); ++i) loop.PutScalar(prefix_ + "/" + names_[i], means[i]);
+    return absl::OkStatus();
+  }
+
+  Inference inference_;
+  DataFlow batches_;
+  std::vector<std::string> names_;
+  std::string prefix_;
+  bool is_first_ = true;
+};
+
 }  // namespace
+
+// Whether the mean of a confusion matrix, say, should be over its cells is not for us to guess.
+absl::Status internal::CheckMetrics(const Inference& inference,
+                                    const std::vector<std::string>& names) {
+  const TowerHandle& tower = inference.towers()[0];
+  const bool has_samples = !tower.inputs.empty() && tower.inputs[0].rank() > 0;
+  const int64_t samples = has_samples ? tower.inputs[0].shape()[0] : kAny;
+  for (const std::string& name : names) {
+    BELFRY_ASSIGN_OR_RETURN(const Output metric, tower.Find(name));
+    const Shape& shape = metric.shape();
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (shape[axis] == 1 || (axis == 0 && shape[axis] == samples)) continue;
+      return Invalid("the metric ", internal::Quoted(name), " is ", metric.type(),
+                     ", but must be a scalar or have one value for each sample; if its mean is ",
+                     "what you want, name its Mean");
+    }
+  }
+  return absl::OkStatus();
+}
 
 absl::StatusOr<std::vector<double>> Evaluate(const Inference& inference, const DataFlow& batches,
                                              const std::vector<std::string>& names) {
+  BELFRY_RETURN_IF_ERROR(internal::CheckMetrics(inference, names));
   std::vector<SkippedSample> skipped;
-  absl::StatusOr<std::vector<double>> means = Means(inference, batches, names, skipped);
+  absl::StatusOr<std::vector<double>> means =
+      Means(inference, batches, names, skipped, [] { return absl::OkStatus(); });
   LogSkipped(skipped);
   return means;
 }
 
 CallbackPtr InferenceRunner(Inference inference, DataFlow batches, std::vector<std::string> names,
                             std::string prefix) {
-  return std::make_shared<Probe>([inference = std::move(inference), batches = std::move(batches),
-                                  names = std::move(names), prefix = std::move(prefix),
-                                  first = true](TrainLoop& loop) mutable -> absl::Status {
-    std::vector<SkippedSample> skipped;
-    BELFRY_ASSIGN_OR_RETURN(const std::vector<double> means,
-                            Means(inference, batches, names, skipped));
-    if (std::exchange(first, false)) LogSkipped(skipped);
-    for (size_t i = 0; i < names.size(); ++i) loop.PutScalar(prefix + "/" + names[i], means[i]);
-    return absl::OkStatus();
-  });
+  return std::make_shared<Validation>(std::move(inference), std::move(batches), std::move(names),
+                                      std::move(prefix));
 }
 
 CallbackPtr SampleWriter(Inference inference, Datapoint batch, std::string name) {
@@ -96,8 +171,7 @@ CallbackPtr SampleWriter(Inference inference, Datapoint batch, std::string name)
 }
 
 CallbackPtr SampleWriter(std::function<absl::StatusOr<Tensor>()> draw, std::string name) {
-  return std::make_shared<Probe>([draw = std::move(draw),
-                                  name = std::move(name)](TrainLoop& loop) -> absl::Status {
+  auto write = [draw = std::move(draw), name = std::move(name)](TrainLoop& loop) -> absl::Status {
     BELFRY_ASSIGN_OR_RETURN(Tensor grid, draw());
     if (!loop.is_chief()) return absl::OkStatus();
     std::error_code reported_by_the_write;
@@ -106,11 +180,12 @@ CallbackPtr SampleWriter(std::function<absl::StatusOr<Tensor>()> draw, std::stri
     BELFRY_RETURN_IF_ERROR(WritePng(loop.folder() / "samples" / file, grid));
     loop.PutImage(name, std::move(grid));
     return absl::OkStatus();
-  });
+  };
+  return std::make_shared<Preview>("a grid of samples", std::move(write));
 }
 
 CallbackPtr WeightHistograms() {
-  return std::make_shared<Probe>([](TrainLoop& loop) -> absl::Status {
+  return std::make_shared<Preview>("histograms", [](TrainLoop& loop) -> absl::Status {
     for (const Variable& variable : loop.trainer().graph().variables()) {
       if (variable.role() != VariableRole::kTrainable || variable.primary() != variable) continue;
       BELFRY_ASSIGN_OR_RETURN(Tensor values, loop.trainer().session().Get(variable));

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -22,7 +23,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // A file rather than the folder itself, since NFS locks only what is open for writing.
-constexpr std::string_view kLockName = ".lock";
+constexpr char kLockName[] = ".lock";
 
 absl::Status Failure(const std::error_code& error, std::string_view action, const fs::path& path) {
   if (!error) return absl::OkStatus();
@@ -48,7 +49,7 @@ absl::StatusOr<std::vector<std::string>> FileNames(const fs::path& folder) {
 
 bool IsFileOfRun(std::string_view name) {
   return name == "config.yaml" || name == "graph.pb" || name == "stats.jsonl" ||
-         name == "log.txt" || name == "samples" || name == "best.safetensors" ||
+         name == "log.txt" || name == "samples" || name == internal::kBestName ||
          name == "pretrained.safetensors" || name.starts_with("checkpoint-") ||
          name.starts_with("events.out.tfevents.");
 }
@@ -85,15 +86,38 @@ absl::Status RemoveUnfinishedCheckpoints(const fs::path& folder) {
   return absl::OkStatus();
 }
 
+bool LeadsTo(const fs::path& path, int handle) {
+  struct stat named{};
+  struct stat held{};
+  return stat(path.c_str(), &named) == 0 && fstat(handle, &held) == 0 &&
+         named.st_dev == held.st_dev && named.st_ino == held.st_ino;
+}
+
+fs::path PathOfHandle(int handle) { return absl::StrCat("/proc/self/fd/", handle); }
+
+// For a folder whose numbered checkpoints were deleted, or are yet to come.
+absl::StatusOr<std::optional<Checkpoint>> ReadBest(const fs::path& folder) {
+  absl::StatusOr<Checkpoint> best = ReadCheckpoint(folder / internal::kBestName);
+  if (best.ok()) return *std::move(best);
+  if (absl::IsDataLoss(best.status())) {
+    Log(absl::StrCat("Passing over a damaged checkpoint: ", best.status().message()));
+  } else if (!absl::IsNotFound(best.status())) {
+    return best.status();
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 RunFolder::RunFolder(RunFolder&& other) noexcept
     : path_(std::move(other.path_)),
+      handle_(std::exchange(other.handle_, -1)),
       lock_(std::exchange(other.lock_, -1)),
       resume_point_(std::move(other.resume_point_)) {}
 
 RunFolder& RunFolder::operator=(RunFolder&& other) noexcept {
   std::swap(path_, other.path_);
+  std::swap(handle_, other.handle_);
   std::swap(lock_, other.lock_);
   std::swap(resume_point_, other.resume_point_);
   return *this;
@@ -101,16 +125,36 @@ RunFolder& RunFolder::operator=(RunFolder&& other) noexcept {
 
 RunFolder::~RunFolder() {
   if (lock_ >= 0) close(lock_);
+  if (handle_ >= 0) close(handle_);
+}
+
+fs::path RunFolder::path() const {
+  if (handle_ < 0 || LeadsTo(path_, handle_)) return path_;
+  std::error_code error;
+  const fs::path moved = fs::read_symlink(PathOfHandle(handle_), error);
+  return LeadsTo(moved, handle_) ? moved : PathOfHandle(handle_);
+}
+
+fs::path RunFolder::pinned_path() const {
+  return LeadsTo(PathOfHandle(handle_), handle_) ? PathOfHandle(handle_) : path();
+}
+
+bool RunFolder::is_deleted() const {
+  struct stat held{};
+  return fstat(handle_, &held) == 0 && held.st_nlink == 0;
 }
 
 absl::StatusOr<RunFolder> RunFolder::Lock(const fs::path& path) {
   std::error_code error;
   fs::create_directories(path, error);
   BELFRY_RETURN_IF_ERROR(Failure(error, "create the folder", path));
-  const int lock = open((path / kLockName).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  if (lock < 0) return Failure({errno, std::generic_category()}, "write to", path);
-  RunFolder folder(path, lock);
-  if (flock(lock, LOCK_EX | LOCK_NB) != 0) {
+  RunFolder folder(path);
+  folder.handle_ = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (folder.handle_ >= 0) {
+    folder.lock_ = openat(folder.handle_, kLockName, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  }
+  if (folder.lock_ < 0) return Failure({errno, std::generic_category()}, "write to", path);
+  if (flock(folder.lock_, LOCK_EX | LOCK_NB) != 0) {
     if (errno == EWOULDBLOCK) return InUse(path);
     Log(absl::StrCat(path.string(), " cannot be locked; see to it that no other run uses it."));
   }
@@ -120,7 +164,7 @@ absl::StatusOr<RunFolder> RunFolder::Lock(const fs::path& path) {
 absl::StatusOr<RunFolder> RunFolder::Open(const fs::path& path, ExistingRun existing,
                                           const Cluster* cluster) {
   BELFRY_ASSIGN_OR_RETURN(RunFolder folder,
-                          IsChief(cluster) ? OpenHere(path, existing) : RunFolder(path, -1));
+                          IsChief(cluster) ? OpenHere(path, existing) : RunFolder(path));
   if (cluster != nullptr)
     BELFRY_RETURN_IF_ERROR(internal::ShareCheckpoint(*cluster, folder.resume_point_));
   return folder;
@@ -171,7 +215,7 @@ absl::StatusOr<std::vector<int64_t>> CheckpointSteps(const fs::path& folder) {
 
 absl::StatusOr<std::optional<Checkpoint>> ReadNewestCheckpoint(const fs::path& folder) {
   BELFRY_ASSIGN_OR_RETURN(std::vector<int64_t> steps, CheckpointSteps(folder));
-  if (steps.empty()) return std::nullopt;
+  if (steps.empty()) return ReadBest(folder);
   while (!steps.empty()) {
     const int64_t step = steps.back();
     steps.pop_back();
@@ -186,6 +230,19 @@ absl::StatusOr<std::optional<Checkpoint>> ReadNewestCheckpoint(const fs::path& f
     if (std::ranges::binary_search(steps, step)) return checkpoint.status();
   }
   return absl::DataLossError(absl::StrCat("every checkpoint in ", folder.string(), " is damaged"));
+}
+
+absl::StatusOr<fs::path> internal::SetAside(const fs::path& file) {
+  std::error_code error;
+  fs::path aside = file;
+  int number = 0;
+  do {
+    aside.replace_filename(
+        absl::StrCat(file.stem().string(), "-earlier-", ++number, file.extension().string()));
+  } while (fs::exists(aside, error));
+  fs::rename(file, aside, error);
+  BELFRY_RETURN_IF_ERROR(Failure(error, "rename", file));
+  return aside;
 }
 
 }  // namespace belfry

@@ -19,7 +19,8 @@ enum class ExistingRun {
   kBackUp,  // Renames it to <folder>.backup-<number>.
 };
 
-// Holds a lock on the folder, which ends with the process however that ends.
+// Holds the folder itself, wherever it is moved, and a lock on it, which ends with the process
+// however that ends.
 class RunFolder {
  public:
   // Creates the folder if need be. The error is Unavailable if another run is using it.
@@ -34,19 +35,24 @@ class RunFolder {
   RunFolder& operator=(RunFolder&& other) noexcept;
   ~RunFolder();
 
-  const std::filesystem::path& path() const { return path_; }
+  // Where the folder is now: the path that it was opened by, as long as that leads to it.
+  std::filesystem::path path() const;
+  // Leads to the folder even if it is moved meanwhile, but means nothing to a user.
+  std::filesystem::path pinned_path() const;
+  bool is_deleted() const;
   // The newest whole checkpoint at the time of opening, until Train() takes it.
   std::optional<Checkpoint>& resume_point() { return resume_point_; }
 
  private:
-  RunFolder(std::filesystem::path path, int lock) : path_(std::move(path)), lock_(lock) {}
+  explicit RunFolder(std::filesystem::path path) : path_(std::move(path)) {}
 
   static absl::StatusOr<RunFolder> OpenHere(const std::filesystem::path& path,
                                             ExistingRun existing);
   static absl::StatusOr<RunFolder> Lock(const std::filesystem::path& path);
 
   std::filesystem::path path_;
-  int lock_;
+  int handle_ = -1;
+  int lock_ = -1;
   std::optional<Checkpoint> resume_point_;
 };
 
@@ -56,10 +62,18 @@ std::filesystem::path CheckpointPath(const std::filesystem::path& folder, int64_
 // The steps that have a checkpoint, rising.
 absl::StatusOr<std::vector<int64_t>> CheckpointSteps(const std::filesystem::path& folder);
 
-// Logs each damaged checkpoint that it passes over. Gives nothing if there are no checkpoints, and
-// fails if all are damaged. Safe while a run is writing to the folder.
+// Logs each damaged checkpoint that it passes over, and fails if all are damaged. Without numbered
+// ones it gives best.safetensors, or else nothing. Safe while a run is writing to the folder.
 absl::StatusOr<std::optional<Checkpoint>> ReadNewestCheckpoint(const std::filesystem::path& folder);
 
+namespace internal {
+
+inline constexpr char kBestName[] = "best.safetensors";
+
+// Renames a file that would be overwritten to <stem>-earlier-<number><extension>, and gives that.
+absl::StatusOr<std::filesystem::path> SetAside(const std::filesystem::path& file);
+
+}  // namespace internal
 }  // namespace belfry
 
 #endif  // BELFRY_TRAINERS_LOOP_RUN_FOLDER_H_

@@ -8,9 +8,9 @@
 
 namespace belfry::internal {
 
-// While it lives, SIGINT, SIGTERM, SIGHUP and SIGUSR1 are only noted, and SIGPIPE is ignored, as
-// Ctrl-C also ends a `tee` behind the process. A second Ctrl-C, a second or more later, ends the
-// process.
+// While it lives, SIGINT, SIGTERM, SIGHUP, SIGUSR1 and SIGXCPU are only noted, and SIGPIPE is
+// ignored, as Ctrl-C also ends a `tee` behind the process. A second Ctrl-C, a second or more later,
+// ends the process.
 class StopSignals {
  public:
   StopSignals();

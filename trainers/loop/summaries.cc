@@ -7,6 +7,7 @@
 #include "belfry/formats/pixels.h"
 #include "belfry/trainers/loop/callbacks.h"
 #include "belfry/trainers/loop/phases.h"
+#include "belfry/trainers/loop/triggers.h"
 
 namespace belfry {
 namespace {
@@ -85,7 +86,8 @@ class Summaries final : public Callback {
   absl::Status BeforeStep(TrainLoop& loop) override {
     fetches_.clear();
     const bool logged = loop.is_logged_step();
-    const bool ends = loop.step() % loop.steps_per_epoch() == 0 || loop.step() == loop.last_step();
+    const bool ends = internal::EndsShownEpoch(loop.step(), loop.steps_per_epoch()) ||
+                      loop.step() == loop.last_step();
     if (logged) BELFRY_RETURN_IF_ERROR(PutLearningRates(loop));
     for (const Summary& summary : SummariesOf(loop)) {
       if (summary.kind == Summary::Kind::kScalar ? logged : ends) {

@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 
+#include "absl/strings/strip.h"
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
@@ -14,13 +15,21 @@
 #include "belfry/runtime/cluster.h"
 #include "belfry/trainers/loop/checkpoint_writer.h"
 #include "belfry/trainers/loop/phases.h"
+#include "belfry/trainers/loop/resume.h"
 #include "belfry/trainers/loop/signals.h"
+#include "belfry/trainers/loop/step_input.h"
+#include "belfry/trainers/loop/triggers.h"
 
 namespace belfry {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 using Hook = absl::Status (Callback::*)(TrainLoop&);
+
+// In the state of a checkpoint that was taken amid its step's triggers: how many of them were
+// done, and the scalars that those had put. A resumed run makes the rest before its first step.
+constexpr char kTriggersDoneKey[] = "loop/triggers_done";
+constexpr std::string_view kPutPrefix = "loop/put/";
 
 // The totals at one moment. A Pace is the difference of two.
 struct Mark {
@@ -41,23 +50,30 @@ class Loop final : public TrainLoop {
         steps_per_epoch_(options.steps_per_epoch > 0
                              ? options.steps_per_epoch
                              : std::max<int64_t>(input.flow().epoch_size(), 1)),
-        writer_(folder.path(), options.keep_checkpoints) {}
+        batches_(trainer, input),
+        writer_(folder, options.keep_checkpoints) {}
 
   absl::StatusOr<TrainResult> Run() {
     BELFRY_RETURN_IF_ERROR(SetupGraph());
     BELFRY_RETURN_IF_ERROR(Restore());
-    if (resumed_ && step_ >= options_.steps) return TrainResult{step_};
+    if (IsFinishedAlready()) return TrainResult{step_};
     if (options_.handle_signals) signals_.emplace();
-    BELFRY_RETURN_IF_ERROR(Begin());
-    absl::Status status = RunSteps();
-    if (status.ok()) status = Finish();
-    status.Update(writer_.Wait());
-    BELFRY_RETURN_IF_ERROR(status);
-    return TrainResult{step_, signal_};
+    // The losses come first among the gauges.
+    for (const Loss& loss : trainer_.losses()) Gauge(loss.name);
+    BELFRY_RETURN_IF_ERROR(CallAll(&Callback::BeforeTrain));
+    try {
+      if (absl::Status failure = RunSteps(); !failure.ok()) return SaveAfter(std::move(failure));
+    } catch (...) {
+      SaveAfter(absl::UnknownError("an exception")).IgnoreError();
+      throw;
+    }
+    const TrainResult result{step_, signal_};
+    BELFRY_RETURN_IF_ERROR(Finish());
+    return result;
   }
 
   Trainer& trainer() override { return trainer_; }
-  const std::filesystem::path& folder() const override { return folder_.path(); }
+  std::filesystem::path folder() const override { return folder_.path(); }
   bool is_chief() const override { return IsChief(cluster_); }
   int64_t step() const override { return step_; }
   int64_t last_step() const override { return options_.steps; }
@@ -116,10 +132,47 @@ class Loop final : public TrainLoop {
   void Stop() override { stopped_ = true; }
   bool is_interrupted() const override { return signal_ != 0; }
 
+  absl::Status CheckForSignal() override {
+    if (!signals_) return absl::OkStatus();
+    signal_ = std::max(signal_, signals_->received());
+    if (cluster_ != nullptr) {
+      BELFRY_ASSIGN_OR_RETURN(const std::vector<int64_t> all,
+                              internal::Meet(cluster_->network(), "looking for a signal", signal_));
+      signal_ = static_cast<int>(std::ranges::max(all));
+    }
+    return signal_ == 0 ? absl::OkStatus() : absl::CancelledError("a signal has come");
+  }
+
+  absl::Status Trigger(Callback& callback) override {
+    if (triggers_.are_cut) return absl::OkStatus();
+    if (triggers_.done >= triggers_.done_earlier.value_or(0)) {
+      const absl::Status status = callback.Trigger(*this);
+      // If the callbacks have changed since, the one that puts a watched metric may be passed over.
+      const bool lacks_metric = triggers_.done_earlier && absl::IsNotFound(status);
+      if (!lacks_metric) BELFRY_RETURN_IF_ERROR(UnlessCut(status));
+    }
+    if (!triggers_.are_cut) ++triggers_.done;
+    return absl::OkStatus();
+  }
+
  private:
+  // Of the step at hand.
+  struct Triggers {
+    bool are_open = false;  // Some may not have been made.
+    bool are_cut = false;   // By a signal.
+    int64_t done = 0;
+    std::optional<int64_t> done_earlier;  // By the start that this one resumes.
+  };
+
+  absl::Status UnlessCut(const absl::Status& status) {
+    if (signal_ == 0 || !absl::IsCancelled(status)) return status;
+    triggers_.are_cut = true;
+    return absl::OkStatus();
+  }
+
   absl::Status CallAll(Hook hook) {
     for (const CallbackPtr& callback : options_.callbacks) {
-      BELFRY_RETURN_IF_ERROR((*callback.*hook)(*this));
+      BELFRY_RETURN_IF_ERROR(UnlessCut((*callback.*hook)(*this)));
     }
     return absl::OkStatus();
   }
@@ -134,42 +187,58 @@ class Loop final : public TrainLoop {
   }
 
   absl::Status Restore() {
+    batching_ = {
+        options_.batch_size > 0 ? options_.batch_size : batches_.SizeOfFirst(options_.seed),
+        options_.batches_per_pass > 0 ? options_.batches_per_pass
+                                      : std::max<int64_t>(input_.flow().epoch_size(), 1)};
+    std::string file;
     if (std::optional<Checkpoint> from = std::exchange(folder_.resume_point(), std::nullopt)) {
-      const std::string file = CheckpointPath(folder(), from->step).string();
+      file = from->file.empty() ? CheckpointPath(folder(), from->step) : from->file;
       if (from->seed != options_.seed) {
         return absl::FailedPreconditionError(
             absl::StrCat(file, " is of a run with the seed ", from->seed, ", not ", options_.seed));
       }
-      BELFRY_RETURN_IF_ERROR(WithContext(RestoreVariables(*from, trainer_.session()), file));
-      input_.Seek(from->data_position);
-      restored_state_ = std::move(from->state);
+      restored_state_ = from->state;
+      const absl::StatusOr<int64_t> position =
+          internal::Resume(*std::move(from), trainer_, batching_);
+      BELFRY_RETURN_IF_ERROR(WithContext(position.status(), file));
+      input_.Seek(*position);
       resumed_ = true;
-      Log(from->step < options_.steps ? absl::StrCat("Resuming from ", file, ".")
-                                      : absl::StrCat("The run is already at step ", from->step,
-                                                     "; nothing is left to do."));
     }
     BELFRY_ASSIGN_OR_RETURN(step_, trainer_.global_step());
-    first_step_ = step_;
+    first_step_ = whole_steps_ = step_;
+    position_ = input_.position();
+    if (!resumed_) return absl::OkStatus();
+    Log(IsFinishedAlready()
+            ? absl::StrCat("The run is already at step ", step_, "; nothing is left to do.")
+            : absl::StrCat("Resuming from ", file, "."));
     return absl::OkStatus();
   }
 
-  absl::Status Begin() {
-    // The losses come first among the gauges.
-    for (const Loss& loss : trainer_.losses()) Gauge(loss.name);
-    BELFRY_RETURN_IF_ERROR(CallAll(&Callback::BeforeTrain));
-    if (!is_chief()) return absl::OkStatus();
-    BELFRY_RETURN_IF_ERROR(SaveGraph(trainer_.graph(), folder() / "graph.pb"));
+  bool IsFinishedAlready() const {
+    const bool owes_triggers = restored_state_.contains(kTriggersDoneKey);
+    return resumed_ && (step_ > options_.steps || (step_ == options_.steps && !owes_triggers));
+  }
+
+  // The first write to the folder.
+  absl::Status BeginRecording() {
+    if (std::exchange(is_recording_, true) || !is_chief()) return absl::OkStatus();
+    const int64_t step = std::exchange(step_, first_step_);
     for (const MonitorPtr& monitor : options_.monitors) {
       BELFRY_RETURN_IF_ERROR(monitor->Begin(*this));
     }
-    return absl::OkStatus();
+    step_ = step;
+    return SaveGraph(trainer_.graph(), folder() / "graph.pb");
   }
 
   // A step's record and checkpoint wait until it is known not to be the last: Finish() adds to
   // those of the last.
   absl::Status RunSteps() {
+    BELFRY_RETURN_IF_ERROR(WithContext(MakeOwedTriggers(), "step ", step_));
     while (true) {
-      if (signals_ && step_ < options_.steps && !stopped_) signal_ = signals_->received();
+      if (signals_ && step_ < options_.steps && !stopped_) {
+        signal_ = std::max(signal_, signals_->received());
+      }
       BELFRY_RETURN_IF_ERROR(PoolRequests());
       if (step_ >= options_.steps || stopped_ || signal_ != 0) return absl::OkStatus();
       absl::Status status = Publish();
@@ -178,6 +247,32 @@ class Loop final : public TrainLoop {
       if (status.ok()) status = RunStep();
       BELFRY_RETURN_IF_ERROR(WithContext(status, "step ", step_));
     }
+  }
+
+  absl::Status MakeOwedTriggers() {
+    const auto done = restored_state_.find(kTriggersDoneKey);
+    if (done == restored_state_.end()) return absl::OkStatus();
+    BELFRY_RETURN_IF_ERROR(BeginRecording());
+    for (const auto& [key, value] : restored_state_) {
+      std::string_view name = key;
+      if (absl::ConsumePrefix(&name, kPutPrefix)) PutScalar(name, value, /*printed=*/false);
+    }
+    older_mark_ = newer_mark_ = Now();
+    triggers_ = {.are_open = true, .done_earlier = std::llround(done->second)};
+    for (const CallbackPtr& callback : options_.callbacks) {
+      BELFRY_RETURN_IF_ERROR(internal::TriggerByStep(*callback, *this));
+    }
+    SaveCheckpoint();  // So that they are not made yet again.
+    return TriggerByEpoch();
+  }
+
+  // The last of a step's hooks.
+  absl::Status TriggerByEpoch() {
+    for (const CallbackPtr& callback : options_.callbacks) {
+      if (step_ % steps_per_epoch_ == 0) BELFRY_RETURN_IF_ERROR(Trigger(*callback));
+    }
+    triggers_.are_open = triggers_.are_cut;
+    return absl::OkStatus();
   }
 
   // What was asked of one process, all do.
@@ -200,16 +295,28 @@ class Loop final : public TrainLoop {
   absl::Status RunStep() {
     const bool begins_epoch = step_ == first_step_ || step_ % steps_per_epoch_ == 0;
     ++step_;
+    // Before all else, so that a failure of the input finds the state as the last step left it.
+    BELFRY_RETURN_IF_ERROR(batches_.Take(step_));
     if (begins_epoch) BELFRY_RETURN_IF_ERROR(CallAll(&Callback::BeforeEpoch));
     fetches_.clear();
     BELFRY_RETURN_IF_ERROR(CallAll(&Callback::BeforeStep));
-    BELFRY_RETURN_IF_ERROR(
-        trainer_.Step([this](Datapoint& batch) { return NextBatch(batch); }, fetches_));
+    absl::Status status =
+        trainer_.Step([this](Datapoint& batch) { return batches_.Next(batch); }, fetches_);
+    if (!status.ok()) {
+      // These are found before a variable is written. A NaN of the model's own making may have
+      // been long in coming, and any other failure may have left some variables updated.
+      is_in_doubt_ = !absl::IsInvalidArgument(status) && !absl::IsResourceExhausted(status) &&
+                     !(absl::IsOutOfRange(status) && !batches_.AreFinite());
+      return status;
+    }
+    BELFRY_RETURN_IF_ERROR(BeginRecording());
+    whole_steps_ = step_;
+    position_ = input_.position();
     NoteLosses();
+    triggers_ = {.are_open = true};
     BELFRY_RETURN_IF_ERROR(CallAll(&Callback::AfterStep));
-    if (step_ % steps_per_epoch_ != 0) return absl::OkStatus();
-    BELFRY_RETURN_IF_ERROR(CallAll(&Callback::AfterEpoch));
-    return CallAll(&Callback::Trigger);
+    if (step_ % steps_per_epoch_ == 0) BELFRY_RETURN_IF_ERROR(CallAll(&Callback::AfterEpoch));
+    return TriggerByEpoch();
   }
 
   // A loss keeps its value between its objective's runs, and has none outside of their phase.
@@ -222,22 +329,9 @@ class Loop final : public TrainLoop {
     }
   }
 
-  absl::Status NextBatch(Datapoint& batch) {
-    absl::StatusOr<std::optional<Datapoint>> next = input_.Next();
-    for (; skips_logged_ < input_.skipped().size(); ++skips_logged_) {
-      const SkippedSample& sample = input_.skipped()[skips_logged_];
-      internal::LogAsRank(
-          absl::StrCat("Skipping ", internal::Quoted(sample.name), ": ", sample.reason));
-    }
-    BELFRY_RETURN_IF_ERROR(next.status());
-    if (!next->has_value()) return Invalid("the data has ended; Repeat() it, or take fewer steps");
-    batch = **std::move(next);
-    return absl::OkStatus();
-  }
-
   absl::Status Publish() {
     BELFRY_RETURN_IF_ERROR(writer_.Poll());
-    if (step_ == first_step_) return absl::OkStatus();
+    if (!is_recording_) return absl::OkStatus();
     BELFRY_RETURN_IF_ERROR(WriteRecord(is_logged_step()));
     if (!save_.numbered && !save_.best) return absl::OkStatus();
     BELFRY_ASSIGN_OR_RETURN(Checkpoint checkpoint, Capture());
@@ -246,21 +340,67 @@ class Loop final : public TrainLoop {
     return absl::OkStatus();
   }
 
+  // The checkpoint comes first: what follows may take long, or all the memory.
   absl::Status Finish() {
-    if (resumed_ && step_ == first_step_) return CallAll(&Callback::AfterTrain);
+    if (resumed_ && !is_recording_) return CallAll(&Callback::AfterTrain);
+    BELFRY_RETURN_IF_ERROR(BeginRecording());
     BELFRY_ASSIGN_OR_RETURN(Checkpoint checkpoint, Capture());
-    absl::Status status = CallAll(&Callback::AfterTrain);
-    status.Update(WriteRecord(step_ > first_step_));
-    if (is_chief()) writer_.Start(std::move(checkpoint), {.numbered = true, .best = save_.best});
-    if (skips_logged_ > 0) Log(absl::StrCat("Samples skipped: ", skips_logged_, "."));
+    const bool is_best = std::exchange(save_, {}).best;
+    absl::Status status;
+    if (is_chief()) status = writer_.Save(checkpoint, {.numbered = true, .best = is_best});
+    if (status.ok()) status = CallAll(&Callback::AfterTrain);
+    if (triggers_.are_open) {
+      record_.scalars.clear();  // They are in the checkpoint, for the step's one record.
+    } else if (triggers_.are_cut) {
+      Log("A signal cut short the scores and pictures of the last step, which is saved.");
+    }
+    status.Update(WriteRecord(!triggers_.are_open && (resumed_ || step_ > first_step_)));
+    if (status.ok() && save_.best && is_chief()) {
+      for (const auto& [name, value] : state_) checkpoint.state[name] = value;
+      status = writer_.Save(checkpoint, {.best = true});
+    }
+    if (const size_t skipped = input_.skipped().size(); skipped > 0) {
+      Log(absl::StrCat("Samples skipped: ", skipped, "."));
+    }
     return status;
+  }
+
+  // Saves the last whole step if that is sound, and gives the failure.
+  absl::Status SaveAfter(absl::Status failure) {
+    if (const absl::Status earlier = writer_.Wait(); !earlier.ok()) Log(earlier.message());
+    // Saving takes all processes, and the others know of no failure but the input's.
+    if (is_in_doubt_ || whole_steps_ == first_step_ ||
+        (cluster_ != nullptr && !batches_.has_failed())) {
+      return failure;
+    }
+    step_ = whole_steps_;
+    absl::StatusOr<Checkpoint> checkpoint = Capture();
+    absl::Status status = checkpoint.status();
+    if (status.ok() && is_chief() && !writer_.HasSaved(step_)) {
+      // The failure may be a callback's verdict on the weights, so the earlier checkpoints stay.
+      status = writer_.Save(*checkpoint, {.numbered = true, .best = save_.best, .prunes = false});
+    }
+    // A process that ended now would end the chief too.
+    if (cluster_ != nullptr) status.Update(internal::Meet(cluster_->network(), "saving").status());
+    if (!status.ok()) Log(absl::StrCat("Step ", step_, " is not saved: ", status.message()));
+    return failure;
   }
 
   // Waits for the save before, so that there is never more than one copy of the state.
   absl::StatusOr<Checkpoint> Capture() {
     BELFRY_RETURN_IF_ERROR(writer_.Wait());
     BELFRY_ASSIGN_OR_RETURN(auto variables, CopyVariables(trainer_.session()));
-    return Checkpoint{std::move(variables), step_, options_.seed, input_.position(), state_};
+    Checkpoint checkpoint{std::move(variables), step_, options_.seed, position_, state_};
+    internal::NoteBatching(batching_, checkpoint);
+    internal::NoteAccumulation(trainer_.objectives(), checkpoint);
+    BELFRY_RETURN_IF_ERROR(internal::NoteSchedules(trainer_, checkpoint));
+    if (triggers_.are_open) {
+      checkpoint.state[kTriggersDoneKey] = triggers_.done;
+      for (const StepRecord::Scalar& scalar : record_.scalars) {
+        checkpoint.state[absl::StrCat(kPutPrefix, scalar.name)] = scalar.value;
+      }
+    }
+    return checkpoint;
   }
 
   absl::Status WriteRecord(bool with_losses) {
@@ -303,10 +443,17 @@ class Loop final : public TrainLoop {
   const TrainOptions& options_;
   const Cluster* cluster_;
   const int64_t steps_per_epoch_;
+  internal::StepInput batches_;
+  internal::Batching batching_;
 
   bool resumed_ = false;
+  bool is_recording_ = false;
   int64_t first_step_ = 0;
   int64_t step_ = 0;
+  int64_t whole_steps_ = 0;  // That the trainer has done.
+  int64_t position_ = 0;     // Of the input, after those.
+  bool is_in_doubt_ = false;
+  Triggers triggers_;
   bool stopped_ = false;
   int signal_ = 0;
   std::optional<internal::StopSignals> signals_;
@@ -317,7 +464,6 @@ class Loop final : public TrainLoop {
   std::vector<Output> fetches_;
   StepRecord record_;
 
-  size_t skips_logged_ = 0;
   Mark older_mark_;
   Mark newer_mark_;
 

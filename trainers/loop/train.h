@@ -20,11 +20,17 @@ struct TrainOptions {
   int keep_checkpoints = 3;  // 0 keeps all.
   // That of the session and the input. Checkpoints record it, and a resume refuses another.
   uint64_t seed = 0;
-  // SIGINT, SIGTERM, SIGHUP and SIGUSR1 then finish the step, save and stop, in all processes.
+  // SIGINT, SIGTERM, SIGHUP, SIGUSR1 and SIGXCPU then finish the step, save and stop, in all
+  // processes.
   bool handle_signals = true;
 
   Callbacks callbacks;
   std::vector<MonitorPtr> monitors = {TensorBoardWriter(), JsonWriter(), ScalarPrinter()};
+
+  // For a resume with another batch size to find its place in the data. By default they are the
+  // size of the input's first batch, which a cluster does not look at, and its epoch_size().
+  int64_t batch_size = 0;
+  int64_t batches_per_pass = 0;  // After which the data is shuffled anew.
 };
 
 struct TrainResult {
@@ -33,8 +39,9 @@ struct TrainResult {
 };
 
 // Goes on from the folder's resume point if it has one, to the same bits as a run that never
-// paused. Writes graph.pb, and a checkpoint at the end. A run that fails writes no further
-// checkpoint. `input` gives global batches and must not end before the run does.
+// paused. Writes graph.pb, and a checkpoint at the end. A run that fails saves its last whole step,
+// unless the failure casts doubt on the variables; one that fails in its first step writes nothing.
+// `input` gives global batches and must not end before the run does.
 absl::StatusOr<TrainResult> Train(Trainer& trainer, InputSource& input, RunFolder& folder,
                                   const TrainOptions& options);
 

@@ -61,6 +61,12 @@ std::vector<double> LoopTest::Stats(const std::string& name, const std::string& 
   return values;
 }
 
+CallbackPtr AtStep(int64_t step, const std::function<absl::Status(TrainLoop&)>& action) {
+  return EverySteps(1, OnTrigger([=](TrainLoop& loop) {
+                      return loop.step() == step ? action(loop) : absl::OkStatus();
+                    }));
+}
+
 bool SameBits(const std::map<std::string, Tensor>& a, const std::map<std::string, Tensor>& b) {
   return std::ranges::equal(a, b, [](const auto& one, const auto& other) {
     return one.first == other.first && one.second.SameBits(other.second);

@@ -53,6 +53,8 @@ class LoopTest : public ::testing::Test {
   LogCapture capture_{[this](std::string_view message) { (log += message) += "\n"; }};
 };
 
+CallbackPtr AtStep(int64_t step, const std::function<absl::Status(TrainLoop&)>& action);
+
 bool SameBits(const std::map<std::string, Tensor>& a, const std::map<std::string, Tensor>& b);
 
 }  // namespace belfry

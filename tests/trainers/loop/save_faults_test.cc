@@ -78,9 +78,15 @@ class SaveFaultsTest : public LoopTest {
  protected:
   ~SaveFaultsTest() override { countdown = -1; }
 
-  static absl::Status Save(const std::filesystem::path& folder, int step) {
+  // The fault strikes after that many operations, if they are not negative.
+  static absl::Status Save(const std::filesystem::path& path, int step, int operations = -1) {
     const Checkpoint checkpoint{{{"w", Tensor::Full(kF32, {40}, step)}}, step};
-    return internal::SaveInFolder(folder, checkpoint, {.numbered = true, .best = true}, /*keep=*/1);
+    const RunFolder folder = Must(RunFolder::Open(path, ExistingRun::kResume));
+    countdown = operations;
+    absl::Status status = internal::CheckpointWriter(folder, /*keep=*/1)
+                              .Save(checkpoint, {.numbered = true, .best = true});
+    countdown = -1;
+    return status;
   }
 
   // Holds the checkpoint of step 1.
@@ -121,9 +127,7 @@ TEST_F(SaveFaultsTest, AFailureOfAnyOperationLeavesTheOldOrTheNewCheckpoint) {
       SCOPED_TRACE(position);
       const std::filesystem::path folder = NewFolder();
       struck.clear();
-      countdown = position;
-      const absl::Status status = Save(folder, 2);
-      countdown = -1;
+      const absl::Status status = Save(folder, 2, position);
       const int64_t step = ExpectOldOrNew(folder);
       // Only the closing of a folder that has been flushed may fail unreported.
       if (status.ok()) {
@@ -145,10 +149,7 @@ TEST_F(SaveFaultsTest, DyingAtAnyOperationLeavesTheOldOrTheNewCheckpoint) {
     SCOPED_TRACE(position);
     const std::filesystem::path folder = NewFolder();
     const pid_t child = fork();
-    if (child == 0) {
-      countdown = position;
-      _exit(Save(folder, 2).ok() ? 0 : 1);
-    }
+    if (child == 0) _exit(Save(folder, 2, position).ok() ? 0 : 1);
     int status = 0;
     ASSERT_EQ(waitpid(child, &status, 0), child);
     ASSERT_TRUE(WIFEXITED(status));

@@ -43,12 +43,6 @@ class Tracer final : public Callback {
   std::string& trace_;
 };
 
-CallbackPtr AtStep(int64_t step, const std::function<absl::Status(TrainLoop&)>& action) {
-  return EverySteps(1, OnTrigger([=](TrainLoop& loop) {
-                      return loop.step() == step ? action(loop) : absl::OkStatus();
-                    }));
-}
-
 // Puts values[0] as "score" in step 1, and so on.
 CallbackPtr Score(const std::vector<double>& values) {
   return OnTrigger([=](TrainLoop& loop) {
@@ -106,9 +100,14 @@ TEST_F(TrainTest, PausingAtEveryStepOnOtherDevicesChangesNoByte) {
   ASSERT_OK(run("through", 17, CpuDevices(2)));
   ASSERT_THAT(log, HasSubstr("cost/learning_rate is 0.005"));
   for (int step = 0; step <= 17; ++step) ASSERT_OK(run("paused", step, {Cpu(step % 3), Cpu(3)}));
-  for (const std::string file : {"/checkpoint-17.safetensors", "/best.safetensors"}) {
-    EXPECT_TRUE(scratch.Read("paused" + file) == scratch.Read("through" + file)) << file;
-  }
+  EXPECT_TRUE(scratch.Read("paused/checkpoint-17.safetensors") ==
+              scratch.Read("through/checkpoint-17.safetensors"));
+  // Each pause was scored too.
+  const auto best = [&](const std::string& name) {
+    return Must(ReadCheckpoint(scratch / name / "best.safetensors"))
+        .state.at("best_saver/test/error/best");
+  };
+  EXPECT_LE(best("paused"), best("through"));
 }
 
 TEST_F(TrainTest, ResumingCutsTheStatsBackToTheCheckpoint) {
@@ -165,7 +164,7 @@ TEST_F(TrainTest, ANanLossNamesItsSourceAndLeavesTheLastGoodCheckpoint) {
 
 TEST_F(TrainTest, WeightsThatAStepRuinsAfterAFiniteLossPushOutNoCheckpoint) {
   const Callbacks callbacks = {ScheduledSetter(LearningRateOf("cost"), {{9, 1e300}}),
-                               Score({0, 0, 0, 0, 2, 0, 0, 0, 0, 1}), BestSaver({"score"}),
+                               Score({0, 0, 0, 0, 2, 0, 0, 0, 0, 1}), BestSaver({"score", false}),
                                ModelSaver()};
   for (const int steps : {10, 20}) {  // As the last checkpoint, and as one on the way.
     const std::string name = std::to_string(steps);
@@ -179,9 +178,8 @@ TEST_F(TrainTest, WeightsThatAStepRuinsAfterAFiniteLossPushOutNoCheckpoint) {
 
 TEST_F(TrainTest, AFailureAtTheVeryEndStillLeavesTheLastCheckpoint) {
   Trainer trainer = NewTrainer();
-  const CallbackPtr wrong =
-      InferenceRunner(trainer.BuildInference(), RegressionSamples(4).Batch(4), {"eror"});
-  EXPECT_ERROR(Run("run", trainer, {.steps = 3, .callbacks = {wrong}}), "eror");
+  const CallbackPtr wrong = InferenceRunner(trainer.BuildInference(), batches, {"error"});
+  EXPECT_ERROR(Run("run", trainer, {.steps = 3, .callbacks = {wrong}}), "must end");
   EXPECT_THAT(Checkpoints("run"), ElementsAre(3));
 }
 
@@ -242,17 +240,18 @@ TEST_F(CallbacksTest, EarlyStoppingKeepsTheBestAndStaysStopped) {
   EXPECT_EQ(Must(ReadCheckpoint(scratch / "run/best.safetensors")).step, 3);
   EXPECT_THAT(scratch.Read("run/stats.jsonl"), HasSubstr("\"score\":null"));
   EXPECT_EQ(Must(Run("run", options)).step, 7);
-  EXPECT_ERROR(Run("typo", {.steps = 5, .callbacks = {BestSaver({"cots"})}}),
+  EXPECT_ERROR(Run("typo", {.steps = 5, .callbacks = {BestSaver({"cots", false})}}),
                "nearest is \"cost\"");
 }
 
 TEST_F(CallbacksTest, SettersChangeTheRateFromTheNextStepOn) {
   const Hyperparameter rate = LearningRateOf("cost");
-  ASSERT_OK(Run("plateau", {.steps = 8,
-                            .steps_per_epoch = 1,
-                            .log_every = 1,
-                            .callbacks = {SummaryWriter(), Score({5, 4, 4, 4, 4, 4, 4, 4}),
-                                          PlateauSetter(rate, {"score"}, {2, 0.5, 0.004})}}));
+  ASSERT_OK(
+      Run("plateau", {.steps = 8,
+                      .steps_per_epoch = 1,
+                      .log_every = 1,
+                      .callbacks = {SummaryWriter(), Score({5, 4, 4, 4, 4, 4, 4, 4}),
+                                    PlateauSetter(rate, {"score", false}, {2, 0.5, 0.004})}}));
   EXPECT_THAT(Stats("plateau", rate.name),
               ElementsAre(0.01, 0.01, 0.01, 0.01, 0.005, 0.005, 0.004, 0.004));
   ASSERT_OK(Run("scheduled",

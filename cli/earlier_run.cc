@@ -1,0 +1,110 @@
+#include "belfry/cli/earlier_run.h"
+
+#include <algorithm>
+#include <set>
+
+#include "belfry/base/log.h"
+#include "belfry/base/status.h"
+#include "belfry/base/text.h"
+#include "belfry/cli/batches.h"
+#include "belfry/cli/commands.h"
+#include "belfry/cli/job_in_cluster.h"
+#include "belfry/cli/stored_job.h"
+#include "belfry/runtime/cluster.h"
+#include "belfry/trainers/loop/resume.h"
+#include "belfry/trainers/trainer_parts.h"
+
+namespace belfry::internal {
+namespace {
+
+// Of all that the first tower's costs depend on, in the order of creation.
+std::vector<std::string> OpsOfCosts(const Graph& graph) {
+  const absl::StatusOr<TrainerParts> parts = ReadTrainer(graph);
+  if (!parts.ok()) return {};
+  std::vector<bool> is_needed(graph.num_nodes());
+  for (const Output& cost : parts->towers[0].costs) is_needed[cost.id()] = true;
+  std::vector<std::string> ops;
+  for (int id = graph.num_nodes() - 1; id >= 0; --id) {
+    if (!is_needed[id]) continue;
+    const Node& node = graph.data().node(id);
+    for (const int input : node.inputs) is_needed[input] = true;
+    std::string& op = ops.emplace_back(node.op->name);
+    for (const auto& [name, value] : node.attrs.entries()) {
+      if (const auto* integer = std::get_if<int64_t>(&value)) absl::StrAppend(&op, " ", *integer);
+      if (const auto* number = std::get_if<double>(&value)) absl::StrAppend(&op, " ", *number);
+      const auto* tensor = std::get_if<Tensor>(&value);
+      if (tensor != nullptr && tensor->num_elements() > 0) absl::StrAppend(&op, " ", tensor->At(0));
+    }
+  }
+  return ops;
+}
+
+}  // namespace
+
+absl::StatusOr<EarlierRun> EarlierRun::Read(const std::filesystem::path& folder,
+                                            const Cluster* cluster) {
+  const std::filesystem::path path = folder / kConfigName;
+  absl::StatusOr<std::string> text = IsChief(cluster) ? ReadConfigText(path) : "";
+  BELFRY_RETURN_IF_ERROR(TakeChiefs(cluster, "the earlier configuration", text));
+  absl::StatusOr<ConfigNode> config = text.ok() ? ParseConfig(*text, path) : text.status();
+  return EarlierRun(folder, std::move(config), LoadChiefsGraph(folder / kGraphName, cluster));
+}
+
+absl::Status EarlierRun::Compare(const Job& job, const std::vector<Model>& models) {
+  if (!config_.ok()) {
+    Log(absl::StrCat("Cannot compare with the earlier configuration: ",
+                     config_.status().message()));
+    return absl::OkStatus();
+  }
+  std::map<std::string, std::string> was = FlattenConfig(*config_);
+  std::map<std::string, std::string> now = FlattenConfig(job.config);
+  if (was.contains("model") && was["model"] != now["model"]) {
+    return WrongCall(Invalid(folder_.string(), " holds a run of the model ", Quoted(was["model"]),
+                             ", not ", Quoted(now["model"])));
+  }
+  was = FlattenConfig(WithDefaults({.config = *config_, .stored_graph = job.stored_graph}, models));
+  std::set<std::string> keys;
+  for (const auto& [key, value] : was) keys.insert(key);
+  for (const auto& [key, value] : now) keys.insert(key);
+  const auto shown = [](const std::string& value) { return value.empty() ? "not set" : value; };
+  std::string changes;
+  for (const std::string& key : keys) {
+    if (IsHarmlessKey(key) || was[key] == now[key]) continue;
+    changed_keys_.push_back(key);
+    absl::StrAppend(&changes, "\n  ", key, " was ", shown(was[key]), ", and is now ",
+                    shown(now[key]));
+  }
+  if (!changes.empty()) {
+    Log("Warning: the configuration differs from the run's so far, which changes its course:" +
+        changes);
+  }
+  return absl::OkStatus();
+}
+
+void EarlierRun::CompleteNotes(int64_t samples, Checkpoint& checkpoint) const {
+  for (const auto& [section, objective] : {std::pair<std::string, const char*>{"generator", "g"},
+                                           {"discriminator", "d"},
+                                           {"optimization", "cost"}}) {
+    for (const std::string& key : changed_keys_) {
+      if (key == section + ".learning_rate" || key.starts_with(section + ".decay.")) {
+        NoteOtherSchedule(objective, checkpoint);
+      }
+    }
+  }
+  if (!graph_.ok()) return;
+  if (const absl::StatusOr<TrainerParts> parts = ReadTrainer(*graph_); parts.ok()) {
+    NoteAccumulation(parts->objectives, checkpoint);
+  }
+  const std::vector<Shape> shapes = StoredBatchShapes(*graph_);
+  if (!shapes.empty() && shapes[0].rank() > 0 && shapes[0][0] > 0) {
+    NoteBatching({shapes[0][0], BatchesPerPass(samples, shapes[0][0])}, checkpoint);
+  }
+}
+
+bool EarlierRun::HasOtherOpsThan(const Graph& graph) const {
+  const bool keys_tell =
+      !has_stored_graph() && !std::ranges::all_of(changed_keys_, IsOutsideTheGraph);
+  return graph_.ok() && !keys_tell && OpsOfCosts(*graph_) != OpsOfCosts(graph);
+}
+
+}  // namespace belfry::internal
