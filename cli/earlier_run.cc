@@ -17,26 +17,10 @@
 namespace belfry::internal {
 namespace {
 
-// Of all that the first tower's costs depend on, in the order of creation.
-std::vector<std::string> OpsOfCosts(const Graph& graph) {
-  const absl::StatusOr<TrainerParts> parts = ReadTrainer(graph);
-  if (!parts.ok()) return {};
-  std::vector<bool> is_needed(graph.num_nodes());
-  for (const Output& cost : parts->towers[0].costs) is_needed[cost.id()] = true;
-  std::vector<std::string> ops;
-  for (int id = graph.num_nodes() - 1; id >= 0; --id) {
-    if (!is_needed[id]) continue;
-    const Node& node = graph.data().node(id);
-    for (const int input : node.inputs) is_needed[input] = true;
-    std::string& op = ops.emplace_back(node.op->name);
-    for (const auto& [name, value] : node.attrs.entries()) {
-      if (const auto* integer = std::get_if<int64_t>(&value)) absl::StrAppend(&op, " ", *integer);
-      if (const auto* number = std::get_if<double>(&value)) absl::StrAppend(&op, " ", *number);
-      const auto* tensor = std::get_if<Tensor>(&value);
-      if (tensor != nullptr && tensor->num_elements() > 0) absl::StrAppend(&op, " ", tensor->At(0));
-    }
-  }
-  return ops;
+bool TrainAlike(const Graph& first, const Graph& second) {
+  const absl::StatusOr<TrainerParts> one = ReadTrainer(first);
+  const absl::StatusOr<TrainerParts> other = ReadTrainer(second);
+  return one.ok() && other.ok() && HaveSameCosts(one->towers[0], other->towers[0]);
 }
 
 }  // namespace
@@ -47,6 +31,7 @@ absl::StatusOr<EarlierRun> EarlierRun::Read(const std::filesystem::path& folder,
   absl::StatusOr<std::string> text = IsChief(cluster) ? ReadConfigText(path) : "";
   BELFRY_RETURN_IF_ERROR(TakeChiefs(cluster, "the earlier configuration", text));
   absl::StatusOr<ConfigNode> config = text.ok() ? ParseConfig(*text, path) : text.status();
+  if (config.ok()) BELFRY_RETURN_IF_ERROR(MarkIfTrainedFromGraph(folder, cluster, *config));
   return EarlierRun(folder, std::move(config), LoadChiefsGraph(folder / kGraphName, cluster));
 }
 
@@ -104,7 +89,7 @@ void EarlierRun::CompleteNotes(int64_t samples, Checkpoint& checkpoint) const {
 bool EarlierRun::HasOtherOpsThan(const Graph& graph) const {
   const bool keys_tell =
       !has_stored_graph() && !std::ranges::all_of(changed_keys_, IsOutsideTheGraph);
-  return graph_.ok() && !keys_tell && OpsOfCosts(*graph_) != OpsOfCosts(graph);
+  return graph_.ok() && !keys_tell && !TrainAlike(*graph_, graph);
 }
 
 }  // namespace belfry::internal

@@ -17,6 +17,15 @@ absl::Status Compare(const Cluster& cluster, std::string_view what,
   return absl::IsFailedPrecondition(status) ? WrongCall(status) : status;
 }
 
+// A start that built a model logged a table of its variables before the line "Training ...".
+bool LastStartHadNoModel(const std::filesystem::path& folder) {
+  const std::string log = ReadFile(folder / "log.txt", int64_t{1} << 30).value_or("");
+  const size_t last = log.rfind("\nTraining ");
+  if (last == std::string::npos || last == 0) return false;
+  const size_t table = log.rfind(" trainable variable", last);
+  return table == std::string::npos || log.find("\nTraining ", table) != last;
+}
+
 }  // namespace
 
 absl::Status TakeChiefs(const Cluster* cluster, std::string_view what,
@@ -60,6 +69,15 @@ absl::Status ReadConfigTogether(const std::string& path, JobSource& source) {
   source.config = *std::move(config);
   source.is_of_run = text->starts_with(kConfigHeading);
   return absl::OkStatus();
+}
+
+absl::Status MarkIfTrainedFromGraph(const std::filesystem::path& folder, const Cluster* cluster,
+                                    ConfigNode& config) {
+  if (FlattenConfig(config).contains("trainer.stored_graph")) return absl::OkStatus();
+  absl::StatusOr<std::string> mark = IsChief(cluster) && LastStartHadNoModel(folder) ? "true" : "";
+  BELFRY_RETURN_IF_ERROR(TakeChiefs(cluster, "how the run began", mark));
+  return mark->empty() ? absl::OkStatus()
+                       : ApplyOverride({"trainer.stored_graph", *mark, "log.txt"}, config);
 }
 
 absl::Status LoadGraphIfStored(const std::filesystem::path& folder, JobSource& source) {

@@ -14,6 +14,10 @@ absl::StatusOr<Graph> LoadChiefsGraph(const std::filesystem::path& path, const C
 
 // Into `source`. A process that has no such file takes the chief's.
 absl::Status ReadConfigTogether(const std::string& path, JobSource& source);
+// For the config.yaml of a run of 1.0.0, which lacks the key trainer.stored_graph: sets it if the
+// run's log shows that it trained a graph.
+absl::Status MarkIfTrainedFromGraph(const std::filesystem::path& folder, const Cluster* cluster,
+                                    ConfigNode& config);
 // Gives `source` the folder's graph.pb, if its key trainer.stored_graph asks for that.
 absl::Status LoadGraphIfStored(const std::filesystem::path& folder, JobSource& source);
 

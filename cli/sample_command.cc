@@ -1,11 +1,9 @@
-#include <unistd.h>
-
 #include <cerrno>
-#include <cstdio>
-#include <memory>
+#include <fstream>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
+#include "belfry/base/file.h"
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
@@ -25,26 +23,19 @@ namespace fs = std::filesystem;
 // Holds one chunk at a time. The file takes its name once it is whole.
 absl::Status WriteArray(const fs::path& path, int64_t count, const Sampler& sampler) {
   const fs::path temporary = path.string() + ".tmp";
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(temporary.c_str(), "wbe"),
-                                                   std::fclose);
+  std::ofstream file(temporary, std::ios::binary);
   const absl::Cleanup remover = [&] { std::remove(temporary.c_str()); };
-  bool good = file != nullptr;
-  const auto write = [&](std::string_view bytes) {
-    good = good && std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size();
-  };
-  for (int64_t first = 0; first < count && good; first += sampler.chunk_size()) {
+  for (int64_t first = 0; first < count && file.good(); first += sampler.chunk_size()) {
     BELFRY_ASSIGN_OR_RETURN(const Tensor chunk, sampler.Chunk(first, count));
     if (first == 0) {
       TensorType type = chunk.type();
       type.shape[0] = count;
-      write(NpyHeader(type));
+      file << NpyHeader(type);
     }
-    write(BytesOf(chunk));
+    file << BytesOf(chunk);
   }
-  if (good && std::fflush(file.get()) == 0 && fsync(fileno(file.get())) == 0 &&
-      std::rename(temporary.c_str(), path.c_str()) == 0) {
-    return absl::OkStatus();
-  }
+  if (file.good()) file.close();
+  if (file.good()) return RenameDurably(temporary, path);
   const int error = errno;
   return absl::ErrnoToStatus(error == 0 ? EIO : error, "cannot write " + path.string());
 }

@@ -72,6 +72,27 @@ std::map<std::string, std::string> FlattenShortened(ConfigNode config) {
   return FlattenConfig(config);
 }
 
+std::vector<std::string> OpsOfCosts(const TowerHandle& tower) {
+  const GraphData& graph = *tower.graph;
+  std::vector<bool> is_needed(graph.num_nodes());
+  for (const Output& cost : tower.costs) is_needed[cost.id()] = true;
+  std::vector<std::string> ops;
+  for (int id = graph.num_nodes() - 1; id >= 0; --id) {
+    if (!is_needed[id]) continue;
+    const Node& node = graph.node(id);
+    for (const int input : node.inputs) is_needed[input] = true;
+    if (node.op->name == "Identity") continue;
+    std::string& op = ops.emplace_back(node.op->name);
+    for (const auto& [name, value] : node.attrs.entries()) {
+      if (const auto* integer = std::get_if<int64_t>(&value)) absl::StrAppend(&op, " ", *integer);
+      if (const auto* number = std::get_if<double>(&value)) absl::StrAppend(&op, " ", *number);
+      const auto* tensor = std::get_if<Tensor>(&value);
+      if (tensor != nullptr && tensor->num_elements() > 0) absl::StrAppend(&op, " ", tensor->At(0));
+    }
+  }
+  return ops;
+}
+
 // The reader does not keep which values were text, and any reader takes a quoted number.
 void QuoteAllButNumbers(ConfigNode& node) {
   double number = 0;
@@ -140,6 +161,10 @@ bool HasInferenceTowers(const Graph& graph) {
   const absl::StatusOr<TrainerParts> parts = ReadTrainer(graph);
   return parts.ok() &&
          !ReadInferenceSets(graph, *parts).value_or(std::vector<InferenceSet>()).empty();
+}
+
+bool HaveSameCosts(const TowerHandle& first, const TowerHandle& second) {
+  return OpsOfCosts(first) == OpsOfCosts(second);
 }
 
 std::vector<Shape> StoredBatchShapes(const Graph& graph) {

@@ -31,6 +31,9 @@ bool IsOutsideTheGraph(std::string_view key);
 
 bool HasInferenceTowers(const Graph& graph);
 
+// Whether the same ops, with the same numbers, lead to the costs of both. Names do not count.
+bool HaveSameCosts(const TowerHandle& first, const TowerHandle& second);
+
 // The shapes of a global batch of the job; none if the graph does not hold them.
 std::vector<Shape> StoredBatchShapes(const Graph& graph);
 

@@ -8,6 +8,7 @@
 #include "belfry/cli/commands.h"
 #include "belfry/cli/config_document.h"
 #include "belfry/cli/job_in_cluster.h"
+#include "belfry/cli/stored_job.h"
 #include "belfry/trainers/trainer_parts.h"
 
 namespace belfry::internal {
@@ -53,8 +54,10 @@ absl::StatusOr<DeviceList> ChooseDevices(std::vector<Override>& overrides) {
   return DeviceList{gpus > 0 ? DeviceName{"gpu", 0} : Cpu(0)};
 }
 
+// Gives `expected` the run's graph if the model should build just that. Belfry's own layers have
+// changed since 1.0.0, so a graph of that release does not count.
 absl::StatusOr<Job> ReadJobOfRun(const fs::path& folder, std::vector<Override> overrides,
-                                 const std::vector<Model>& models) {
+                                 const std::vector<Model>& models, std::optional<Graph>& expected) {
   if (std::error_code error; !fs::exists(folder / kConfigName, error)) {
     return WrongCall(
         Invalid(folder.string(), " is not a run's folder: ",
@@ -62,8 +65,33 @@ absl::StatusOr<Job> ReadJobOfRun(const fs::path& folder, std::vector<Override> o
   }
   JobSource source{.overrides = std::move(overrides), .needs_devices = false};
   BELFRY_RETURN_IF_ERROR(ReadConfigTogether(folder / kConfigName, source));
-  BELFRY_RETURN_IF_ERROR(LoadGraphIfStored(folder, source));
+  const bool tells_of_graph = FlattenConfig(source.config).contains("trainer.stored_graph");
+  const absl::StatusOr<Graph> graph = LoadChiefsGraph(folder / kGraphName, nullptr);
+  if (graph.ok() && HasInferenceTowers(*graph)) {
+    BELFRY_RETURN_IF_ERROR(MarkIfTrainedFromGraph(folder, nullptr, source.config));
+  }
+  if (UsesStoredGraph(source.config, source.overrides)) {
+    BELFRY_ASSIGN_OR_RETURN(source.stored_graph, graph);
+  } else if (graph.ok() && tells_of_graph &&
+             std::ranges::all_of(source.overrides, IsOutsideTheGraph, &Override::path)) {
+    expected = *graph;
+  }
   return ReadJob(std::move(source), models);
+}
+
+void WarnOfOtherOps(const Graph& expected, const TrainedRun& run, bool averaged) {
+  const absl::StatusOr<TrainerParts> parts = ReadTrainer(expected);
+  if (!parts.ok()) return;
+  for (const InferenceSet& set :
+       ReadInferenceSets(expected, *parts).value_or(std::vector<InferenceSet>())) {
+    const auto& towers =
+        (set.towers.size() > 1 && run.validation ? *run.validation : run.inference).towers();
+    if (set.averaged_weights != averaged || set.towers.size() != towers.size()) continue;
+    if (HaveSameCosts(set.towers[0], towers[0])) return;
+    return Log(
+        "Warning: the model now builds other ops than the run has trained. For the run's own, "
+        "add --set trainer.stored_graph=true.");
+  }
 }
 
 // Builds the sets of towers in the order that `train` does, which gives them the same names.
@@ -103,7 +131,9 @@ absl::StatusOr<TrainedRun> LoadRun(const RunArguments& arguments, const std::vec
                                    RunUse use) {
   std::vector<Override> overrides = arguments.overrides;
   BELFRY_ASSIGN_OR_RETURN(const DeviceList devices, ChooseDevices(overrides));
-  BELFRY_ASSIGN_OR_RETURN(Job job, ReadJobOfRun(arguments.folder, std::move(overrides), models));
+  std::optional<Graph> expected;
+  BELFRY_ASSIGN_OR_RETURN(Job job,
+                          ReadJobOfRun(arguments.folder, std::move(overrides), models, expected));
   BELFRY_ASSIGN_OR_RETURN(const Checkpoint checkpoint, ChooseCheckpoint(arguments));
 
   TrainerOptions options{.devices = job.trainer.devices,
@@ -124,6 +154,7 @@ absl::StatusOr<TrainedRun> LoadRun(const RunArguments& arguments, const std::vec
   BELFRY_RETURN_IF_ERROR(OpenDevices(session));
   const absl::Status status = RestoreVariables(checkpoint, session, RestoreScope::kModel);
   BELFRY_RETURN_IF_ERROR(absl::IsFailedPrecondition(status) ? WrongCall(status) : status);
+  if (expected) WarnOfOtherOps(*expected, *run, averaged);
   if (devices[0] != Cpu(0)) Log(absl::StrCat("Running on ", devices[0], "."));
   return run;
 }

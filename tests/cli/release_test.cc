@@ -59,6 +59,19 @@ TEST_F(ReleaseTest, APlateauLowersTheRateOfItsGraphToo) {
   EXPECT_THAT(LoggedAfter(5, "again", "cost/learning_rate"), ElementsAre(0.01, 0.005));
 }
 
+TEST_F(ReleaseTest, ARunThatItTrainedFromAGraphKeepsThatGraph) {
+  scratch.Write("gan/log.txt", scratch.Read("gan/log.txt") +
+                                   "Data: 16 pictures.\nTraining dcgan to step 3 on 1 tower.\n");
+  launcher = "./bare";
+  Expect(0, "sample gan --out grid.png");
+  launcher = "./belfry";
+  for (const std::string run : {"gan", "classifier"}) {
+    Expect(0, "train " + run + " --resume --steps 8");
+    EXPECT_THAT(scratch.Read(run + "/config.yaml"),
+                HasSubstr(run == "gan" ? "stored_graph: true" : "stored_graph: false"));
+  }
+}
+
 // It has taken two passes of three batches of 4, and one batch more, and summed one gradient.
 TEST_F(ReleaseTest, ItsCheckpointTakesANewRateAndBatchSizeButNoWrongAccumulation) {
   const std::string resume = "train classifier --resume --steps 8 --set ";

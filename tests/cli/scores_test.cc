@@ -15,6 +15,7 @@ class ScoresTest : public ProgramTest {
   double Score(const std::string& command, const std::string& key = "cost") const {
     const Outcome outcome = Belfry(command);
     EXPECT_EQ(outcome.status, 0) << command << "\n" << outcome.err;
+    EXPECT_THAT(outcome.err, Not(HasSubstr("other ops"))) << command;
     return LastNumber(outcome.out, key);
   }
   double Logged(const std::string& run, const std::string& key = "test/cost") const {
