@@ -8,81 +8,96 @@ namespace belfry {
 namespace internal {
 namespace {
 
-constexpr int64_t kMaxFileBytes = int64_t{1} << 30;
-constexpr std::string_view kJpegMagic = "\xff\xd8\xff";
-constexpr std::string_view kPngMagic = "\x89PNG\r\n\x1a\n";
+using namespace std::string_view_literals;
 
-absl::Status UnknownFormat(std::string_view bytes) {
-  struct Signature {
-    size_t offset;
-    std::string_view magic;
-    std::string_view name;
+constexpr int64_t kMaxFileBytes = int64_t{1} << 30;
+
+enum class Codec { kNone, kBmp, kGif, kHeif, kJpeg, kPng, kTiff, kWebp };
+
+Codec CodecOf(std::string_view bytes) {
+  const auto has = [bytes](size_t offset, std::string_view magic) {
+    return bytes.size() > offset && bytes.substr(offset).starts_with(magic);
   };
-  static constexpr Signature kSignatures[] = {
-      {8, "WEBP", "WebP"}, {0, "GIF8", "GIF"},        {0, "BM", "BMP"},
-      {0, "II*", "TIFF"},  {0, {"MM\0*", 4}, "TIFF"}, {4, "ftyp", "HEIF or AVIF"}};
-  if (bytes.empty()) return Invalid("the file is empty");
-  for (const auto& [offset, magic, name] : kSignatures) {
-    if (bytes.size() > offset && bytes.substr(offset).starts_with(magic)) {
-      return Invalid("its format is ", name, "; convert it to JPEG or PNG");
-    }
+  if (has(0, "\xff\xd8\xff")) return Codec::kJpeg;
+  if (has(0, "\x89PNG\r\n\x1a\n")) return Codec::kPng;
+  if (has(0, "RIFF") && has(8, "WEBP")) return Codec::kWebp;
+  if (has(0, "GIF87a") || has(0, "GIF89a")) return Codec::kGif;
+  // Text may start with "BM" too, but has no zeros where the size of the header is.
+  if (has(0, "BM") && has(15, "\0\0\0"sv)) return Codec::kBmp;
+  for (const std::string_view magic : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
+    if (has(0, magic)) return Codec::kTiff;
   }
-  return Invalid("it is neither a JPEG nor a PNG");
+  return has(4, "ftyp") ? Codec::kHeif : Codec::kNone;
 }
 
-absl::StatusOr<Tensor> Read(const std::filesystem::path& path, const DecodeOptions& options) {
+absl::StatusOr<StoredImage> DecodeAsStored(std::string_view bytes, const DecodeOptions& options) {
+  switch (CodecOf(bytes)) {
+    case Codec::kBmp:
+      return DecodeBmp(bytes);
+    case Codec::kGif:
+      return DecodeGif(bytes);
+    case Codec::kJpeg:
+      return DecodeJpeg(bytes, options);
+    case Codec::kPng:
+      return DecodePng(bytes);
+    case Codec::kTiff:
+      return DecodeTiff(bytes);
+    case Codec::kWebp:
+      return DecodeWebp(bytes);
+    case Codec::kHeif:
+      return Invalid("its format is HEIF or AVIF; convert it to JPEG or PNG");
+    case Codec::kNone:
+      break;
+  }
+  return Invalid(bytes.empty() ? "the file is empty"
+                               : "it is no JPEG, PNG, WebP, TIFF, GIF or BMP");
+}
+
+absl::StatusOr<StoredImage> DecodeUpright(std::string_view bytes, const DecodeOptions& options) {
+  BELFRY_RETURN_IF_ERROR(CheckChannels(options.channels));
+  BELFRY_ASSIGN_OR_RETURN(const StoredImage stored, DecodeAsStored(bytes, options));
+  StoredImage image;
+  BELFRY_ASSIGN_OR_RETURN(image.pixels, Orient(stored.pixels, stored.orientation));
+  if (stored.indices.num_elements() > 0) {
+    BELFRY_ASSIGN_OR_RETURN(image.indices, Orient(stored.indices, stored.orientation));
+  }
+  return image;
+}
+
+absl::StatusOr<StoredImage> Read(const std::filesystem::path& path, const DecodeOptions& options) {
   BELFRY_ASSIGN_OR_RETURN(FileSource source, FileSource::Open(path));
   if (source.remaining() > kMaxFileBytes) return Invalid("it is past the limit of 1 GiB");
   BELFRY_ASSIGN_OR_RETURN(const std::string bytes, source.ReadString(source.remaining()));
-  return DecodeImage(bytes, options);
+  return DecodeUpright(bytes, options);
+}
+
+absl::StatusOr<Tensor> InBytes(const StoredImage& image, int channels) {
+  const Tensor& pixels = image.pixels;
+  return ConvertChannels(pixels.dtype() == kU8 ? pixels : ToPixels(pixels, 0, 255), channels);
 }
 
 }  // namespace
 
 bool StartsLikeImage(std::string_view bytes) {
-  return bytes.starts_with(kJpegMagic) || bytes.starts_with(kPngMagic);
+  const Codec codec = CodecOf(bytes);
+  return codec != Codec::kNone && codec != Codec::kHeif && codec != Codec::kTiff;
 }
 
-int ExifOrientation(std::string_view tiff) {
-  constexpr uint64_t kOrientationTag = 0x0112;
-  constexpr uint64_t kLongType = 4;
-  constexpr uint64_t kEntryBytes = 12;
-  const bool little_endian = tiff.starts_with("II");
-  if (!little_endian && !tiff.starts_with("MM")) return 1;
-  // Past the end, all numbers are 0.
-  const auto number = [&](uint64_t at, int bytes) {
-    uint64_t value = 0;
-    for (int i = 0; i < bytes && at + bytes <= tiff.size(); ++i) {
-      value = value << 8 | static_cast<uint8_t>(tiff[at + (little_endian ? bytes - 1 - i : i)]);
-    }
-    return value;
-  };
-  const uint64_t directory = number(4, 4);
-  for (uint64_t i = 0; i < number(directory, 2); ++i) {
-    const uint64_t entry = directory + 2 + i * kEntryBytes;
-    if (number(entry, 2) != kOrientationTag) continue;
-    const uint64_t value = number(entry + 8, number(entry + 2, 2) == kLongType ? 4 : 2);
-    return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
-  }
-  return 1;
+absl::StatusOr<StoredImage> ReadStoredImage(const std::filesystem::path& path,
+                                            const DecodeOptions& options) {
+  return InFile(path, Read(path, options));
 }
 
 }  // namespace internal
 
 absl::StatusOr<Tensor> DecodeImage(std::string_view bytes, const DecodeOptions& options) {
-  BELFRY_RETURN_IF_ERROR(internal::CheckChannels(options.channels));
-  if (!internal::StartsLikeImage(bytes)) return internal::UnknownFormat(bytes);
-  BELFRY_ASSIGN_OR_RETURN(const internal::StoredImage stored,
-                          bytes.starts_with(internal::kPngMagic)
-                              ? internal::DecodePng(bytes)
-                              : internal::DecodeJpeg(bytes, options));
-  BELFRY_ASSIGN_OR_RETURN(const Tensor image,
-                          internal::ConvertChannels(stored.pixels, options.channels));
-  return internal::Orient(image, stored.orientation);
+  BELFRY_ASSIGN_OR_RETURN(const auto image, internal::DecodeUpright(bytes, options));
+  return internal::InBytes(image, options.channels);
 }
 
 absl::StatusOr<Tensor> ReadImage(const std::filesystem::path& path, const DecodeOptions& options) {
-  return internal::InFile(path, internal::Read(path, options));
+  BELFRY_ASSIGN_OR_RETURN(const auto image, internal::ReadStoredImage(path, options));
+  return internal::InBytes(image, options.channels);
 }
 
 absl::Status WritePng(const std::filesystem::path& path, const Tensor& image) {

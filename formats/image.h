@@ -1,4 +1,4 @@
-// Reading JPEG and PNG pictures, and writing PNG.
+// Reading pictures, and writing PNG.
 #ifndef BELFRY_FORMATS_IMAGE_H_
 #define BELFRY_FORMATS_IMAGE_H_
 
@@ -22,9 +22,9 @@ struct DecodeOptions {
   int64_t min_width = 0;
 };
 
-// A JPEG or PNG of any colour mode and depth, told by its content, as u8[height, width, channels],
-// turned upright as its EXIF data says. A picture that is damaged or cut short is an error, and so
-// is one past 2^28 pixels or 1 GiB.
+// A JPEG, PNG, WebP, TIFF, GIF or BMP, told by its content, as u8[height, width, channels], turned
+// upright as its metadata says. Of several frames or pages, the first. A picture that is damaged or
+// cut short is an error, and so is one past 2^28 pixels or 1 GiB.
 absl::StatusOr<Tensor> ReadImage(const std::filesystem::path& path,
                                  const DecodeOptions& options = {});
 absl::StatusOr<Tensor> DecodeImage(std::string_view bytes, const DecodeOptions& options = {});
@@ -35,7 +35,8 @@ absl::Status WritePng(const std::filesystem::path& path, const Tensor& image);
 
 namespace internal {
 
-// Whether the first 8 bytes of a file are those of a JPEG or a PNG.
+// Whether the first 18 bytes of a file show it to be a picture. A TIFF's do not: the raw files that
+// cameras put beside their JPEGs start alike.
 bool StartsLikeImage(std::string_view bytes);
 
 }  // namespace internal

@@ -7,7 +7,6 @@
 #include <csetjmp>
 #include <vector>
 
-#include "absl/strings/strip.h"
 #include "belfry/base/status.h"
 #include "belfry/formats/image_codecs.h"
 
@@ -47,10 +46,10 @@ class JpegDecoder {
                             ? Shrinkage(options.min_width, options.min_height)
                             : Shrinkage(options.min_height, options.min_width);
     BELFRY_RETURN_IF_ERROR(Try([&] { jpeg_start_decompress(&info_); }));
+    const bool is_deep = info_.data_precision > 8 && info_.out_color_space != JCS_CMYK;
     BELFRY_ASSIGN_OR_RETURN(
-        image.pixels,
-        Tensor::Allocate(
-            {kU8, {info_.output_height, info_.output_width, info_.output_components}}));
+        image.pixels, AllocatePixels(is_deep ? kF32 : kU8, info_.output_height, info_.output_width,
+                                     info_.output_components));
     BELFRY_RETURN_IF_ERROR(info_.data_precision <= 8 ? ReadRows(jpeg_read_scanlines, image.pixels)
                            : info_.data_precision <= 12
                                ? ReadRows(jpeg12_read_scanlines, image.pixels)
@@ -98,11 +97,14 @@ class JpegDecoder {
   }
 
   int Orientation() const {
+    std::string_view exif;
+    std::string_view xmp;
     for (jpeg_saved_marker_ptr marker = info_.marker_list; marker; marker = marker->next) {
-      std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
-      if (absl::ConsumePrefix(&data, {"Exif\0\0", 6})) return ExifOrientation(data);
+      const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
+      if (exif.empty() && data.starts_with("Exif")) exif = data;
+      if (data.starts_with("http://ns.adobe.com/xap/1.0/")) xmp = data;
     }
-    return 1;
+    return OrientationOf(exif, xmp);
   }
 
   int Shrinkage(int64_t min_height, int64_t min_width) const {
@@ -119,14 +121,21 @@ class JpegDecoder {
   absl::Status ReadRows(JDIMENSION (*read)(j_decompress_ptr, Sample**, JDIMENSION),
                         Tensor& pixels) {
     std::vector<Sample> row(pixels.shape()[1] * pixels.shape()[2]);
-    uint8_t* out = pixels.values<uint8_t>().data();
+    const bool is_deep = pixels.dtype() == kF32;
+    auto* out = reinterpret_cast<uint8_t*>(pixels.bytes().data());
+    auto* deep = reinterpret_cast<float*>(out);
     const int top = (1 << info_.data_precision) - 1;
     return Try([&] {
-      for (JDIMENSION y = 0; y < info_.output_height; ++y, out += row.size()) {
-        Sample* into = top == 255 ? reinterpret_cast<Sample*>(out) : row.data();
+      for (size_t at = 0; at < info_.output_height * row.size(); at += row.size()) {
+        Sample* into = top == 255 ? reinterpret_cast<Sample*>(out + at) : row.data();
         read(&info_, &into, 1);
-        if (top == 255) continue;
-        for (size_t i = 0; i < row.size(); ++i) out[i] = (row[i] * 255 + top / 2) / top;
+        for (size_t i = 0; top != 255 && i < row.size(); ++i) {
+          if (is_deep) {
+            deep[at + i] = row[i] * 255.0 / top;
+          } else {
+            out[at + i] = (row[i] * 255 + top / 2) / top;
+          }
+        }
       }
     });
   }

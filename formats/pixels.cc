@@ -49,6 +49,39 @@ absl::StatusOr<Tensor> TileImages(const Tensor& batch, int64_t columns, int64_t 
 }
 
 namespace internal {
+namespace {
+
+int OverWhite(int value, int alpha) { return (value * alpha + 255 * (255 - alpha) + 127) / 255; }
+float OverWhite(float value, float alpha) { return value * (alpha / 255) + (255 - alpha); }
+
+// ITU-R 601.
+int Luma(int red, int green, int blue) {
+  return (19595 * red + 38470 * green + 7471 * blue + 0x8000) >> 16;
+}
+float Luma(float red, float green, float blue) {
+  return 0.299 * red + 0.587 * green + 0.114 * blue;
+}
+
+template <typename T>
+void Recolor(std::span<const T> in, int64_t stored, int channels, T* out) {
+  using Level = decltype(+T());
+  const bool coloured = stored >= 3;
+  for (size_t at = 0; at < in.size(); at += stored) {
+    Level rgb[] = {in[at], in[at + (coloured ? 1 : 0)], in[at + (coloured ? 2 : 0)]};
+    const Level alpha = stored % 2 == 0 ? in[at + stored - 1] : 255;
+    if (channels != 4 && alpha != 255) {
+      for (Level& value : rgb) value = OverWhite(value, alpha);
+    }
+    if (channels == 1) {
+      *out++ = Luma(rgb[0], rgb[1], rgb[2]);
+    } else {
+      out = std::ranges::copy(rgb, out).out;
+      if (channels == 4) *out++ = alpha;
+    }
+  }
+}
+
+}  // namespace
 
 absl::Status CheckPixelCount(int64_t height, int64_t width) {
   if (height >= 1 && width >= 1 && height <= kMaxPixels / width) return absl::OkStatus();
@@ -63,23 +96,13 @@ absl::Status CheckChannels(int64_t channels) {
 absl::StatusOr<Tensor> ConvertChannels(const Tensor& image, int channels) {
   const int64_t stored = image.shape()[2];
   if (stored == channels) return image;
-  BELFRY_ASSIGN_OR_RETURN(Tensor result,
-                          Tensor::Allocate({kU8, {image.shape()[0], image.shape()[1], channels}}));
-  const std::span<const uint8_t> in = image.values<uint8_t>();
-  uint8_t* out = result.values<uint8_t>().data();
-  const bool coloured = stored >= 3;
-  for (size_t at = 0; at < in.size(); at += stored) {
-    int rgb[] = {in[at], in[at + (coloured ? 1 : 0)], in[at + (coloured ? 2 : 0)]};
-    const int alpha = stored % 2 == 0 ? in[at + stored - 1] : 255;
-    if (channels != 4 && alpha != 255) {
-      for (int& value : rgb) value = (value * alpha + 255 * (255 - alpha) + 127) / 255;
-    }
-    if (channels == 1) {
-      *out++ = (19595 * rgb[0] + 38470 * rgb[1] + 7471 * rgb[2] + 0x8000) >> 16;  // ITU-R 601.
-    } else {
-      out = std::ranges::copy(rgb, out).out;
-      if (channels == 4) *out++ = alpha;
-    }
+  BELFRY_ASSIGN_OR_RETURN(
+      Tensor result,
+      Tensor::Allocate({image.dtype(), {image.shape()[0], image.shape()[1], channels}}));
+  if (image.dtype() == kU8) {
+    Recolor(image.values<uint8_t>(), stored, channels, result.values<uint8_t>().data());
+  } else {
+    Recolor(image.values<float>(), stored, channels, result.values<float>().data());
   }
   return result;
 }

@@ -20,12 +20,16 @@ namespace internal {
 
 inline constexpr int64_t kMaxPixels = int64_t{1} << 28;
 
+// How far past black and white resampling leaves floats, as a share of the range between them.
+inline constexpr double kMaxOvershoot = 0.25;
+
 // Refuses a picture without pixels, or with more than kMaxPixels.
 absl::Status CheckPixelCount(int64_t height, int64_t width);
 // Refuses all but 1 (grey), 3 (RGB) and 4 (RGBA).
 absl::Status CheckChannels(int64_t channels);
 
-// From grey, grey and alpha, RGB or RGBA. Where alpha goes, the picture is laid over white.
+// From grey, grey and alpha, RGB or RGBA, as u8 or as f32 from 0 to 255. Where alpha goes, the
+// picture is laid over white.
 absl::StatusOr<Tensor> ConvertChannels(const Tensor& image, int channels);
 
 // Mirrors and turns a picture of any dtype as the EXIF orientation, 1 to 8, asks.

@@ -3,13 +3,40 @@
 #include <algorithm>
 #include <csetjmp>
 #include <cstdio>
+#include <vector>
 
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "belfry/base/status.h"
 #include "belfry/formats/image_codecs.h"
 
 namespace belfry {
 namespace internal {
 namespace {
+
+// ImageMagick and GIMP write EXIF data as text: a name, a length, and lines of hex digits.
+std::string FromRawProfile(std::string_view text) {
+  const std::vector<std::string_view> words =
+      absl::StrSplit(text, absl::ByAsciiWhitespace(), absl::SkipEmpty());
+  std::string bytes;
+  const bool is_hex =
+      words.size() > 2 &&
+      absl::HexStringToBytes(absl::StrJoin(words.begin() + 2, words.end(), ""), &bytes);
+  return is_hex ? bytes : "";
+}
+
+// From big-endian samples of 16 bits, two bytes each.
+absl::StatusOr<Tensor> FromWords(const Tensor& words) {
+  const Shape& shape = words.shape();
+  BELFRY_ASSIGN_OR_RETURN(Tensor pixels, AllocatePixels(kF32, shape[0], shape[1], shape[2] / 2));
+  const uint8_t* in = words.values<uint8_t>().data();
+  for (float& level : pixels.values<float>()) {
+    level = static_cast<float>(in[0] << 8 | in[1]) / 257;
+    in += 2;
+  }
+  return pixels;
+}
 
 // libpng reports errors by a long jump, which runs no destructors. So all that has one is a member
 // here, and the steps given to Try() hold plain values only.
@@ -29,33 +56,68 @@ class PngDecoder {
     BELFRY_RETURN_IF_ERROR(Try([&] {
       png_set_read_fn(png_, this, OnRead);
       png_read_info(png_, info_);
-      png_set_expand(png_);
-      png_set_scale_16(png_);
+      has_palette() ? png_set_packing(png_) : png_set_expand(png_);
       passes = png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
     }));
     const int64_t height = png_get_image_height(png_, info_);
     const int64_t width = png_get_image_width(png_, info_);
-    const int64_t channels = png_get_channels(png_, info_);
-    BELFRY_RETURN_IF_ERROR(CheckPixelCount(height, width));
+    const bool is_deep = png_get_bit_depth(png_, info_) == 16;
+    const int64_t pixel_bytes = png_get_channels(png_, info_) * int64_t{is_deep ? 2 : 1};
     StoredImage image;
-    BELFRY_ASSIGN_OR_RETURN(image.pixels, Tensor::Allocate({kU8, {height, width, channels}}));
+    BELFRY_ASSIGN_OR_RETURN(image.pixels, AllocatePixels(kU8, height, width, pixel_bytes));
     uint8_t* out = image.pixels.values<uint8_t>().data();
     BELFRY_RETURN_IF_ERROR(Try([&] {
       for (int64_t row = 0; row < passes * height; ++row) {
-        png_read_row(png_, out + row % height * width * channels, nullptr);
+        png_read_row(png_, out + row % height * width * pixel_bytes, nullptr);
       }
       png_read_end(png_, info_);
     }));
-    png_uint_32 exif_size = 0;
-    png_bytep exif = nullptr;
-    if (png_get_eXIf_1(png_, info_, &exif_size, &exif) != 0) {
-      image.orientation = ExifOrientation({reinterpret_cast<const char*>(exif), exif_size});
+    if (has_palette()) {
+      BELFRY_ASSIGN_OR_RETURN(image, FromPalette(image.pixels, Palette()));
+    } else if (is_deep) {
+      BELFRY_ASSIGN_OR_RETURN(image.pixels, FromWords(image.pixels));
     }
+    image.orientation = Orientation();
     return image;
   }
 
  private:
+  bool has_palette() const { return png_get_color_type(png_, info_) == PNG_COLOR_TYPE_PALETTE; }
+
+  std::vector<Rgba> Palette() const {
+    png_colorp colors = nullptr;
+    png_bytep alphas = nullptr;
+    int color_count = 0;
+    int alpha_count = 0;
+    png_get_PLTE(png_, info_, &colors, &color_count);
+    png_get_tRNS(png_, info_, &alphas, &alpha_count, nullptr);
+    std::vector<Rgba> palette(color_count);
+    for (int i = 0; i < color_count; ++i) {
+      palette[i] = {colors[i].red, colors[i].green, colors[i].blue,
+                    i < alpha_count ? alphas[i] : uint8_t{255}};
+    }
+    return palette;
+  }
+
+  int Orientation() const {
+    std::string exif;
+    std::string_view xmp;
+    png_textp texts = nullptr;
+    const int count = png_get_text(png_, info_, &texts, nullptr);
+    for (const png_text& entry : std::span(texts, count)) {
+      const std::string_view key = entry.key;
+      if (key == "XML:com.adobe.xmp") xmp = entry.text;
+      if (key == "Raw profile type exif" || key == "Raw profile type APP1") {
+        exif = FromRawProfile(entry.text);
+      }
+    }
+    png_uint_32 size = 0;
+    png_bytep chunk = nullptr;
+    if (png_get_eXIf_1(png_, info_, &size, &chunk) != 0) exif.assign(chunk, chunk + size);
+    return OrientationOf(exif, xmp);
+  }
+
   template <typename Step>
   absl::Status Try(const Step& step) {
     if (setjmp(png_jmpbuf(png_)) != 0) {

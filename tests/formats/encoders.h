@@ -27,6 +27,40 @@ inline std::string Gzipped(std::string bytes) {
   return packed;
 }
 
+inline std::string BigEndian(uint32_t value) {
+  std::string bytes;
+  for (const int shift : {24, 16, 8, 0}) bytes += static_cast<char>(value >> shift);
+  return bytes;
+}
+
+inline std::string PngChunk(const std::string& type, const std::string& data) {
+  const std::string body = type + data;
+  return BigEndian(data.size()) + body +
+         BigEndian(crc32(0, reinterpret_cast<const Bytef*>(body.data()), body.size()));
+}
+
+// One row of `width` pixels. `chunks` go before it.
+inline std::string PngRow(int width, char bits, char color_type, const std::string& row,
+                          const std::string& chunks = "") {
+  const std::string unfiltered = '\0' + row;
+  uLongf size = compressBound(unfiltered.size());
+  std::string packed(size, '\0');
+  compress(reinterpret_cast<Bytef*>(packed.data()), &size,
+           reinterpret_cast<const Bytef*>(unfiltered.data()), unfiltered.size());
+  packed.resize(size);
+  return "\x89PNG\r\n\x1a\n" +
+         PngChunk("IHDR",
+                  BigEndian(width) + BigEndian(1) + std::string{bits, color_type, 0, 0, 0}) +
+         chunks + PngChunk("IDAT", packed) + PngChunk("IEND", "");
+}
+
+// Of grey levels from 0 to 65535.
+inline std::string DeepPngRow(const std::vector<int>& levels) {
+  std::string row;
+  for (const int level : levels) row += BigEndian(level).substr(2);
+  return PngRow(static_cast<int>(levels.size()), 16, 0, row);
+}
+
 struct JpegOptions {
   int bits = 8;  // 8, 12, or 16, which is lossless.
   bool progressive = false;

@@ -1,3 +1,4 @@
+#include "absl/strings/escaping.h"
 #include "belfry/formats/image.h"
 #include "belfry/tests/formats/encoders.h"
 #include "belfry/tests/formats/scratch.h"
@@ -64,6 +65,25 @@ TEST(ImageTest, IgnoresDamagedExifAndHarmlessOddities) {
   EXPECT_TRUE(Must(DecodeImage(padded)).SameBits(plain));
 }
 
+TEST(ImageTest, TurnsAPngAsItsTextSays) {
+  const auto read = [](const std::string& chunks) {
+    return Must(DecodeImage(PngRow(2, 8, 0, "\1\2", chunks), {.channels = 1})).shape();
+  };
+  const std::string hex = absl::BytesToHexString("Exif\0\0"s + kTurnedRight);
+  const std::string profile =
+      "\0\nexif\n      28\n"s + hex.substr(0, 30) + "\n" + hex.substr(30) + "\n";
+  const std::string xmp =
+      PngChunk("iTXt", "XML:com.adobe.xmp\0\0\0\0\0<x tiff:Orientation=\"8\"/>"s);
+  const Shape turned = {2, 1, 1};
+  EXPECT_EQ(read(PngChunk("tEXt", "Raw profile type exif" + profile)), turned);
+  EXPECT_EQ(read(PngChunk("tEXt", "Raw profile type APP1" + profile)), turned);
+  EXPECT_EQ(read(xmp), turned);
+  std::string upright = kTurnedRight;
+  upright[19] = 1;
+  EXPECT_EQ(read(xmp + PngChunk("eXIf", upright)), Shape({1, 2, 1}));
+  EXPECT_EQ(read(PngChunk("tEXt", "Raw profile type exif\0\nexif\n3\nzz"s)), Shape({1, 2, 1}));
+}
+
 TEST(ImageTest, RefusesEveryCutAndSurvivesEveryFlip) {
   const Tensor image = Gradient(9, 17);
   for (const std::string& whole :
@@ -84,6 +104,8 @@ TEST(ImageTest, SaysWhyItRefuses) {
   huge.replace(huge.find("\xff\xc0") + 5, 4, "\xf0\0\xf0\0"s);
   EXPECT_ERROR(DecodeImage(huge), "not 61440x61440");
   EXPECT_ERROR(DecodeImage("RIFF1234WEBPVP8"), "WebP");
+  EXPECT_ERROR(DecodeImage("1234ftypheic"), "HEIF");
+  EXPECT_ERROR(DecodeImage("BMW/1.jpg,car\nBMW/2.jpg,car\n"), "it is no JPEG");
   EXPECT_ERROR(DecodeImage(""), "empty");
   EXPECT_ERROR(DecodeImage(huge, {.channels = 2}), "1, 3 or 4 channels");
   EXPECT_ERROR(ReadImage("/no/such.png"), "/no/such.png");

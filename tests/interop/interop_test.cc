@@ -76,7 +76,7 @@ TEST(InteropTest, DecodesAndResizesAsPillowDoes) {
           << path << " in " << channels << " channels";
     }
   }
-  EXPECT_EQ(pictures, 35);
+  EXPECT_EQ(pictures, 81);
 
   const auto resized = Must(ReadNpz(scratch / "resized.npz"));
   EXPECT_EQ(resized.size(), 11);

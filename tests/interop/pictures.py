@@ -36,6 +36,25 @@ def interlaced_png(pixels: np.ndarray) -> bytes:
     return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
 
 
+def write_other_formats(folder: Path) -> None:
+    for mode in ("1", "L", "P", "RGB", "RGBA"):
+        photo(mode).save(folder / f"{mode}.bmp")
+    for mode in ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK"):
+        photo(mode).save(folder / f"{mode}.tif")
+    for compression in ("tiff_lzw", "tiff_adobe_deflate", "packbits", "jpeg"):
+        photo("RGB").save(folder / f"{compression}.tif", compression=compression)
+    photo("1").save(folder / "fax.tif", compression="group4")
+    photo("RGB").save(folder / "big.tif", big_tiff=True)
+    for mode in ("RGB", "RGBA"):
+        photo(mode).save(folder / f"{mode}.webp")
+        photo(mode).save(folder / f"{mode}-lossless.webp", lossless=True)
+    photo("L").save(folder / "L.gif")
+    photo("P").save(folder / "plain.gif", interlace=False)
+    photo("P").save(folder / "transparent.gif", transparency=3)
+    for extension in ("gif", "webp", "tif"):
+        photo("RGB").save(folder / f"frames.{extension}", save_all=True, append_images=[photo("RGB")])
+
+
 def write_pictures(folder: Path) -> None:
     folder.mkdir()
     for mode in ("1", "L", "LA", "P", "RGB", "RGBA"):
@@ -51,8 +70,9 @@ def write_pictures(folder: Path) -> None:
         exif = Image.Exif()
         exif.endian = "<" if orientation % 2 else ">"
         exif[0x010F], exif[0x0112] = "camera", orientation
-        for extension in ("jpg", "png"):
+        for extension in ("jpg", "png", "webp", "tif"):
             photo("RGB").save(folder / f"turned{orientation}.{extension}", exif=exif)
+    write_other_formats(folder)
     rgb = np.array(photo("RGB"))
     (folder / "interlaced.png").write_bytes(interlaced_png(rgb))
     (folder / "interlaced16.png").write_bytes(interlaced_png((rgb.astype("u2") * 257).astype(">u2")))
@@ -61,8 +81,10 @@ def write_pictures(folder: Path) -> None:
 
     # Pillow clips 16-bit grey instead of scaling it.
     grey = photo("L")
-    Image.fromarray(np.array(grey).astype("u2") * 257).save(folder / "grey16.png")
-    np.savez(folder / "grey16.png.npz", **as_channels(grey))
+    words, floats = np.array(grey).astype("u2") * 257, np.array(grey).astype("f4") / 255
+    for name, levels in (("grey16.png", words), ("grey16.tif", words), ("float.tif", floats)):
+        Image.fromarray(levels).save(folder / name)
+        np.savez(folder / f"{name}.npz", **as_channels(grey))
 
 
 def write(folder: Path) -> None:
