@@ -1,11 +1,11 @@
 #include "belfry/cli/config_tree.h"
 
+#include <yaml-cpp/yaml.h>
+
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 
 namespace belfry::internal {
 namespace {
@@ -24,40 +24,53 @@ bool IsPlainWord(std::string_view text) {
          });
 }
 
-std::string YamlText(std::string_view text) {
-  if (IsPlainWord(text)) return std::string(text);
-  std::string quoted = "\"";
-  for (const char c : text) {
-    if (absl::ascii_iscntrl(c)) {
-      absl::StrAppendFormat(&quoted, "\\x%02x", c);
-    } else {
-      if (c == '"' || c == '\\') quoted += '\\';
-      quoted += c;
-    }
-  }
-  // As they are, the reader would drop the first and may refuse the second.
-  return absl::StrReplaceAll(quoted, {{"\ufeff", "\\ufeff"}, {"\u00a0", "\\u00a0"}}) + "\"";
+// A path may hold any bytes, but YAML's text only characters, and not all of those.
+bool SurvivesAsText(const std::string& text) {
+  YAML::Emitter out;
+  out << YAML::DoubleQuoted << text;
+  return YAML::Load(out.c_str()).Scalar() == text;
 }
 
-std::string OnOneLine(const ConfigNode& node, bool as_yaml) {
+void EmitText(const std::string& text, YAML::Emitter& out) {
+  if (IsPlainWord(text)) {
+    out << text;
+  } else if (SurvivesAsText(text)) {
+    out << YAML::DoubleQuoted << text;
+  } else {
+    out << YAML::Binary(reinterpret_cast<const unsigned char*>(text.data()), text.size());
+  }
+}
+
+void Emit(const ConfigNode& node, YAML::Emitter& out) {
+  if (node.kind == Kind::kNull) {
+    out << YAML::LowerNull << YAML::Null;
+  } else if (node.kind == Kind::kScalar && node.quoted) {
+    EmitText(node.text, out);
+  } else if (node.kind == Kind::kScalar) {
+    out << node.text;
+  } else if (node.kind == Kind::kList) {
+    out << YAML::Flow << YAML::BeginSeq;
+    for (const ConfigNode& item : node.children) Emit(item, out);
+    out << YAML::EndSeq;
+  } else {
+    out << (node.children.empty() ? YAML::Flow : YAML::Block) << YAML::BeginMap;
+    for (const ConfigNode& child : node.children) {
+      // A key on its value's line has at most 1,024 characters, and an escape takes up to six.
+      if (child.key.size() > 1000 / 6) out << YAML::LongKey;
+      EmitText(child.key, out);
+      Emit(child, out);
+    }
+    out << YAML::EndMap;
+  }
+}
+
+std::string OnOneLine(const ConfigNode& node) {
   if (node.kind == Kind::kNull) return "null";
-  if (node.kind == Kind::kScalar) return as_yaml && node.quoted ? YamlText(node.text) : node.text;
+  if (node.kind == Kind::kScalar) return node.text;
   if (node.kind == Kind::kSection) return "{}";
   std::vector<std::string> items;
-  for (const ConfigNode& item : node.children) items.push_back(OnOneLine(item, as_yaml));
+  for (const ConfigNode& item : node.children) items.push_back(OnOneLine(item));
   return "[" + absl::StrJoin(items, ", ") + "]";
-}
-
-void AppendSection(const ConfigNode& section, const std::string& indent, std::string& yaml) {
-  for (const ConfigNode& child : section.children) {
-    absl::StrAppend(&yaml, indent, YamlText(child.key), ":");
-    if (child.kind == Kind::kSection && !child.children.empty()) {
-      yaml += "\n";
-      AppendSection(child, indent + "  ", yaml);
-    } else {
-      absl::StrAppend(&yaml, " ", OnOneLine(child, /*as_yaml=*/true), "\n");
-    }
-  }
 }
 
 void Flatten(const ConfigNode& section, const std::string& prefix,
@@ -66,7 +79,7 @@ void Flatten(const ConfigNode& section, const std::string& prefix,
     if (child.kind == Kind::kSection) {
       Flatten(child, prefix + child.key + ".", values);
     } else {
-      values[prefix + child.key] = OnOneLine(child, /*as_yaml=*/false);
+      values[prefix + child.key] = OnOneLine(child);
     }
   }
 }
@@ -85,9 +98,9 @@ ConfigNode& ConfigNode::Child(std::string_view child_key) {
 }
 
 std::string FormatYaml(const ConfigNode& root) {
-  std::string yaml;
-  AppendSection(root, "", yaml);
-  return yaml;
+  YAML::Emitter out;
+  Emit(root, out);
+  return std::string(out.c_str()) + "\n";
 }
 
 std::map<std::string, std::string> FlattenConfig(const ConfigNode& root) {

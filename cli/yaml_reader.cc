@@ -1,4 +1,5 @@
 // Builds ConfigNodes from yaml-cpp's events, which unlike its nodes let us count as we go.
+#include <yaml-cpp/binary.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
 #include <yaml-cpp/parser.h>
@@ -55,9 +56,16 @@ class TreeBuilder final : public YAML::EventHandler {
     Open({}, mark, anchor);
     Close();
   }
-  void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
-    Open({.kind = Kind::kScalar, .text = MendEscapes(value)}, mark, anchor);
+    ConfigNode node{.kind = Kind::kScalar, .text = MendEscapes(value), .quoted = tag == "!"};
+    if (tag == "tag:yaml.org,2002:binary") {
+      const std::vector<unsigned char> bytes = YAML::DecodeBase64(value);
+      if (bytes.empty()) throw YAML::Exception(mark, "what follows !!binary is not base64");
+      node.text.assign(bytes.begin(), bytes.end());
+      node.quoted = true;
+    }
+    Open(std::move(node), mark, anchor);
     Close();
   }
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
@@ -118,11 +126,13 @@ class TreeBuilder final : public YAML::EventHandler {
     }
   }
 
+  static bool IsMergeKey(const ConfigNode& key) { return key.text == "<<" && !key.quoted; }
+
   static void Add(ConfigNode node, const YAML::Mark& mark, Level& parent) {
     if (parent.node.kind == Kind::kList) return parent.node.children.push_back(std::move(node));
     if (!parent.key) {
       if (node.kind != Kind::kScalar) throw YAML::Exception(mark, "a key must be text");
-      if (node.text != "<<" && !parent.keys.insert(node.text).second) {
+      if (!IsMergeKey(node) && !parent.keys.insert(node.text).second) {
         throw YAML::Exception(mark, absl::StrCat("the key ", Quoted(node.text), " is also at ",
                                                  parent.node.Find(node.text)->origin));
       }
@@ -131,8 +141,9 @@ class TreeBuilder final : public YAML::EventHandler {
     }
     node.key = parent.key->text;
     node.origin = parent.key->origin;
+    const bool merges = IsMergeKey(*parent.key);
     parent.key.reset();
-    if (node.key != "<<") return parent.node.children.push_back(std::move(node));
+    if (!merges) return parent.node.children.push_back(std::move(node));
     for (const ConfigNode& section : node.kind == Kind::kList ? node.children : std::vector{node}) {
       if (section.kind != Kind::kSection) throw YAML::Exception(mark, "<< merges only sections");
       parent.merged.insert(parent.merged.end(), section.children.begin(), section.children.end());
@@ -176,8 +187,8 @@ absl::Status CheckLines(std::string_view text, const std::string& source) {
       return Invalid(source, ":", number, ": YAML is indented with spaces, but this line has a ",
                      rest.starts_with("\u00a0") ? "no-break space" : "tab");
     }
-    const size_t colon = rest.find(':');
-    if (colon != std::string_view::npos && rest.substr(colon + 1).starts_with("\u00a0")) {
+    const size_t colon = rest.find_first_of(":\"'");
+    if (colon != std::string_view::npos && rest.substr(colon).starts_with(":\u00a0")) {
       return Invalid(source, ":", number, ": a no-break space follows the colon; type a plain one");
     }
     if (line.starts_with("```")) {

@@ -85,13 +85,33 @@ TEST(ConfigTest, ExpandsAliasesAndMerges) {
 
 TEST(ConfigTest, WhatIsInForceReadsBackTheSame) {
   for (const char* name : {"plain", "no", "null", "12", "a: b # c", " [x], \"y\" \\ ", "a\nb\x7f",
-                           "*star", "gr\u00fc\u00df", "a\ufeffb", "a:\u00a0b"}) {
+                           "*star", "gr\u00fc\u00df", "a\ufeffb", "a:\u00a0b", "/caf\xe9/\x80",
+                           "\xef\xbf\xbf", "a\r\xc2\x85\u2028\x1a", "<<", "~", "```", " "}) {
     const ConfigNode first = Must(Read("first: {rate: 1e-8}", {{"name", name, "--name", true}}));
     const std::string yaml = FormatYaml(first);
     EXPECT_THAT(yaml, HasSubstr("rate: 1.0e-08\n"));
     EXPECT_EQ(Flat(yaml)["name"], name);
     EXPECT_EQ(FormatYaml(Must(Read(yaml))), yaml);
   }
+}
+
+TEST(ConfigTest, AnyKeyReadsBackTheSame) {
+  for (const std::string& key :
+       std::vector<std::string>{"<<", "^conv\\d: #", "a:\u00a0b", "\xe9", "1e3", "",
+                                std::string(2000, 'k'), std::string(300, '\1')}) {
+    ConfigNode root;
+    root.Child("patterns").Child(key) = {
+        .kind = ConfigNode::Kind::kScalar, .key = key, .text = "0.5"};
+    EXPECT_EQ(FlattenConfig(Must(ParseConfig(FormatYaml(root), "f"))), FlattenConfig(root)) << key;
+  }
+}
+
+TEST(ConfigTest, AStrayByteLeavesTheRestOfUtf8Alone) {
+  EXPECT_EQ(Flat("# r\xe9vis\xe9\nname: th\u00e9")["name"], "th\u00e9");
+  EXPECT_EQ(Flat("name: th\xe9")["name"], "th\u00e9");
+  const std::u32string wide = U"\ufeffname: \U0001f408";
+  EXPECT_EQ(Flat({reinterpret_cast<const char*>(wide.data()), 4 * wide.size()})["name"],
+            "\U0001f408");
 }
 
 TEST(ConfigTest, AnUnknownKeyNamesItsLineAndTheNearestValidOne) {
