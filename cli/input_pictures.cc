@@ -6,10 +6,21 @@
 
 namespace belfry::internal {
 
+namespace {
+
+// Scaled as the run's training pictures were.
+DataFlow FlowOf(const Job& job, ImageFiles files, const ImageFormat& format) {
+  return ImageFileFlow(std::move(files), /*base=*/{}, {format});
+}
+
+}  // namespace
+
 DataFlow Fitted(const Job& job, const std::vector<std::string>& paths) {
   const DataRequest& request = job.data.request;
-  return ImageFileFlow({.paths = paths},
-                       FormatOf(request.inputs[0].shape, request.options.format.fit));
+  ImageFormat format = FormatOf(request.inputs[0].shape, request.options.format.fit);
+  format.content = ImageContent::kPicture;
+  format.keep_depth = IsFloat(request.inputs[0].dtype);
+  return FlowOf(job, {.paths = paths}, format);
 }
 
 DataFlow AsTestSamples(const Job& job, const std::vector<std::string>& paths) {
@@ -22,8 +33,8 @@ DataFlow AsTestSamples(const Job& job, const std::vector<std::string>& paths) {
   request.options.test_part = [&](const DatasetOptions& options) {
     is_opened = true;
     ImageFiles files{.paths = paths};
-    if (options.labels != LabelUse::kIgnore) files.labels.resize(paths.size());
-    return Dataset{.samples = ImageFileFlow(std::move(files), options.format), .num_classes = 1};
+    if (options.labels != LabelUse::kIgnore) files.labels.values.resize(paths.size());
+    return Dataset{.samples = FlowOf(job, std::move(files), options.format), .num_classes = 1};
   };
   const absl::StatusOr<Dataset> data = job.model.recipe->Samples(request);
   if (is_opened && data.ok() && data->samples.size() == std::ssize(paths)) return data->samples;

@@ -1,7 +1,6 @@
 #include "belfry/data/array_files.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -9,12 +8,12 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "belfry/base/status.h"
-#include "belfry/data/list_file.h"
+#include "belfry/data/folder_listing.h"
+#include "belfry/data/splits.h"
 #include "belfry/formats/cifar.h"
 #include "belfry/formats/idx.h"
 #include "belfry/formats/npy.h"
 #include "belfry/formats/npz.h"
-#include "belfry/formats/pixels.h"
 
 namespace belfry::internal {
 namespace {
@@ -28,8 +27,8 @@ bool WantsLabels(const DatasetOptions& options) { return options.labels != Label
 
 // The labels of "train-images-idx3-ubyte" are in "train-labels-idx1-ubyte", gzipped or not.
 absl::StatusOr<ImageArrays> ReadIdxPair(const fs::path& path, const DatasetOptions& options) {
-  ImageArrays arrays{.kind = "IDX"};
-  BELFRY_ASSIGN_OR_RETURN(arrays.images, ReadIdx(path));
+  BELFRY_ASSIGN_OR_RETURN(const Tensor images, ReadIdx(path));
+  ImageArrays arrays{.images = ArrayReader(images), .kind = "IDX"};
   const std::string name = path.filename().string();
   if (!WantsLabels(options) || !absl::StrContains(name, "images")) return arrays;
   const std::string labels = absl::StrReplaceAll(
@@ -45,7 +44,7 @@ absl::StatusOr<ImageArrays> ReadIdxPair(const fs::path& path, const DatasetOptio
 
 absl::StatusOr<ImageArrays> ReadCifarFiles(const std::vector<fs::path>& paths) {
   BELFRY_ASSIGN_OR_RETURN(const Datapoint records, ReadCifar(paths));
-  return ImageArrays{.images = records[0], .labels = records[1], .kind = "CIFAR"};
+  return ImageArrays{.images = ArrayReader(records[0]), .labels = records[1], .kind = "CIFAR"};
 }
 
 struct Parts {
@@ -105,7 +104,8 @@ std::optional<std::string> FindArray(const Names& names,
   return std::nullopt;
 }
 
-absl::StatusOr<ImageArrays> ReadNpzArrays(const fs::path& path, const DatasetOptions& options) {
+absl::StatusOr<ImageArrays> ReadNpzArrays(const fs::path& path, const DatasetOptions& options,
+                                          const DataContext& context) {
   BELFRY_ASSIGN_OR_RETURN(const Names names, ListNpz(path));
   if (names.empty())
     return Invalid(path.string(),
@@ -115,8 +115,10 @@ absl::StatusOr<ImageArrays> ReadNpzArrays(const fs::path& path, const DatasetOpt
     return FindArray(names, {"x", "images", "image", "imgs", "data", "arr_0"}, part);
   };
   std::string_view test_part;
-  for (const std::string_view part : {"test", "valid", "val"}) {
-    if (images_of(part)) test_part = part;
+  for (const std::string_view part : kTestWords) {
+    const bool was_always_known = part == "val" || part == "valid" || part == "test";
+    if (context.began_without_record() && !was_always_known) continue;
+    if (test_part.empty() && images_of(part)) test_part = part;
   }
   std::string_view part = images_of("train") ? "train" : "";
   ImageArrays arrays{.kind = "npz", .is_split = images_of(part) && !test_part.empty()};
@@ -125,78 +127,13 @@ absl::StatusOr<ImageArrays> ReadNpzArrays(const fs::path& path, const DatasetOpt
     return Invalid(path.string(), " has the arrays ", absl::StrJoin(names, ", "),
                    "; name them images and labels, or x_train, y_train, x_test and y_test");
   }
-  BELFRY_ASSIGN_OR_RETURN(arrays.images, ReadNpzArray(path, images_of(part).value_or(names[0])));
+  BELFRY_ASSIGN_OR_RETURN(arrays.images, OpenNpzArray(path, images_of(part).value_or(names[0]),
+                                                      ArrayReader::kMinBytesLeftInFile));
   const auto labels = FindArray(names, {"y", "labels", "label", "targets", "arr_1"}, part);
   if (labels && WantsLabels(options)) {
     BELFRY_ASSIGN_OR_RETURN(arrays.labels, ReadNpzArray(path, *labels));
   }
   return arrays;
-}
-
-// NaN if there is one.
-std::pair<double, double> ValueRange(const Tensor& array) {
-  return VisitDType(array.dtype(), [&]<typename T>(T) -> std::pair<double, double> {
-    const std::span<const T> values = array.values<T>();
-    if (std::ranges::any_of(values, [](T x) { return std::isnan(x); })) return {NAN, NAN};
-    const auto [low, high] = std::ranges::minmax(values);
-    return {low, high};
-  });
-}
-
-Tensor ChannelsLast(const Tensor& planar) {
-  const Shape& shape = planar.shape();
-  const int64_t channels = shape[1];
-  const int64_t plane = shape[2] * shape[3];
-  Tensor result(kU8, {shape[0], shape[2], shape[3], channels});
-  const uint8_t* in = planar.values<uint8_t>().data();
-  uint8_t* out = result.values<uint8_t>().data();
-  for (int64_t image = 0; image < shape[0]; ++image, in += channels * plane) {
-    for (int64_t pixel = 0; pixel < plane; ++pixel) {
-      for (int64_t channel = 0; channel < channels; ++channel) *out++ = in[channel * plane + pixel];
-    }
-  }
-  return result;
-}
-
-absl::Status NormalizeImages(Tensor& images, std::string& kind) {
-  Shape shape = images.shape();
-  if (shape.rank() == 3) shape.Append(1);
-  if (shape.rank() != 4 || (shape[3] > 4 && shape[1] > 4) || images.num_elements() == 0) {
-    return Invalid(
-        "pictures have the shape [count, height, width] or [count, height, width, "
-        "channels], with up to 4 channels, but these are ",
-        images.type());
-  }
-  images = images.Reshaped(shape);
-  if (images.dtype() != kU8) {
-    const auto [low, high] = ValueRange(images);
-    constexpr double kSlack = 1e-3;  // For the rounding of whatever scaled them.
-    const bool is_unit = IsFloat(images.dtype()) && low >= -1 - kSlack && high <= 1 + kSlack;
-    if (!is_unit && !(low >= 0 && high <= 255 + kSlack)) {
-      return Invalid("pixels lie in [0, 255], [0, 1] or [-1, 1], but these go from ", low, " to ",
-                     high);
-    }
-    const double black = is_unit && low < -kSlack ? -1 : 0;
-    const double white = is_unit ? 1 : 255;
-    absl::StrAppend(&kind, ", black is ", black, " and white ", white);
-    images = ToPixels(images, black, white);
-  }
-  if (shape[3] > 4) images = ChannelsLast(images);
-  return absl::OkStatus();
-}
-
-absl::Status NormalizeLabels(Tensor& labels, int64_t count) {
-  if (labels.shape() != Shape{count} && labels.shape() != Shape{count, 1}) {
-    return Invalid(count, " pictures need one label each, but the labels are ", labels.type());
-  }
-  for (int64_t i = 0; i < count; ++i) {
-    const double label = labels.At(i);
-    if (!(label >= 0 && label <= kMaxLabel && label == std::floor(label))) {
-      return Invalid("label ", i, " is ", label, ", not a whole number from 0 to ", kMaxLabel);
-    }
-  }
-  labels = labels.Cast(kI32).Reshaped({count});
-  return absl::OkStatus();
 }
 
 }  // namespace
@@ -225,14 +162,16 @@ absl::StatusOr<std::optional<ImageArrays>> ReadArrayFolder(const fs::path& folde
 }
 
 absl::StatusOr<std::optional<ImageArrays>> ReadArrayFile(const fs::path& path,
-                                                         const DatasetOptions& options) {
+                                                         const DatasetOptions& options,
+                                                         const DataContext& context) {
   BELFRY_ASSIGN_OR_RETURN(const std::string magic, ReadMagic(path));
   if (magic.starts_with("\x93NUMPY")) {
-    BELFRY_ASSIGN_OR_RETURN(const Tensor images, ReadNpy(path));
+    BELFRY_ASSIGN_OR_RETURN(const ArrayReader images,
+                            OpenNpy(path, ArrayReader::kMinBytesLeftInFile));
     return ImageArrays{.images = images, .kind = "npy"};
   }
   if (magic.starts_with("PK\3\4") || magic.starts_with("PK\5\6"))
-    return ReadNpzArrays(path, options);
+    return ReadNpzArrays(path, options, context);
   if (path.extension() == ".bin" || !CifarParts({path.filename().string()}).empty()) {
     return ReadCifarFiles({path});
   }
@@ -243,12 +182,6 @@ absl::StatusOr<std::optional<ImageArrays>> ReadArrayFile(const fs::path& path,
   const bool is_plain_idx = magic.starts_with("\0\0"sv) && !magic.starts_with("\0\0\xfe"sv);
   if (is_plain_idx || magic.starts_with("\x1f\x8b")) return ReadIdxPair(path, options);
   return std::nullopt;
-}
-
-absl::Status Normalize(ImageArrays& arrays) {
-  BELFRY_RETURN_IF_ERROR(NormalizeImages(arrays.images, arrays.kind));
-  return arrays.labels ? NormalizeLabels(*arrays.labels, arrays.images.shape()[0])
-                       : absl::OkStatus();
 }
 
 }  // namespace belfry::internal

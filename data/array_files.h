@@ -7,13 +7,15 @@
 #include <string>
 #include <vector>
 
+#include "belfry/data/data_record.h"
 #include "belfry/data/dataset.h"
+#include "belfry/formats/array_reader.h"
 
 namespace belfry::internal {
 
 // As the files hold them.
 struct ImageArrays {
-  Tensor images;
+  ArrayReader images;
   std::optional<Tensor> labels;
   std::string kind;
   // Whether these are the wanted one of a training and a test part, rather than all there is.
@@ -26,12 +28,8 @@ absl::StatusOr<std::optional<ImageArrays>> ReadArrayFolder(const std::filesystem
                                                            const DatasetOptions& options);
 // Nothing if the file is of none of these formats.
 absl::StatusOr<std::optional<ImageArrays>> ReadArrayFile(const std::filesystem::path& path,
-                                                         const DatasetOptions& options);
-
-// Images as u8[count, height, width, channels], from what NumPy's users keep: without channels or
-// with them first, of any integers, or of floats in [0, 1], [-1, 1] or [0, 255]. Labels as
-// i32[count]. Adds to `kind` what it had to assume.
-absl::Status Normalize(ImageArrays& arrays);
+                                                         const DatasetOptions& options,
+                                                         const DataContext& context);
 
 }  // namespace belfry::internal
 

@@ -54,6 +54,7 @@ class SourceStage final : public FlowStage {
   absl::StatusOr<FlowEntry> Get(const FlowRequest& request) const override {
     return ToEntry(source_->Get(request.index));
   }
+  std::string SampleName(int64_t index) const override { return source_->SampleName(index); }
 
  private:
   std::shared_ptr<const DataSource> source_;
@@ -89,6 +90,7 @@ class MapStage final : public TransformStage {
     mapped.skipped.insert(mapped.skipped.begin(), entry.skipped.begin(), entry.skipped.end());
     return mapped;
   }
+  std::string SampleName(int64_t index) const override { return input_->SampleName(index); }
 
  private:
   DataFlow::RandomMapFunction function_;
@@ -115,6 +117,9 @@ class SelectStage final : public TransformStage {
   absl::StatusOr<FlowEntry> Get(const FlowRequest& request) const override {
     return input_->Get(request.At(positions_[request.index]));
   }
+  std::string SampleName(int64_t index) const override {
+    return input_->SampleName(positions_[index]);
+  }
 
  private:
   std::vector<int64_t> positions_;
@@ -130,6 +135,7 @@ class TakeStage final : public TransformStage {
   absl::StatusOr<FlowEntry> Get(const FlowRequest& request) const override {
     return input_->Get(request);
   }
+  std::string SampleName(int64_t index) const override { return input_->SampleName(index); }
 };
 
 class ShardStage final : public TransformStage {
@@ -194,6 +200,7 @@ class CacheStage final : public TransformStage {
     }
     return entry;
   }
+  std::string SampleName(int64_t index) const override { return input_->SampleName(index); }
 
  private:
   static constexpr int64_t kOverheadBytes = 160;
@@ -265,6 +272,10 @@ absl::StatusOr<FlowEntry> DataFlow::Get(int64_t position, uint64_t seed) const {
     return Invalid("data of ", size(), " entries has no position ", position);
   }
   return internal::GetWithoutThrowing(*stage_, {.seed = seed, .index = position});
+}
+
+std::string DataFlow::SampleName(int64_t position) const {
+  return status_.ok() && position >= 0 && position < size() ? stage_->SampleName(position) : "";
 }
 
 DataFlow DataFlow::Map(MapFunction function) const { return ParallelMap(std::move(function), 1); }

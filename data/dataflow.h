@@ -31,6 +31,9 @@ class DataSource {
   // Is called from several threads at once, and must give the same for the same index. An error or
   // an exception stops the run, except for one made by SkipSample().
   virtual absl::StatusOr<Datapoint> Get(int64_t index) const = 0;
+  // What tells a sample from the others, and stays the same when more are added. HoldOut() goes by
+  // it.
+  virtual std::string SampleName(int64_t /*index*/) const { return ""; }
 };
 
 // What a source or a mapped function returns to have a sample left out and reported.
@@ -88,6 +91,8 @@ class DataFlow {
   // The positions in one pass over the source, whatever Repeat() has added.
   int64_t epoch_size() const;
   absl::StatusOr<FlowEntry> Get(int64_t position, uint64_t seed = 0) const;
+  // The source's name for that entry. Only Map, Augment, Select, Take and Cache pass it on.
+  std::string SampleName(int64_t position) const;
 
   DataFlow Map(MapFunction function) const;
   // The draws differ by seed, sample, epoch and shard.

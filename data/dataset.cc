@@ -1,14 +1,13 @@
 #include "belfry/data/dataset.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "absl/strings/match.h"
 #include "belfry/base/status.h"
 #include "belfry/data/array_files.h"
+#include "belfry/data/image_arrays.h"
 #include "belfry/data/image_files.h"
 #include "belfry/data/list_file.h"
-#include "belfry/data/permutation.h"
+#include "belfry/data/splits.h"
 #include "belfry/formats/image.h"
 
 namespace belfry {
@@ -25,96 +24,146 @@ struct Found {
   bool is_split = false;
 };
 
-int CountClasses(std::span<const int32_t> labels) {
-  return labels.empty() ? 0 : std::ranges::max(labels) + 1;
-}
+// Finds the samples of one split. The test part follows what is decided on the training part.
+class DatasetReader {
+ public:
+  DatasetReader(fs::path path, DatasetOptions options, DataContext& context)
+      : path_(std::move(path)), options_(std::move(options)), context_(context) {}
 
-absl::StatusOr<Found> FromArrays(const fs::path& path, ImageArrays arrays,
-                                 const DatasetOptions& options) {
-  if (options.labels == LabelUse::kIgnore) arrays.labels.reset();
-  BELFRY_RETURN_IF_ERROR(WithContext(Normalize(arrays), path.string()));
-  Datapoint components = {arrays.images};
-  if (arrays.labels) components.push_back(*arrays.labels);
-  const DataFlow samples =
-      DataFlow::FromArrays(components)
-          .Map([format = options.format](Datapoint sample) -> absl::StatusOr<Datapoint> {
-            BELFRY_ASSIGN_OR_RETURN(sample[0], ToFormat(sample[0], format));
-            return sample;
-          });
-  const int classes = arrays.labels ? CountClasses(arrays.labels->values<int32_t>()) : 0;
-  return Found{{samples, classes, {}, arrays.kind}, arrays.is_split};
-}
-
-Found FromFiles(ImageFiles files, const DatasetOptions& options, std::string kind, bool is_split) {
-  if (options.labels == LabelUse::kIgnore) {
-    files.labels.clear();
-    files.class_names.clear();
+  absl::StatusOr<Found> Read() {
+    std::error_code ignored;
+    return fs::is_directory(path_, ignored) ? ReadFolderAtPath() : ReadFileAtPath();
   }
-  std::vector<std::string> names = std::move(files.class_names);
-  const int classes = std::max<int>(CountClasses(files.labels), std::ssize(names));
-  return {
-      {ImageFileFlow(std::move(files), options.format), classes, std::move(names), std::move(kind)},
-      is_split};
-}
 
-absl::StatusOr<ImageFiles> FindImageFilesIn(const fs::path& folder) {
-  BELFRY_ASSIGN_OR_RETURN(FolderEntries top, ReadFolder(folder));
-  return FindImageFiles(folder, std::move(top));
-}
-
-// Empty if there is none.
-std::string FirstFolderOf(const FolderEntries& entries,
-                          std::initializer_list<std::string_view> names) {
-  for (const std::string_view name : names) {
-    for (const std::string& folder : entries.folders) {
-      if (absl::EqualsIgnoreCase(folder, name)) return folder;
+ private:
+  absl::StatusOr<Found> ReadFolderAtPath() {
+    fs::path folder = path_;
+    BELFRY_ASSIGN_OR_RETURN(FolderEntries top, ReadFolder(folder));
+    // Unpacking an archive often leaves a folder around the data's own.
+    for (int depth = 0; depth < kMaxWrappingFolders && top.files.empty() && top.folders.size() == 1;
+         ++depth) {
+      if (IsKnownClass(top.folders[0])) break;
+      folder /= top.folders[0];
+      BELFRY_ASSIGN_OR_RETURN(top, ReadFolder(folder));
     }
-  }
-  return "";
-}
+    BELFRY_ASSIGN_OR_RETURN(auto arrays, ReadArrayFolder(folder, top.files, options_));
+    if (arrays) return FromArrays(*std::move(arrays));
 
-absl::StatusOr<Found> OpenFolder(fs::path folder, const DatasetOptions& options) {
-  BELFRY_ASSIGN_OR_RETURN(FolderEntries top, ReadFolder(folder));
-  // Unpacking an archive often leaves a folder around the data's own.
-  for (int depth = 0; depth < kMaxWrappingFolders && top.files.empty() && top.folders.size() == 1;
-       ++depth) {
-    folder /= top.folders[0];
-    BELFRY_ASSIGN_OR_RETURN(top, ReadFolder(folder));
+    BELFRY_ASSIGN_OR_RETURN(const auto parts,
+                            InFile(folder, FindSplitNames(top.folders, context_)));
+    if (parts) {
+      folder /= parts->Of(options_.split);
+      BELFRY_ASSIGN_OR_RETURN(top, ReadFolder(folder));
+    }
+    BELFRY_ASSIGN_OR_RETURN(ImageFiles files, FindImageFiles(folder, std::move(top)));
+    LabelByFolders(files);
+    bool is_split = parts.has_value();
+    if (!is_split && !files.labels.values.empty()) {
+      std::vector<std::string_view> within_classes;
+      for (const std::string& path : files.paths) within_classes.push_back(FolderAt(path, 1));
+      BELFRY_ASSIGN_OR_RETURN(is_split, KeepPart(within_classes, files));
+    }
+    if (IsTestPart(is_split)) BELFRY_RETURN_IF_ERROR(DecideOnTrainingPart());
+    // One folder is not yet a class, and neither are the folders of a test part alone.
+    const bool knows_classes = !decided().class_names.empty() || decided().labels_are_numbers;
+    if (!knows_classes && (files.labels.names.size() < 2 || IsTestPart(is_split)))
+      files.labels = {};
+    return FromFiles(std::move(files), path_, absl::StrCat("files in ", folder.string()), is_split);
   }
-  BELFRY_ASSIGN_OR_RETURN(auto arrays, ReadArrayFolder(folder, top.files, options));
-  if (arrays) return FromArrays(folder, *std::move(arrays), options);
 
-  // On its own, "train" may be a class of vehicles. A folder "test" often has no labels.
-  const std::string train = FirstFolderOf(top, {"train", "training"});
-  const std::string test = FirstFolderOf(top, {"val", "valid", "validation", "test", "testing"});
-  const bool is_split = !train.empty() && !test.empty();
-  BELFRY_ASSIGN_OR_RETURN(ImageFiles files, is_split ? FindImageFilesIn(folder / train)
-                                                     : FindImageFiles(folder, std::move(top)));
-  if (is_split && options.split == DataSplit::kTest) {
-    std::vector<std::string> class_names = std::move(files.class_names);
-    if (options.labels == LabelUse::kIgnore) class_names.clear();
-    BELFRY_ASSIGN_OR_RETURN(files, FindImageFilesIn(folder / test));
-    BELFRY_RETURN_IF_ERROR(LabelByFolders(std::move(class_names), files));
+  absl::StatusOr<Found> ReadFileAtPath() {
+    BELFRY_ASSIGN_OR_RETURN(auto arrays, ReadArrayFile(path_, options_, context_));
+    if (arrays) return FromArrays(*std::move(arrays));
+    if (StartsLikeImage(ReadMagic(path_).value_or("")) || HasImageExtension(path_.string())) {
+      return Invalid(path_.string(),
+                     " is a single picture; give the folder that holds the pictures");
+    }
+    BELFRY_ASSIGN_OR_RETURN(ImageList list,
+                            ReadListFile(path_, options_.labels != LabelUse::kIgnore));
+    const std::vector<std::string_view> parts(list.splits.begin(), list.splits.end());
+    BELFRY_ASSIGN_OR_RETURN(const bool is_split, KeepPart(parts, list.files));
+    if (IsTestPart(is_split)) BELFRY_RETURN_IF_ERROR(DecideOnTrainingPart());
+    return FromFiles(std::move(list.files), path_.parent_path(), "list file", is_split);
   }
-  const std::string kind = absl::StrCat("files in ", files.root.string());
-  return FromFiles(std::move(files), options, kind, is_split);
-}
 
-absl::StatusOr<Found> OpenFile(const fs::path& path, const DatasetOptions& options) {
-  BELFRY_ASSIGN_OR_RETURN(auto arrays, ReadArrayFile(path, options));
-  if (arrays) return FromArrays(path, *std::move(arrays), options);
-  if (StartsLikeImage(ReadMagic(path).value_or(""))) {
-    return Invalid(path.string(), " is a single picture; give the folder that holds the pictures");
+  // Whether `parts` names a training and a test part. Only the wanted one is then left.
+  absl::StatusOr<bool> KeepPart(std::span<const std::string_view> parts, ImageFiles& files) const {
+    BELFRY_ASSIGN_OR_RETURN(const auto positions,
+                            InFile(path_, PositionsInPart(parts, options_.split, context_)));
+    if (positions) KeepFiles(*positions, files);
+    return positions.has_value();
   }
-  BELFRY_ASSIGN_OR_RETURN(ImageFiles files,
-                          ReadListFile(path, options.labels != LabelUse::kIgnore));
-  return FromFiles(std::move(files), options, "list file", /*is_split=*/false);
-}
 
-absl::Status CheckShare(double share) {
-  if (share >= 0 && share <= 1) return absl::OkStatus();
-  return Invalid("the share to hold out is from 0 to 1, not ", share);
-}
+  absl::StatusOr<Found> FromFiles(ImageFiles files, const fs::path& base, std::string kind,
+                                  bool is_split) {
+    if (options_.labels == LabelUse::kIgnore) files.labels = {};
+    BELFRY_RETURN_IF_ERROR(Number(files.labels, is_split));
+    std::optional<PixelRange>& range = decided().pixel_range;
+    if (!range) range = ProbePixelRange(files, options_.format, context_);
+    if (*range == kWordRange || *range == kUnitRange) absl::StrAppend(&kind, Described(*range));
+    Labels labels = files.labels;
+    return Finish(ImageFileFlow(std::move(files), base, {options_.format, *range}),
+                  std::move(labels), std::move(kind), is_split);
+  }
+
+  absl::StatusOr<Found> FromArrays(ImageArrays arrays) {
+    const TensorType type = arrays.images.type();
+    BELFRY_RETURN_IF_ERROR(WithContext(CheckImageArray(type), path_.string()));
+    Labels labels;
+    if (arrays.labels && options_.labels != LabelUse::kIgnore) {
+      BELFRY_ASSIGN_OR_RETURN(labels, InFile(path_, LabelsOfArray(*arrays.labels, type.shape[0])));
+    }
+    BELFRY_RETURN_IF_ERROR(Number(labels, arrays.is_split));
+    BELFRY_ASSIGN_OR_RETURN(const bool is_plain, HoldsPlainBytes(arrays.images));
+    if (IsTestPart(arrays.is_split) && !is_plain) BELFRY_RETURN_IF_ERROR(DecideOnTrainingPart());
+    std::optional<PixelRange>& known = decided().pixel_range;
+    const RangeQuestion question = {path_.string(), known, context_.began_without_record()};
+    BELFRY_ASSIGN_OR_RETURN(const PixelRange range,
+                            InFile(path_, ChoosePixelRange(arrays.images, question)));
+    if (!IsTestPart(arrays.is_split)) known = range;
+    if (!is_plain) absl::StrAppend(&arrays.kind, Described(range));
+    const DataFlow samples =
+        ImageArrayFlow(std::move(arrays.images), labels, {options_.format, range});
+    return Finish(samples, std::move(labels), std::move(arrays.kind), arrays.is_split);
+  }
+
+  static std::string Described(PixelRange range) {
+    return absl::StrCat(", black is ", range.black, " and white ", range.white);
+  }
+
+  static Found Finish(const DataFlow& samples, Labels labels, std::string kind, bool is_split) {
+    const int highest = labels.values.empty() ? -1 : std::ranges::max(labels.values);
+    const int classes = std::max<int>(highest + 1, std::ssize(labels.names));
+    return {{samples, classes, std::move(labels.names), std::move(kind)}, is_split};
+  }
+
+  absl::Status Number(Labels& labels, bool is_split) {
+    const bool may_add =
+        context_.use().trains && !IsTestPart(is_split) && options_.class_names.empty();
+    return WithContext(Renumber(labels, context_, may_add), path_.string());
+  }
+
+  absl::Status DecideOnTrainingPart() {
+    if (decided().pixel_range) return absl::OkStatus();
+    DatasetOptions options = options_;
+    options.split = DataSplit::kTrain;
+    return DatasetReader(path_, options, context_).Read().status();
+  }
+
+  bool IsKnownClass(const std::string& folder) {
+    if (options_.labels == LabelUse::kIgnore) return false;
+    const bool is_number = folder.find_first_not_of("0123456789") == std::string::npos;
+    return (decided().labels_are_numbers && is_number) ||
+           std::ranges::count(decided().class_names, ClassName(folder).value_or(folder)) > 0;
+  }
+
+  bool IsTestPart(bool is_split) const { return is_split && options_.split == DataSplit::kTest; }
+  DataDecisions& decided() { return context_.decided(); }
+
+  fs::path path_;
+  DatasetOptions options_;
+  DataContext& context_;
+};
 
 }  // namespace
 }  // namespace internal
@@ -123,19 +172,22 @@ absl::StatusOr<Dataset> OpenDataset(const std::filesystem::path& path,
                                     const DatasetOptions& options) {
   BELFRY_RETURN_IF_ERROR(internal::CheckFormat(options.format));
   BELFRY_RETURN_IF_ERROR(internal::CheckShare(options.holdout));
-  if (options.test_part && options.split == DataSplit::kTest) return options.test_part(options);
-  std::error_code ignored;
-  BELFRY_ASSIGN_OR_RETURN(internal::Found found, std::filesystem::is_directory(path, ignored)
-                                                     ? internal::OpenFolder(path, options)
-                                                     : internal::OpenFile(path, options));
+  DatasetOptions wanted = options;
+  if (wanted.format.content == ImageContent::kAuto) wanted.format.content = ImageContent::kPicture;
+  if (options.test_part && options.split == DataSplit::kTest) return options.test_part(wanted);
+  internal::DataContext context;
+  if (!options.class_names.empty()) context.decided().class_names = options.class_names;
+  BELFRY_ASSIGN_OR_RETURN(internal::Found found,
+                          internal::DatasetReader(path, wanted, context).Read());
   Dataset& dataset = found.dataset;
-  if (!found.is_split && options.holdout > 0) {
-    BELFRY_ASSIGN_OR_RETURN(dataset.samples,
-                            HoldOut(dataset.samples, options.holdout, options.split));
-  } else if (!found.is_split && options.split == DataSplit::kTest) {
+  if (!found.is_split && options.holdout == 0 && options.split == DataSplit::kTest) {
     return absl::FailedPreconditionError(absl::StrCat(
         path.string(),
         " has no test part; hold out a share of it, or give it the folders train and test"));
+  }
+  if (!found.is_split) {
+    BELFRY_ASSIGN_OR_RETURN(dataset.samples,
+                            HoldOutShare(dataset.samples, options.holdout, options.split, context));
   }
   if (options.labels == LabelUse::kRequire && dataset.num_classes == 0) {
     return Invalid(path.string(), " has no labels (", dataset.description,
@@ -153,22 +205,18 @@ absl::StatusOr<Dataset> OpenDataset(const std::filesystem::path& path,
 absl::StatusOr<DataFlow> HoldOut(const DataFlow& samples, double share, DataSplit split) {
   BELFRY_RETURN_IF_ERROR(samples.status());
   BELFRY_RETURN_IF_ERROR(internal::CheckShare(share));
-  const int64_t size = samples.size();
-  if (size == DataFlow::kEndless) return Invalid("cannot hold out a share of endless data");
-  if (share == 1) return split == DataSplit::kTest ? samples : samples.Take(0);
-  if (share == 0 || size < 2) {
-    if (split == DataSplit::kTrain) return samples;
-    return absl::FailedPreconditionError(share == 0 ? "the data has no test part"
-                                                    : "a test part takes two samples or more");
+  if (samples.size() == DataFlow::kEndless)
+    return Invalid("cannot hold out a share of endless data");
+  internal::DataContext context;
+  if (!internal::FolderAt(samples.SampleName(0), 0).empty()) {
+    std::vector<std::string> folders(samples.size());
+    for (int64_t i = 0; i < samples.size(); ++i)
+      folders[i] = internal::FolderAt(samples.SampleName(i), 0);
+    const std::vector<std::string_view> parts(folders.begin(), folders.end());
+    BELFRY_ASSIGN_OR_RETURN(auto positions, PositionsInPart(parts, split, context));
+    if (positions) return samples.Select(*std::move(positions));
   }
-  const int64_t held = std::clamp<int64_t>(std::llround(share * size), 1, size - 1);
-  const uint64_t key = DeriveKey(0, "holdout");
-  std::vector<int64_t> positions;
-  for (int64_t i = 0; i < size; ++i) {
-    const bool is_held = internal::Permute(key, size, i) < held;
-    if (is_held == (split == DataSplit::kTest)) positions.push_back(i);
-  }
-  return samples.Select(std::move(positions));
+  return HoldOutShare(samples, share, split, context);
 }
 
 }  // namespace belfry

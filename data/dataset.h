@@ -14,6 +14,13 @@
 
 namespace belfry {
 
+// A mask's values are classes: a palette picture gives its indices, and resizing mixes none.
+enum class ImageContent {
+  kAuto,  // A picture; but the second of a pair, read with one channel, may be a mask.
+  kPicture,
+  kMask,
+};
+
 // What each picture is converted to.
 struct ImageFormat {
   int64_t height = 0;  // With both 0, pictures keep their sizes.
@@ -21,6 +28,9 @@ struct ImageFormat {
   int channels = 3;  // 1, 3 or 4.
   ResizeFit fit = ResizeFit::kCrop;
   ResizeFilter filter = ResizeFilter::kBilinear;
+  ImageContent content = ImageContent::kAuto;
+  // Whether data of more than 8 bits comes as f32 in [-1, 1], rather than rounded to u8.
+  bool keep_depth = false;
 };
 
 enum class DataSplit { kTrain, kTest };
@@ -34,8 +44,11 @@ struct DatasetOptions {
   DataSplit split = DataSplit::kTrain;
   LabelUse labels = LabelUse::kIfPresent;
   // For data without a test part of its own: the share of it that is set aside as one. Which
-  // samples those are depends on their count alone, not on a seed. At 1 all of it is the test part.
+  // samples those are depends on their names, not on their order or a seed. At 1 all of it is the test part.
   double holdout = 0;
+  // The classes that a model knows, by label. Data with another is refused. If empty, those of the
+  // data are numbered in sorted order.
+  std::vector<std::string> class_names;
   // If set, gives the test part in place of the path. `predict` hands a model its pictures so.
   std::function<Dataset(const DatasetOptions&)> test_part;
 };
@@ -56,14 +69,15 @@ absl::StatusOr<Dataset> OpenDataset(const std::filesystem::path& path,
                                     const DatasetOptions& options = {});
 
 // Samples of two pictures, whose paths within the two folders agree up to the extension. One that
-// has no partner is skipped.
+// has no partner is skipped, and so is a pair that cropping would put out of register.
 absl::StatusOr<DataFlow> OpenImagePairs(const std::filesystem::path& first_folder,
                                         const std::filesystem::path& second_folder,
                                         const ImageFormat& first_format = {},
                                         const ImageFormat& second_format = {});
 
 // One of the two parts that DatasetOptions::holdout makes, for samples that come from elsewhere.
-// With a share of 0 there is no test part, which is FailedPrecondition.
+// If their names lie in folders such as train and test, those are the parts. Otherwise a share of 0
+// leaves no test part, which is FailedPrecondition.
 absl::StatusOr<DataFlow> HoldOut(const DataFlow& samples, double share, DataSplit split);
 
 }  // namespace belfry

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -13,6 +14,8 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
+#include "belfry/base/log.h"
+#include "belfry/base/text.h"
 #include "belfry/formats/byte_source.h"
 #include "belfry/formats/image.h"
 
@@ -26,9 +29,10 @@ constexpr std::string_view kImageExtensions[] = {".jpg",  ".jpeg", ".png",  ".jp
                                                  ".tif",  ".tiff", ".heic", ".avif"};
 // Captions and annotations, of which there may be one for each picture.
 constexpr std::string_view kSidecarExtensions[] = {".txt", ".json", ".xml", ".xmp", ".csv"};
-constexpr std::string_view kLitter[] = {"Thumbs.db", "desktop.ini",  "__MACOSX",
-                                        "@eaDir",    "$RECYCLE.BIN", "System Volume Information",
-                                        "lost+found"};
+constexpr std::string_view kGridFolder = "samples";
+constexpr std::string_view kLitter[] = {"Thumbs.db",  "desktop.ini",  "__MACOSX",
+                                        "@eaDir",     "$RECYCLE.BIN", "System Volume Information",
+                                        "lost+found", "train_log"};
 
 bool EndsWithOneOf(std::string_view name, std::span<const std::string_view> endings) {
   return std::ranges::any_of(
@@ -37,6 +41,14 @@ bool EndsWithOneOf(std::string_view name, std::span<const std::string_view> endi
 
 bool IsLitter(std::string_view name) {
   return name.starts_with('.') || std::ranges::find(kLitter, name) != std::end(kLitter);
+}
+
+// A run draws grids, which must not become its data or another run's.
+bool HoldsRun(int parent, std::string_view folder) {
+  const auto has = [&](std::string_view name) {
+    return faccessat(parent, absl::StrCat(folder, "/", name).c_str(), F_OK, 0) == 0;
+  };
+  return has("graph.pb") && (has("stats.jsonl") || has("config.yaml"));
 }
 
 bool IsImage(const fs::path& folder, const std::string& name) {
@@ -116,7 +128,7 @@ bool HasImageExtension(std::string_view name) { return EndsWithOneOf(name, kImag
 
 absl::StatusOr<std::string> ReadMagic(const fs::path& path) {
   BELFRY_ASSIGN_OR_RETURN(FileSource source, InFile(path, FileSource::Open(path)));
-  return InFile(path, source.ReadString(std::min<int64_t>(source.remaining(), 8)));
+  return InFile(path, source.ReadString(std::min<int64_t>(source.remaining(), 18)));
 }
 
 absl::StatusOr<FolderEntries> ReadFolder(const fs::path& folder) {
@@ -134,8 +146,16 @@ absl::StatusOr<FolderEntries> ReadFolder(const fs::path& folder) {
     bool is_folder = entry->d_type == DT_DIR;
     if (entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN) {
       struct stat info{};
-      is_folder = fstatat(dirfd(directory), entry->d_name, &info, 0) == 0 && S_ISDIR(info.st_mode);
+      const bool exists = fstatat(dirfd(directory), entry->d_name, &info, 0) == 0;
+      is_folder = exists && S_ISDIR(info.st_mode);
+      // One that is named like a picture is reported when it is read.
+      if (!exists && !HasImageExtension(entry->d_name)) {
+        Log(absl::StrCat("Warning: the link ", Quoted((folder / entry->d_name).string()),
+                         " leads nowhere, so the data lacks whatever should be there."));
+      }
     }
+    if (is_folder && HoldsRun(dirfd(directory), entry->d_name)) continue;
+    if (is_folder && entry->d_name == kGridFolder && HoldsRun(dirfd(directory), ".")) continue;
     (is_folder ? folders : files).append(entry->d_name).push_back('\0');
   }
   if (errno != 0) return absl::ErrnoToStatus(errno, failure);

@@ -17,7 +17,8 @@ struct FolderEntries {
   std::vector<std::string> folders;
 };
 
-// Follows links, and leaves out what operating systems and tools hide in folders.
+// Follows links, and warns of those that lead nowhere. Leaves out runs' folders, and what operating
+// systems and tools hide.
 absl::StatusOr<FolderEntries> ReadFolder(const std::filesystem::path& folder);
 
 // The relative paths of the pictures below `root`, whose entries are `top`: each folder's files and

@@ -2,19 +2,23 @@
 #ifndef BELFRY_DATA_LIST_FILE_H_
 #define BELFRY_DATA_LIST_FILE_H_
 
-#include <cstdint>
 #include <filesystem>
+#include <string>
+#include <vector>
 
 #include "belfry/data/image_files.h"
 
 namespace belfry::internal {
 
-inline constexpr int32_t kMaxLabel = (1 << 24) - 1;
+struct ImageList {
+  ImageFiles files;
+  std::vector<std::string> splits;  // For each file "train", "test" or the like; or none.
+};
 
-// The first line that names a picture decides the separator and the column of the paths, and the
-// line above it is the header. Labels are all whole numbers, or all names, which are numbered in
-// sorted order; without `with_labels` they are not looked at. Takes up to 1 GiB.
-absl::StatusOr<ImageFiles> ReadListFile(const std::filesystem::path& path, bool with_labels);
+// The first row that names a picture decides the separator and the column of the paths, and the row
+// above it is the header. Labels are all whole numbers or all names; without `with_labels` they are
+// not looked at. Takes up to 1 GiB.
+absl::StatusOr<ImageList> ReadListFile(const std::filesystem::path& path, bool with_labels);
 
 }  // namespace belfry::internal
 

@@ -28,6 +28,13 @@ struct Taps {
   // The new pixels span the middle `extent` of the old ones.
   Taps(ResizeFilter filter, int64_t old_size, double extent, int64_t new_size) : first(new_size) {
     const double scale = extent / new_size;
+    if (filter == ResizeFilter::kNearest) {
+      weights.resize(new_size, 1);
+      for (int64_t i = 0; i < new_size; ++i) {
+        first[i] = std::min<int64_t>((old_size - extent) / 2 + (i + 0.5) * scale, old_size - 1);
+      }
+      return;
+    }
     const double reach = filter == ResizeFilter::kArea
                              ? (scale + 1) / 2
                              : std::max(scale, 1.0) * (filter == ResizeFilter::kBicubic ? 2 : 1);
@@ -44,7 +51,7 @@ struct Taps {
     }
   }
 
-  int64_t count;
+  int64_t count = 1;
   std::vector<int64_t> first;
   std::vector<float> weights;
 };
@@ -69,16 +76,17 @@ void Resample(const Tensor& image, const Taps& down, const Taps& across, Tensor&
   const T* in = image.values<T>().data();
   T* out = result.values<T>().data();
 
-  // A band of new rows at a time, turned so that its columns are lines too.
-  constexpr int64_t kBand = 32;
+  // A band of new rows at a time, turned so that its columns are lines too. Long rows make it thin.
+  constexpr int64_t kMaxBandValues = 1 << 20;
   std::vector<float> row(old_width * channels);
-  std::vector<float> turned(row.size() * kBand);
-  std::vector<float> column(channels * kBand);
-  for (int64_t top = 0; top < height; top += kBand) {
-    const int64_t rows = std::min(kBand, height - top);
+  const int64_t band = std::clamp<int64_t>(kMaxBandValues / std::ssize(row), 1, 32);
+  std::vector<float> turned(row.size() * band);
+  std::vector<float> column(channels * band);
+  for (int64_t top = 0; top < height; top += band) {
+    const int64_t rows = std::min(band, height - top);
     for (int64_t y = 0; y < rows; ++y) {
       MixLines(down, top + y, in, std::ssize(row), row);
-      for (size_t i = 0; i < row.size(); ++i) turned[i * kBand + y] = row[i];
+      for (size_t i = 0; i < row.size(); ++i) turned[i * band + y] = row[i];
     }
     for (int64_t x = 0; x < width; ++x) {
       MixLines(across, x, turned.data(), std::ssize(column), column);
@@ -87,28 +95,15 @@ void Resample(const Tensor& image, const Taps& down, const Taps& across, Tensor&
       }
       for (int64_t c = 0; c < channels; ++c) {
         T* to = out + (top * width + x) * channels + c;
-        const float* from = &column[c * kBand];
+        const float* from = &column[c * band];
         for (int64_t y = 0; y < rows; ++y) to[y * width * channels] = static_cast<T>(from[y]);
       }
     }
   }
 }
 
-}  // namespace
-
-absl::Status internal::CheckImage(const Tensor& image) {
-  if ((image.dtype() == kU8 || image.dtype() == kF32) && image.shape().rank() == 3 &&
-      image.num_elements() > 0) {
-    return absl::OkStatus();
-  }
-  return Invalid("a picture is u8 or f32 of the shape [height, width, channels], not ",
-                 image.type());
-}
-
-absl::StatusOr<Tensor> ResizeImage(const Tensor& image, int64_t height, int64_t width,
-                                   ResizeFilter filter, ResizeFit fit) {
-  BELFRY_RETURN_IF_ERROR(internal::CheckImage(image));
-  BELFRY_RETURN_IF_ERROR(internal::CheckPixelCount(height, width));
+absl::StatusOr<Tensor> ResizeChannels(const Tensor& image, int64_t height, int64_t width,
+                                      ResizeFilter filter, ResizeFit fit) {
   const Shape& old = image.shape();
   if (old[0] == height && old[1] == width) return image;
   double kept_height = old[0];
@@ -123,6 +118,55 @@ absl::StatusOr<Tensor> ResizeImage(const Tensor& image, int64_t height, int64_t 
   const Taps across(filter, old[1], kept_width, width);
   (image.dtype() == kU8 ? Resample<uint8_t> : Resample<float>)(image, down, across, result);
   return result;
+}
+
+bool IsOpaque(const Tensor& rgba) {
+  return VisitDType(rgba.dtype(), [&]<typename T>(T) {
+    const std::span<const T> values = rgba.values<T>();
+    for (size_t at = 3; at < values.size(); at += 4) {
+      if (values[at] != 255) return false;
+    }
+    return true;
+  });
+}
+
+}  // namespace
+
+absl::Status internal::CheckImage(const Tensor& image) {
+  if ((image.dtype() == kU8 || image.dtype() == kF32) && image.shape().rank() == 3 &&
+      image.num_elements() > 0) {
+    return absl::OkStatus();
+  }
+  return Invalid("a picture is u8 or f32 of the shape [height, width, channels], not ",
+                 image.type());
+}
+
+absl::StatusOr<Tensor> internal::ResizeWithAlpha(const Tensor& image, int64_t height, int64_t width,
+                                                 ResizeFilter filter, ResizeFit fit) {
+  if (IsOpaque(image)) return ResizeChannels(image, height, width, filter, fit);
+  Tensor weighted = image.Cast(kF32);
+  std::span<float> values = weighted.values<float>();
+  for (size_t at = 0; at < values.size(); at += 4) {
+    for (float& color : values.subspan(at, 3)) color *= values[at + 3];
+  }
+  BELFRY_ASSIGN_OR_RETURN(Tensor result, ResizeChannels(weighted, height, width, filter, fit));
+  const float least_alpha = image.dtype() == kU8 ? 0.5F : 0.5F / 257;
+  values = result.values<float>();
+  for (size_t at = 0; at < values.size(); at += 4) {
+    const float alpha = values[at + 3];
+    for (float& color : values.subspan(at, 3)) color = alpha < least_alpha ? 0 : color / alpha;
+  }
+  return image.dtype() == kU8 ? ToPixels(result, 0, 255) : result;
+}
+
+absl::StatusOr<Tensor> ResizeImage(const Tensor& image, int64_t height, int64_t width,
+                                   ResizeFilter filter, ResizeFit fit) {
+  BELFRY_RETURN_IF_ERROR(internal::CheckImage(image));
+  BELFRY_RETURN_IF_ERROR(internal::CheckPixelCount(height, width));
+  if (image.shape()[0] == height && image.shape()[1] == width) return image;
+  const bool has_alpha = image.dtype() == kU8 && image.shape()[2] == 4;
+  return (has_alpha ? internal::ResizeWithAlpha : ResizeChannels)(image, height, width, filter,
+                                                                  fit);
 }
 
 }  // namespace belfry

@@ -9,9 +9,9 @@
 
 namespace belfry {
 
-// kArea averages what each new pixel covers. The other two are Pillow's filters, which widen when
-// they shrink and so do not alias.
-enum class ResizeFilter { kArea, kBilinear, kBicubic };
+// kArea averages what each new pixel covers. kBilinear and kBicubic are Pillow's filters, which
+// widen when they shrink and so do not alias. kNearest mixes no pixels, which suits masks.
+enum class ResizeFilter { kArea, kBilinear, kBicubic, kNearest };
 
 // What happens to a picture of other proportions.
 enum class ResizeFit {
@@ -19,7 +19,8 @@ enum class ResizeFit {
   kCrop,  // Keeps the largest middle part that has the new proportions.
 };
 
-// `image` is u8 or f32, of the shape [height, width, channels].
+// `image` is u8 or f32, of the shape [height, width, channels]. In u8 with four channels, a colour
+// counts as much as its alpha says.
 absl::StatusOr<Tensor> ResizeImage(const Tensor& image, int64_t height, int64_t width,
                                    ResizeFilter filter = ResizeFilter::kBilinear,
                                    ResizeFit fit = ResizeFit::kStretch);
@@ -28,6 +29,10 @@ namespace internal {
 
 // Refuses all but u8 and f32 of the shape [height, width, channels], none of them 0.
 absl::Status CheckImage(const Tensor& image);
+
+// For RGBA from 0 to 255, as u8 or f32. What is wholly transparent comes out black, at any size.
+absl::StatusOr<Tensor> ResizeWithAlpha(const Tensor& image, int64_t height, int64_t width,
+                                       ResizeFilter filter, ResizeFit fit);
 
 }  // namespace internal
 }  // namespace belfry

@@ -37,6 +37,7 @@ class FlowStage {
   const FlowTraits& traits() const { return traits_; }
   // Requires an index below the size.
   virtual absl::StatusOr<FlowEntry> Get(const FlowRequest& request) const = 0;
+  virtual std::string SampleName(int64_t /*index*/) const { return ""; }
 
  protected:
   explicit FlowStage(const FlowTraits& traits) : traits_(traits) {}

@@ -10,8 +10,8 @@
 
 namespace belfry::internal {
 
-// As UTF-8 without a byte order mark, with "\n" for each kind of line end. The file may be UTF-8,
-// UTF-16 or UTF-32; what is none of these is taken for Windows-1252. Refuses binary files.
+// As UTF-8 without a byte order mark, with "\n" for each kind of line end. The file may be in any
+// encoding that DecodeText() takes. Refuses binary files.
 absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path, int64_t max_bytes);
 
 }  // namespace belfry::internal

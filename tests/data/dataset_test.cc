@@ -1,11 +1,9 @@
-#include <set>
-
-#include "belfry/base/log.h"
 #include "belfry/data/dataset.h"
 #include "belfry/data/folder_listing.h"
 #include "belfry/formats/image.h"
 #include "belfry/formats/npy.h"
 #include "belfry/formats/npz.h"
+#include "belfry/tests/data/samples.h"
 #include "belfry/tests/formats/encoders.h"
 #include "belfry/tests/formats/scratch.h"
 #include "belfry/tests/formats/tensors.h"
@@ -17,30 +15,6 @@ namespace fs = std::filesystem;
 using namespace std::string_literals;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-
-constexpr DatasetOptions kTestSplit = {.split = DataSplit::kTest};
-
-std::string Png(int shade) { return Must(EncodePng(Tensor::Full(kU8, {2, 3, 1}, shade))); }
-
-// For each sample the first values of its components, as in "10/1", or why it is skipped.
-std::vector<std::string> Describe(const DataFlow& flow) {
-  std::vector<std::string> samples;
-  for (int64_t i = 0; i < flow.size(); ++i) {
-    const FlowEntry entry = Must(flow.Get(i));
-    std::string& text = samples.emplace_back();
-    for (const Tensor& tensor : entry.value.value_or(Datapoint())) {
-      absl::StrAppend(&text, text.empty() ? "" : "/", tensor.At(0));
-    }
-    for (const auto& [name, reason] : entry.skipped) {
-      absl::StrAppend(&text, fs::path(name).filename().string(), ": ", reason);
-    }
-  }
-  return samples;
-}
-
-std::vector<std::string> Samples(const fs::path& path, const DatasetOptions& options = {}) {
-  return Describe(Must(OpenDataset(path, options)).samples);
-}
 
 TEST(FolderTest, SortsNamesAsStdSortDoes) {
   RandomStream random(2);
@@ -103,14 +77,55 @@ TEST(FolderTest, ClassesAgreeBetweenSplits) {
   EXPECT_ERROR(OpenDataset(scratch.path(), kTestSplit), "the class \"ship\"");
 }
 
+TEST(FolderTest, NumberedFoldersSortAsNumbers) {
+  const Scratch scratch;
+  for (const int number : {10, 2, 1}) scratch.Write(absl::StrCat(number, "/a.png"), Png(number));
+  EXPECT_THAT(Must(OpenDataset(scratch.path())).class_names, ElementsAre("1", "2", "10"));
+  EXPECT_THAT(Samples(scratch.path()), ElementsAre("1/0", "10/2", "2/1"));
+  EXPECT_THAT(Samples(scratch.path(), {.class_names = {"10", "7", "2", "1"}}),
+              ElementsAre("1/3", "10/0", "2/2"));
+  EXPECT_ERROR(OpenDataset(scratch.path(), {.class_names = {"1", "2"}}), "the class \"10\"");
+}
+
+TEST(FolderTest, AClassIsOneInAnyEncodingAndUnicodeForm) {
+  const Scratch scratch;
+  for (const std::string name : {"caf\u00e9", "cafe\u0301", "caf\xe9", "\u732b"})
+    scratch.Write(name + "/a.png", Png(2));
+  EXPECT_THAT(Must(OpenDataset(scratch.path())).class_names, ElementsAre("caf\u00e9", "\u732b"));
+  EXPECT_THAT(Samples(scratch.path()), ElementsAre("2/0", "2/0", "2/0", "2/1"));
+}
+
+TEST(FolderTest, NamesALinkThatLeadsNowhere) {
+  const Scratch scratch;
+  scratch.Write("cat/a.png", Png(1));
+  fs::create_symlink("../not_mounted/dog", scratch / "dog");
+  const Logged log;
+  EXPECT_OK(OpenDataset(scratch.path()));
+  EXPECT_THAT(log.text, HasSubstr("/dog\" leads nowhere"));
+}
+
+TEST(FolderTest, LeavesOutTheFoldersOfRuns) {
+  const Scratch scratch;
+  scratch.Write("a.png", Png(3));
+  scratch.Write("samples/b.png", Png(2));
+  for (const char* file : {"train_log/gan/samples/1.png", "runs/7/samples/1.png", "runs/7/graph.pb",
+                           "runs/7/stats.jsonl"}) {
+    scratch.Write(file, Png(9));
+  }
+  EXPECT_THAT(Samples(scratch.path()), ElementsAre("3", "2"));
+  EXPECT_THAT(Samples(scratch / "runs/7/samples"), ElementsAre("9"));
+  for (const char* file : {"graph.pb", "config.yaml"}) scratch.Write(file, "");
+  EXPECT_THAT(Samples(scratch.path()), ElementsAre("3"));
+}
+
 TEST(FolderTest, PairsByName) {
   const Scratch scratch;
-  scratch.Write("low/a.jpg", Png(1));
+  scratch.Write("low/a.jpg", Png(5));
   scratch.Write("high/a.png", Png(2));
   scratch.Write("high/b.png", Png(3));
   scratch.Write("other/c.png", Png(4));
   EXPECT_THAT(Describe(Must(OpenImagePairs(scratch / "low", scratch / "high"))),
-              ElementsAre("1/2", HasSubstr("b.png: it has no partner")));
+              ElementsAre("5/2", HasSubstr("b.png: it has no partner")));
   EXPECT_ERROR(OpenImagePairs(scratch / "low", scratch / "other"), "no sample is usable");
   scratch.Write("low/a.png", Png(1));
   EXPECT_ERROR(OpenImagePairs(scratch / "low", scratch / "high"), "both a.jpg and a.png");
@@ -119,7 +134,7 @@ TEST(FolderTest, PairsByName) {
 TEST(DatasetTest, SaysWhyThereIsNothingToRead) {
   const Scratch scratch;
   EXPECT_ERROR(OpenDataset(scratch / "absent"), "absent: cannot read it: No such file");
-  EXPECT_ERROR(OpenDataset(scratch.path()), "holds no JPEG or PNG");
+  EXPECT_ERROR(OpenDataset(scratch.path()), "holds no pictures");
   scratch.Write("a.jpg", "");
   EXPECT_ERROR(OpenDataset(scratch.path()), "a.jpg: the file is empty");
   EXPECT_ERROR(OpenDataset(scratch.Write("b.png", Png(1))), "single picture");
@@ -169,105 +184,17 @@ TEST(DatasetTest, OpensArraysAsNumPyUsersKeepThem) {
   EXPECT_ERROR(OpenDataset(npy(Tensor::Of<float>({2, 1, 1}, {0, NAN}))), "nan");
   EXPECT_ERROR(OpenDataset(npy(Tensor(kU8, {2, 784}))), "u8[2, 784]");
 
-  const Tensor images = Counting(kU8, {2, 1, 1});
+  const Tensor images = Tensor::Of<uint8_t>({2, 1, 1}, {0, 9});
   const fs::path npz = scratch / "a.npz";
   ASSERT_OK(WriteNpz(npz, {{"X_train", images},
                            {"y_train", Tensor::Of<int64_t>({2, 1}, {4, 5})},
                            {"test_images", images.Rows(1, 1)}}));
-  EXPECT_THAT(Samples(npz), ElementsAre("0/4", "1/5"));
-  EXPECT_THAT(Samples(npz, kTestSplit), ElementsAre("1"));
+  EXPECT_THAT(Samples(npz), ElementsAre("0/4", "9/5"));
+  EXPECT_THAT(Samples(npz, kTestSplit), ElementsAre("9"));
   ASSERT_OK(WriteNpz(npz, {{"images", images}, {"labels", Tensor::Of<float>({2}, {1, 0.5})}}));
   EXPECT_ERROR(OpenDataset(npz), "label 1 is 0.5");
   ASSERT_OK(WriteNpz(npz, {{"a", images}, {"b", images}}));
   EXPECT_ERROR(OpenDataset(npz), "has the arrays a, b");
-}
-
-TEST(DatasetTest, HoldsOutAFixedShare) {
-  const Scratch scratch;
-  const fs::path path = scratch.Write("images", IdxBytes(Counting(kU8, {50, 1, 1})));
-  EXPECT_TRUE(absl::IsFailedPrecondition(OpenDataset(path, kTestSplit).status()));
-  const auto train = Samples(path, {.holdout = 0.1});
-  const auto test = Samples(path, {.split = DataSplit::kTest, .holdout = 0.1});
-  std::set<std::string> both(train.begin(), train.end());
-  both.insert(test.begin(), test.end());
-  EXPECT_EQ(train.size(), 45);
-  EXPECT_EQ(both.size(), 50);
-  EXPECT_THAT(test,
-              ElementsAre("18", "19", "28", "33", "36"));  // Stored runs rely on which they are.
-  EXPECT_ERROR(OpenDataset(path, {.holdout = 1}), "below 1");
-}
-
-TEST(DatasetTest, HoldsOutTheSameShareOfAnyFlow) {
-  const DataFlow flow = DataFlow::FromArrays({Counting(kU8, {50})});
-  EXPECT_THAT(Describe(Must(HoldOut(flow, 0.1, DataSplit::kTest))),
-              ElementsAre("18", "19", "28", "33", "36"));
-  EXPECT_EQ(Must(HoldOut(flow, 0, DataSplit::kTrain)).size(), 50);
-  EXPECT_EQ(Must(HoldOut(flow.Take(1), 0.5, DataSplit::kTrain)).size(), 1);
-  EXPECT_TRUE(absl::IsFailedPrecondition(HoldOut(flow, 0, DataSplit::kTest).status()));
-  EXPECT_ERROR(HoldOut(flow.Take(1), 0.5, DataSplit::kTest), "two samples or more");
-  EXPECT_ERROR(HoldOut(flow.Repeat(), 0.5, DataSplit::kTest), "endless");
-}
-
-class ListFileTest : public ::testing::Test {
- protected:
-  ListFileTest() {
-    scratch_.Write("my cats/é.png", Png(10));
-    scratch_.Write("b,c.png", Png(20));
-    scratch_.Write("#1.png", Png(30));
-  }
-  fs::path List(const std::string& text) const { return scratch_.Write("list.txt", text); }
-
-  Scratch scratch_;
-};
-
-TEST_F(ListFileTest, ReadsLikeACleanOneHoweverItIsSaved) {
-  std::string utf16 = "\xff\xfe";
-  for (const char c : "my cats/\xe9.png\t1\r\nb,c.png\t0\r\n"s) utf16 += {c, 0};
-  const std::string spellings[] = {
-      "my cats/é.png 1\nb,c.png   0\n",
-      "\xef\xbb\xbfmy cats/é.png,1\r\n\"b,c.png\",0",
-      "my cats\\\xe9.png;1,0;;\rb,c.png;0,0;;\r;;;\r",
-      "sep=|\nMy export\n\nfile | kind\n\n my cats/é.png | 1.0 \n# b.png|7\nb,c.png|+0\n\n",
-      "label\tsize\tpath\n1\t5\tmy cats/é.png\nlabel\tsize\tpath\n0\t6\tb,c.png\n",
-      ",path,animal\n0,my cats/é.png,dog\n1,\"b,c.png\",\"a \"\"cat\"\", big\"\n",
-      "\"my cats/é.png\" golden retriever\n" + (scratch_ / "b,c.png").string() + " cat\n",
-      "my cats/é.png 1.000000e+00\nb,c.png 0E0\n",
-      utf16};
-  for (const std::string& text : spellings) {
-    EXPECT_THAT(Samples(List(text)), ElementsAre("10/1", "20/0")) << text;
-  }
-  EXPECT_THAT(Must(OpenDataset(List(spellings[5]))).class_names,
-              ElementsAre("a \"cat\", big", "dog"));
-  EXPECT_THAT(Samples(List("b,c.png\nmy cats/é.png\n#1.png\n")), ElementsAre("20", "10", "30"));
-}
-
-TEST_F(ListFileTest, AMissingPictureIsSkippedEvenOnTheFirstLine) {
-  EXPECT_THAT(Samples(List("gone.jpg,0\n#1.png,1\n")),
-              ElementsAre(HasSubstr("gone.jpg: cannot read"), "30/1"));
-}
-
-TEST_F(ListFileTest, WarnsOfLabelsThatLookLikeOne) {
-  std::string log;
-  const LogCapture capture([&](std::string_view message) { log += message; });
-  EXPECT_EQ(Must(OpenDataset(List("#1.png,cat\n#1.png,Cat.\n"))).num_classes, 2);
-  EXPECT_THAT(log, HasSubstr(R"("Cat." and "cat")"));
-}
-
-TEST_F(ListFileTest, NamesTheLineOfWhatIsUnclear) {
-  const auto open = [&](const std::string& rest) {
-    return OpenDataset(List("#1.png;1\n\n" + rest));
-  };
-  EXPECT_ERROR(open("a.png;"), "list.txt:3: its label is missing");
-  EXPECT_ERROR(open("a.png;N/A"), "list.txt:3: its label is missing");
-  EXPECT_ERROR(open("a.png;cat"), "all numbers or all names");
-  for (const std::string label : {"-1", "1.5", "1,000", "1 0 1", "99999999999"}) {
-    EXPECT_ERROR(open("a.png;" + label), "list.txt:3: the label \"" + label + "\" is not a plain");
-  }
-  EXPECT_ERROR(open("a.png;1;2"), "more columns than line 1");
-  EXPECT_ERROR(open("a.png,1"), "\"a.png,1\" is not the path");
-  EXPECT_ERROR(open("Total;1"), "\"Total\" is not the path");
-  EXPECT_ERROR(OpenDataset(List("#1.png,1,2\n")), "several columns");
-  EXPECT_THAT(Samples(List("#1.png,1,2\n"), {.labels = LabelUse::kIgnore}), ElementsAre("30"));
 }
 
 }  // namespace

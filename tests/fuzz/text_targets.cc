@@ -39,9 +39,7 @@ absl::StatusOr<ConfigNode> ReadKeys(const std::filesystem::path& file) {
     if (section.Choice("kind", {"plain", "fancy"}) == "fancy") section.Numbers("betas", {0.5});
   }
   const Config free = top.Section("free");
-  for (const std::string& key : free.Keys()) {
-    if (key.size() < 100) free.Text(key, "");  // YAML has a limit on a key's length.
-  }
+  for (const std::string& key : free.Keys()) free.Text(key, "");
   BELFRY_RETURN_IF_ERROR(document.Check());
   return document.in_force();
 }
@@ -77,14 +75,14 @@ bool RunList(const std::string& input, const Scratch& folder) {
   const std::filesystem::path file = folder.Write("data/list", input);
   if (MayNameOutsideFiles(internal::ReadTextFile(file, INT32_MAX).value_or(""))) return false;
   const bool has_paths = internal::ReadListFile(file, /*with_labels=*/false).ok();
-  const auto files = internal::ReadListFile(file, /*with_labels=*/true);
-  if (!files.ok()) return false;
+  const auto list = internal::ReadListFile(file, /*with_labels=*/true);
+  if (!list.ok()) return false;
   Require(has_paths, "a list is refused only without its labels");
-  Require(files->labels.empty() || files->labels.size() == files->paths.size(),
+  const auto& [labels, names] = list->files.labels;
+  Require(labels.empty() || labels.size() == list->files.paths.size(),
           "the labels are not one for each path");
-  const int64_t classes =
-      files->class_names.empty() ? internal::kMaxLabel + 1 : std::ssize(files->class_names);
-  for (const int32_t label : files->labels) {
+  const int64_t classes = names.empty() ? internal::kMaxLabel + 1 : std::ssize(names);
+  for (const int32_t label : labels) {
     Require(label >= 0 && label < classes, absl::StrCat("the label ", label, " is out of range"));
   }
   return true;

@@ -12,6 +12,9 @@ from typing import Any
 # The machine's own must serve, so the program opens them at run time.
 NEVER_BUNDLED = re.compile(r"lib(mpi|open-pal|pmix|cuda|cublas|cudnn|nccl|nvrtc|nvidia)")
 
+# Ours, but so large that the program opens them only once it needs them.
+OPENED_AT_RUN_TIME = re.compile(r"lib(arrow|icui18n)\.so\.\d+")
+
 NOTICE = """# Third-party libraries
 
 `lib/belfry` holds these builds from conda-forge, stripped and with their run paths changed, and
@@ -33,6 +36,10 @@ def needed_libraries(binaries: list[Path], environment: Path) -> set[Path]:
             sys.exit(f"The build links {path.name}, which must be opened at run time instead.")
     folder = environment / "lib"
     return {folder / path.name for path in loaded if path.parent.samefile(folder)}
+
+
+def opened_libraries(environment: Path) -> list[Path]:
+    return [path for path in (environment / "lib").iterdir() if OPENED_AT_RUN_TIME.fullmatch(path.name)]
 
 
 def make_relocatable(binary: Path, libraries: Path, environment: Path) -> None:

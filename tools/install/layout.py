@@ -51,7 +51,8 @@ def assemble(tree: Path, environment: Path) -> None:
     program, library = BUILT / "examples/belfry", BUILT / "tools/install/libbelfry.so"
     # The headers' inline code calls Abseil. All of it comes along, since all of its headers do.
     abseil = [path for path in environment.glob("lib/libabsl_*.so.*") if not path.is_symlink()]
-    needed = bundle.needed_libraries([program, library, *abseil], environment) | set(abseil)
+    unlinked = [*abseil, *bundle.opened_libraries(environment)]
+    needed = bundle.needed_libraries([program, library, *unlinked], environment) | set(unlinked)
 
     private = tree / "lib/belfry"
     binaries = {program: tree / "bin/belfry", library: tree / "lib/libbelfry.so"}
