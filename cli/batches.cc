@@ -41,7 +41,10 @@ absl::StatusOr<Dataset> OpenSamples(const Job& job, DataSplit split) {
   if (job.data.is_fashion_mnist) {
     BELFRY_ASSIGN_OR_RETURN(request.path, FashionMnistFolder());
   }
+  const DataRecordScope scope(*job.data.record, job.data.use);
   absl::StatusOr<Dataset> dataset = job.model.recipe->Samples(request);
+  if (job.data.use.holds_out_more && absl::IsInvalidArgument(dataset.status()))
+    return WrongCall(dataset.status());
   BELFRY_RETURN_IF_ERROR(WrongCallIfNotFound(dataset.status()));
   BELFRY_RETURN_IF_ERROR(dataset->samples.status());
 
@@ -124,6 +127,7 @@ absl::StatusOr<Dataset> Recipe::Samples(const DataRequest& request) const {
   }
   DatasetOptions options = request.options;
   options.format = internal::FormatOf(inputs[0].shape, options.format.fit);
+  options.format.keep_depth = IsFloat(inputs[0].dtype);
   options.labels = labelled ? LabelUse::kRequire : LabelUse::kIgnore;
   BELFRY_ASSIGN_OR_RETURN(Dataset dataset, OpenDataset(request.path, options));
   if (request.cache_bytes > 0) dataset.samples = dataset.samples.Cache(request.cache_bytes);

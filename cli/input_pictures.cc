@@ -1,8 +1,12 @@
 #include "belfry/cli/input_pictures.h"
 
+#include <algorithm>
+
 #include "belfry/base/log.h"
+#include "belfry/base/status.h"
 #include "belfry/cli/batches.h"
 #include "belfry/data/image_files.h"
+#include "belfry/formats/pixels.h"
 
 namespace belfry::internal {
 
@@ -10,7 +14,10 @@ namespace {
 
 // Scaled as the run's training pictures were.
 DataFlow FlowOf(const Job& job, ImageFiles files, const ImageFormat& format) {
-  return ImageFileFlow(std::move(files), /*base=*/{}, {format});
+  const auto& sources = job.data.record->sources;
+  const PixelRange range =
+      sources.empty() ? kByteRange : sources[0].pixel_range.value_or(kByteRange);
+  return ImageFileFlow(std::move(files), /*base=*/{}, {format, range});
 }
 
 }  // namespace
@@ -42,6 +49,29 @@ DataFlow AsTestSamples(const Job& job, const std::vector<std::string>& paths) {
                    "OpenDataset(), so they are only fitted to its input.",
                    data.ok() ? "" : " It says: ", data.status().message()));
   return Fitted(job, paths);
+}
+
+absl::StatusOr<Tensor> WithAlphaOf(const Job& job, const std::string& path, const Tensor& result) {
+  const DataRequest& request = job.data.request;
+  ImageFormat format = FormatOf(request.inputs[0].shape, request.options.format.fit);
+  if (format.channels == 4 || result.shape()[2] == 4) return result;
+  format.channels = 4;
+  format.content = ImageContent::kPicture;
+  BELFRY_ASSIGN_OR_RETURN(const Picture given, ReadPicture(path, {format}));
+  if (IsOpaque(given.pixels)) return result;
+  BELFRY_ASSIGN_OR_RETURN(const Tensor scaled,
+                          ResizeImage(given.pixels, result.shape()[0], result.shape()[1]));
+  BELFRY_ASSIGN_OR_RETURN(Tensor rgba, ConvertChannels(result, 4));
+  const std::span<const uint8_t> alphas = scaled.values<uint8_t>();
+  const std::span<uint8_t> values = rgba.values<uint8_t>();
+  for (size_t at = 0; at < values.size(); at += 4) {
+    const int alpha = values[at + 3] = alphas[at + 3];
+    // The model saw the picture over white, which is taken out again.
+    for (uint8_t& color : values.subspan(at, 3)) {
+      color = alpha == 0 ? 0 : std::max(255 - ((255 - color) * 255 + alpha / 2) / alpha, 0);
+    }
+  }
+  return rgba;
 }
 
 }  // namespace belfry::internal

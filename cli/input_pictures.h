@@ -16,6 +16,9 @@ DataFlow Fitted(const Job& job, const std::vector<std::string>& paths);
 // crops or scales. If it does not take them from OpenDataset(), one for one, they are only fitted.
 DataFlow AsTestSamples(const Job& job, const std::vector<std::string>& paths);
 
+// `result`, which the model made of the picture at `path`, with that picture's transparency.
+absl::StatusOr<Tensor> WithAlphaOf(const Job& job, const std::string& path, const Tensor& result);
+
 }  // namespace belfry::internal
 
 #endif  // BELFRY_CLI_INPUT_PICTURES_H_

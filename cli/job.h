@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "belfry/cli/arguments.h"
 #include "belfry/cli/config_tree.h"
 #include "belfry/cli/main.h"
+#include "belfry/data/data_record.h"
 #include "belfry/trainers/loop/callbacks.h"
 #include "belfry/trainers/loop/train.h"
 #include "belfry/trainers/loop/weights.h"
@@ -28,6 +30,11 @@ struct DataSettings {
   bool is_fashion_mnist = false;  // The request then has no path yet.
   bool flip = false;
   int workers = 1;
+
+  // Opening the data follows it and adds to it. See run_data.h.
+  std::shared_ptr<DataRecord> record = std::make_shared<DataRecord>();
+  DataUse use;
+  bool is_recalled = false;
 };
 
 struct ValidationSettings {

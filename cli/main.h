@@ -50,7 +50,8 @@ class Recipe {
   // FailedPrecondition means that there is no test split. Hand request.options on to OpenDataset(),
   // and a classifier's `predict` prepares its pictures just as this does the test split.
   //
-  // By default, pictures in the shape of the first input, with labels if there is a second.
+  // By default, pictures in the shape of the first input, with labels if there is a second. They
+  // are u8, or f32 in [-1, 1] if the data has more than 8 bits.
   virtual absl::StatusOr<Dataset> Samples(const DataRequest& request) const;
 
   // Of the labels in the second input. Data with more is refused, and grids get one class a row.

@@ -13,7 +13,7 @@
 #include "belfry/cli/graph_report.h"
 #include "belfry/cli/input_pictures.h"
 #include "belfry/cli/picture_function.h"
-#include "belfry/cli/run_setup.h"
+#include "belfry/cli/run_data.h"
 #include "belfry/cli/trained_run.h"
 #include "belfry/data/folder_listing.h"
 #include "belfry/formats/image.h"
@@ -34,7 +34,7 @@ absl::StatusOr<std::vector<PictureFile>> ListPictures(const fs::path& input) {
   }
   BELFRY_ASSIGN_OR_RETURN(FolderEntries top, ReadFolder(input));
   BELFRY_ASSIGN_OR_RETURN(const std::vector<std::string> names, ListImages(input, std::move(top)));
-  if (names.empty()) return Invalid(input.string(), " holds no JPEG or PNG pictures");
+  if (names.empty()) return Invalid(input.string(), " holds no pictures");
   std::vector<PictureFile> files;
   for (const std::string& name : names) files.push_back({input / name, name});
   return files;
@@ -108,7 +108,7 @@ class FilePredictor {
     for (const PictureFile& file : files) paths.push_back(file.path);
     const DataFlow pictures = classifies() ? AsTestSamples(job_, paths) : Fitted(job_, paths);
     for (int64_t i = 0; i < std::ssize(files); ++i) {
-      const absl::StatusOr<Tensor> result = Predict(pictures, i);
+      const absl::StatusOr<Tensor> result = Predict(pictures, i, paths[i]);
       if (!result.ok()) {
         Skip(files[i].path, result.status());
         continue;
@@ -139,12 +139,17 @@ class FilePredictor {
   }
 
   // Logits, or a picture.
-  absl::StatusOr<Tensor> Predict(const DataFlow& pictures, int64_t index) const try {
+  absl::StatusOr<Tensor> Predict(const DataFlow& pictures, int64_t index,
+                                 const std::string& path) const try {
     BELFRY_ASSIGN_OR_RETURN(const FlowEntry entry, pictures.Get(index));
     if (!entry.value) return Invalid(entry.skipped.back().reason);
     const Tensor& picture = entry.value->at(0);
     if (picture.shape().rank() != 3) return Invalid("the model's sample is ", picture.type());
-    if (!classifies()) return function_.Transform(picture, job_.model.recipe->SizeMultiple());
+    if (!classifies()) {
+      BELFRY_ASSIGN_OR_RETURN(const Tensor result,
+                              function_.Transform(picture, job_.model.recipe->SizeMultiple()));
+      return WithAlphaOf(job_, path, result);
+    }
     BELFRY_ASSIGN_OR_RETURN(Tensor logits, function_(AsBatch(picture)));
     if (!AllFinite(logits)) return Invalid("the model gives a NaN or an infinity");
     return logits;

@@ -5,6 +5,7 @@
 #include "absl/crc/crc32c.h"
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
+#include "belfry/cli/run_data.h"
 #include "belfry/cli/run_setup.h"
 #include "belfry/formats/elements.h"
 
@@ -72,7 +73,7 @@ absl::Status RunRecorder::Begin(TrainLoop& loop) {
   const fs::path folder = loop.folder();
   BELFRY_RETURN_IF_ERROR(console_.RecordTo(folder / "log.txt"));
   has_begun_ = true;
-  BELFRY_RETURN_IF_ERROR(WriteClassNames(data_.class_names, folder));
+  BELFRY_RETURN_IF_ERROR(StoreData(job_, data_.class_names, folder));
   BELFRY_RETURN_IF_ERROR(WriteConfig(job_.config, folder));
   if (!keeps_graph_) return absl::OkStatus();
   BELFRY_ASSIGN_OR_RETURN(const fs::path aside, SetAside(folder / kGraphName));

@@ -6,8 +6,6 @@
 #include <iostream>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "belfry/base/file.h"
 #include "belfry/base/log.h"
 #include "belfry/base/printable.h"
@@ -15,14 +13,11 @@
 #include "belfry/base/text.h"
 #include "belfry/cli/commands.h"
 #include "belfry/cli/job.h"
-#include "belfry/data/text_file.h"
 
 namespace belfry::internal {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::string_view kClassesName = "classes.txt";
 
 bool Exists(const fs::path& path) {
   std::error_code error;
@@ -99,23 +94,6 @@ absl::Status WriteConfig(const ConfigNode& config, const fs::path& folder) {
       folder / kConfigName,
       absl::StrCat(kConfigHeading, " `belfry train config.yaml --resume` goes on with this run.\n",
                    FormatYaml(config)));
-}
-
-absl::Status WriteClassNames(const std::vector<std::string>& names, const fs::path& folder) {
-  if (names.empty()) return absl::OkStatus();
-  std::string text;
-  for (const std::string& name : names) {
-    absl::StrAppend(&text, absl::StrReplaceAll(name, {{"\n", " "}, {"\r", " "}}), "\n");
-  }
-  return WriteFileDurably(folder / kClassesName, text);
-}
-
-absl::StatusOr<std::vector<std::string>> ReadClassNames(const fs::path& folder) {
-  std::vector<std::string> names;
-  if (!Exists(folder / kClassesName)) return names;
-  BELFRY_ASSIGN_OR_RETURN(const std::string text, ReadTextFile(folder / kClassesName, 1 << 26));
-  names = absl::StrSplit(absl::StripTrailingAsciiWhitespace(text), '\n');
-  return names;
 }
 
 }  // namespace belfry::internal

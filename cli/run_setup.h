@@ -23,11 +23,6 @@ absl::StatusOr<FolderChoice> ChooseFolder(const TrainArguments& arguments);
 inline constexpr char kConfigHeading[] = "# The configuration in force.";
 absl::Status WriteConfig(const ConfigNode& config, const std::filesystem::path& folder);
 
-// classes.txt has a name a line, by label. Data whose labels are numbers has no such file.
-absl::Status WriteClassNames(const std::vector<std::string>& names,
-                             const std::filesystem::path& folder);
-absl::StatusOr<std::vector<std::string>> ReadClassNames(const std::filesystem::path& folder);
-
 }  // namespace belfry::internal
 
 #endif  // BELFRY_CLI_RUN_SETUP_H_

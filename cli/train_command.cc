@@ -9,6 +9,7 @@
 #include "belfry/cli/job.h"
 #include "belfry/cli/job_in_cluster.h"
 #include "belfry/cli/profile_report.h"
+#include "belfry/cli/run_data.h"
 #include "belfry/cli/run_recorder.h"
 #include "belfry/cli/run_setup.h"
 #include "belfry/cli/stored_job.h"
@@ -56,6 +57,7 @@ class TrainCommand {
     }
     for (const std::string& warning : job_.warnings) Log("Warning: " + warning);
 
+    if (resuming) BELFRY_RETURN_IF_ERROR(RecallData(choice.path, /*trains=*/true, cluster, job_));
     BELFRY_ASSIGN_OR_RETURN(const Dataset data, OpenSamples(job_, DataSplit::kTrain));
     BELFRY_RETURN_IF_ERROR(RequireSameData(data, cluster));
     const DataFlow& samples = data.samples;

@@ -8,6 +8,7 @@
 #include "belfry/cli/commands.h"
 #include "belfry/cli/config_document.h"
 #include "belfry/cli/job_in_cluster.h"
+#include "belfry/cli/run_data.h"
 #include "belfry/cli/stored_job.h"
 #include "belfry/trainers/trainer_parts.h"
 
@@ -135,6 +136,7 @@ absl::StatusOr<TrainedRun> LoadRun(const RunArguments& arguments, const std::vec
   BELFRY_ASSIGN_OR_RETURN(Job job,
                           ReadJobOfRun(arguments.folder, std::move(overrides), models, expected));
   BELFRY_ASSIGN_OR_RETURN(const Checkpoint checkpoint, ChooseCheckpoint(arguments));
+  BELFRY_RETURN_IF_ERROR(RecallData(arguments.folder, /*trains=*/false, /*cluster=*/nullptr, job));
 
   TrainerOptions options{.devices = job.trainer.devices,
                          .session = {.seed = job.loop.seed, .gpu = job.trainer.session.gpu}};

@@ -18,7 +18,8 @@ absl::StatusOr<DataRecord> FromJson(const Json& json) {
   if (const int version = json.at("version"); version > kVersion) {
     return Invalid("it has the version ", version, ", which needs a newer Belfry");
   }
-  DataRecord record{.began_without_record = json.at("began_without_record")};
+  DataRecord record{.began_without_record = json.at("began_without_record"),
+                    .holdout = json.at("holdout")};
   for (const Json& source : json.at("sources")) {
     DataDecisions& decided = record.sources.emplace_back();
     source.at("class_names").get_to(decided.class_names);
@@ -47,6 +48,7 @@ std::string FormatDataRecord(const DataRecord& record) {
   }
   const Json json = {{"version", kVersion},
                      {"began_without_record", record.began_without_record},
+                     {"holdout", record.holdout},
                      {"sources", sources}};
   return json.dump(1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n";
 }

@@ -26,6 +26,7 @@ struct DataDecisions {
 struct DataRecord {
   // Release 1.0.0 kept no record. The decisions of its runs are made again by its rules, once.
   bool began_without_record = false;
+  double holdout = 0;  // The share that the configuration asked for when the run last trained.
   // In the order in which the model's code opens or splits its data.
   std::deque<DataDecisions> sources;
 
@@ -38,8 +39,9 @@ absl::StatusOr<DataRecord> ParseDataRecord(std::string_view json);
 
 // What the command at hand does with the data.
 struct DataUse {
-  bool trains = true;          // Only then may classes be added, or samples be held out anew.
-  bool is_other_data = false;  // Not from the path that the run has used so far.
+  bool trains = true;           // Only then may classes be added, or samples be held out anew.
+  bool is_other_data = false;   // Not from the path that the run has used so far.
+  bool holds_out_more = false;  // Than the run has so far, of the same data.
 };
 
 // While it lives, OpenDataset(), OpenImagePairs() and HoldOut() on this thread follow `record`, and

@@ -120,16 +120,6 @@ absl::StatusOr<Tensor> ResizeChannels(const Tensor& image, int64_t height, int64
   return result;
 }
 
-bool IsOpaque(const Tensor& rgba) {
-  return VisitDType(rgba.dtype(), [&]<typename T>(T) {
-    const std::span<const T> values = rgba.values<T>();
-    for (size_t at = 3; at < values.size(); at += 4) {
-      if (values[at] != 255) return false;
-    }
-    return true;
-  });
-}
-
 }  // namespace
 
 absl::Status internal::CheckImage(const Tensor& image) {

@@ -155,11 +155,16 @@ absl::StatusOr<DataFlow> HoldOutShare(const DataFlow& samples, double share, Dat
     if (use.trains && split == DataSplit::kTrain) held_out.clear();
     return AllOrNone(samples, split, "the data has no test part");
   }
+  if (use.holds_out_more) {
+    return Invalid("data.holdout cannot grow to ", share,
+                   ": the run has trained on the samples that it would add. ",
+                   "Start a new run, or give data with a test part of its own");
+  }
   BELFRY_ASSIGN_OR_RETURN(const SampleNames all, NamesOf(samples));
   const size_t present = PositionsOf(all.names, held_out, DataSplit::kTest).size();
   if (present == 0) {
     const bool was_never_stored = context.began_without_record() && held_out.empty();
-    if (!use.trains && !was_never_stored) {
+    if (!use.trains && !was_never_stored && (use.is_other_data || !held_out.empty())) {
       return AllOrNone(samples, split, "the data has none of the samples that the run held out");
     }
     if (samples.size() < 2)

@@ -107,6 +107,16 @@ absl::StatusOr<Tensor> ConvertChannels(const Tensor& image, int channels) {
   return result;
 }
 
+bool IsOpaque(const Tensor& rgba) {
+  return VisitDType(rgba.dtype(), [&]<typename T>(T) {
+    const std::span<const T> values = rgba.values<T>();
+    for (size_t at = 3; at < values.size(); at += 4) {
+      if (values[at] != 255) return false;
+    }
+    return true;
+  });
+}
+
 absl::StatusOr<Tensor> Orient(const Tensor& image, int orientation) {
   if (orientation == 1) return image;
   const int64_t height = image.shape()[0];

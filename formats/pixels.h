@@ -32,6 +32,8 @@ absl::Status CheckChannels(int64_t channels);
 // picture is laid over white.
 absl::StatusOr<Tensor> ConvertChannels(const Tensor& image, int channels);
 
+bool IsOpaque(const Tensor& rgba);
+
 // Mirrors and turns a picture of any dtype as the EXIF orientation, 1 to 8, asks.
 absl::StatusOr<Tensor> Orient(const Tensor& image, int orientation);
 constexpr bool SwapsAxes(int orientation) { return orientation >= 5; }

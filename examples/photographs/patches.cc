@@ -48,7 +48,7 @@ absl::StatusOr<Dataset> OpenPhotographs(const DataRequest& request) {
     BELFRY_ASSIGN_OR_RETURN(path, PhotographsFolder());
   }
   DatasetOptions options = request.options;
-  options.format = {};
+  options.format = {.keep_depth = true};
   options.labels = LabelUse::kIgnore;
   return OpenDataset(path, options);
 }

@@ -11,30 +11,60 @@ using namespace belfry;
 using absl::StrCat;
 
 Datapoint WithGrey(const Datapoint& sample) {
-  const Shape& shape = sample[0].shape();
-  const uint8_t* rgb = sample[0].values<uint8_t>().data();
-  Tensor grey(kU8, {shape[0], shape[1], 1});
-  for (uint8_t& level : grey.values<uint8_t>()) {
-    level =
-        std::lround(kGreyShares[0] * rgb[0] + kGreyShares[1] * rgb[1] + kGreyShares[2] * rgb[2]);
+  const Tensor colors = sample[0].Cast(kF32);
+  const bool is_rounded = sample[0].dtype() == kU8;
+  const float* rgb = colors.values<float>().data();
+  Tensor grey(kF32, {colors.shape()[0], colors.shape()[1], 1});
+  for (float& level : grey.values<float>()) {
+    level = kGreyShares[0] * rgb[0] + kGreyShares[1] * rgb[1] + kGreyShares[2] * rgb[2];
+    if (is_rounded) level = std::round(level);
     rgb += 3;
   }
-  return {grey, sample[0]};
+  return {grey.Cast(sample[0].dtype()), sample[0]};
 }
 
 // Of an odd width, both leave out the middle column, unless that is the only one.
 Datapoint Halves(const Datapoint& sample) {
   const Shape& shape = sample[0].shape();
   const int64_t width = std::max<int64_t>(shape[1] / 2, 1);
+  const int64_t pixel = 3 * SizeOf(sample[0].dtype());
   Datapoint halves;
   for (const int64_t left : {int64_t{0}, shape[1] - width}) {
-    Tensor& half = halves.emplace_back(kU8, Shape{shape[0], width, 3});
+    Tensor& half = halves.emplace_back(sample[0].dtype(), Shape{shape[0], width, 3});
     for (int64_t y = 0; y < shape[0]; ++y) {
-      std::copy_n(&sample[0].bytes()[(y * shape[1] + left) * 3], width * 3,
-                  &half.bytes()[y * width * 3]);
+      std::copy_n(&sample[0].bytes()[(y * shape[1] + left) * pixel], width * pixel,
+                  &half.bytes()[y * width * pixel]);
     }
   }
   return halves;
+}
+
+// The two folders lie in the data's own, or in each of its folders train and test.
+absl::StatusOr<DataFlow> OpenFolders(const DataRequest& request, const std::string& input,
+                                     const std::string& target) {
+  const auto open = [&](const std::filesystem::path& part) {
+    const ImageFormat format = {.fit = request.options.format.fit, .keep_depth = true};
+    return OpenImagePairs(request.path / part / input, request.path / part / target, format,
+                          format);
+  };
+  const auto holds_pairs = [&](const std::filesystem::path& part) {
+    std::error_code ignored;
+    return std::filesystem::is_directory(request.path / part / input, ignored);
+  };
+  const bool is_in_parts = !holds_pairs("") && holds_pairs("train");
+  for (const char* test : {"val", "valid", "validation", "dev", "eval", "test", "testing"}) {
+    if (is_in_parts && holds_pairs(test))
+      return open(request.options.split == DataSplit::kTest ? test : "train");
+  }
+  BELFRY_ASSIGN_OR_RETURN(const DataFlow all, open(is_in_parts ? "train" : ""));
+  return HoldOut(all, request.options.holdout, request.options.split);
+}
+
+absl::StatusOr<Datapoint> StretchedAlike(const Datapoint& pair) {
+  const Shape& shape = pair[0].shape();
+  BELFRY_ASSIGN_OR_RETURN(Tensor target,
+                          ResizeImage(pair[1], shape[0], shape[1], ResizeFilter::kBicubic));
+  return Datapoint{pair[0], std::move(target)};
 }
 
 absl::StatusOr<Dataset> OpenPairs(const DataRequest& request, const Pairing& pairing) {
@@ -42,12 +72,16 @@ absl::StatusOr<Dataset> OpenPairs(const DataRequest& request, const Pairing& pai
   if (pairing.kind == Pairing::Kind::kHalves) {
     BELFRY_ASSIGN_OR_RETURN(Dataset pictures, OpenPhotographs(request));
     pictures.samples = pictures.samples.Map(Halves);
+    if (pairing.reverse) {
+      pictures.samples =
+          pictures.samples.Map([](const Datapoint& two) { return Datapoint{two[1], two[0]}; });
+    }
     return pictures;
   }
-  BELFRY_ASSIGN_OR_RETURN(const DataFlow all, OpenImagePairs(request.path / pairing.folders[0],
-                                                             request.path / pairing.folders[1]));
-  BELFRY_ASSIGN_OR_RETURN(const DataFlow part,
-                          HoldOut(all, request.options.holdout, request.options.split));
+  const int input = pairing.reverse ? 1 : 0;
+  BELFRY_ASSIGN_OR_RETURN(DataFlow part,
+                          OpenFolders(request, pairing.folders[input], pairing.folders[1 - input]));
+  if (request.options.format.fit == ResizeFit::kStretch) part = part.Map(StretchedAlike);
   return Dataset{.samples = part, .description = StrCat(part.size(), " pairs")};
 }
 
@@ -72,10 +106,6 @@ absl::StatusOr<Dataset> PairedSamples(const DataRequest& request, const Pairing&
     return patches;
   }
   BELFRY_ASSIGN_OR_RETURN(Dataset pairs, OpenPairs(request, pairing));
-  if (pairing.reverse) {
-    pairs.samples =
-        pairs.samples.Map([](const Datapoint& two) { return Datapoint{two[1], two[0]}; });
-  }
   return CutPatches(std::move(pairs), sizes, request, {0, 1});
 }
 

@@ -213,11 +213,12 @@ TEST(DataRecordTest, ARunWithoutARecordKeepsWhatItHad) {
 }
 
 TEST(DataRecordTest, ReadsVersion1AndRefusesOthers) {
-  const DataRecord expected = {.sources = {{{"cat"}, false, internal::kSignedRange, {"cat/1"}}}};
-  EXPECT_EQ(
-      Must(internal::ParseDataRecord(R"({"version": 1, "began_without_record": false, "sources": [
+  const DataRecord expected = {.holdout = 0.25,
+                               .sources = {{{"cat"}, false, internal::kSignedRange, {"cat/1"}}}};
+  EXPECT_EQ(Must(internal::ParseDataRecord(R"({"version": 1, "began_without_record": false,
+      "holdout": 0.25, "sources": [
       {"class_names": ["cat"], "labels_are_numbers": false, "pixel_range": [-1, 1], "held_out": ["cat/1"]}]})")),
-      expected);
+            expected);
   EXPECT_ERROR(internal::ParseDataRecord(R"({"version": 2})"), "newer Belfry");
   EXPECT_ERROR(internal::ParseDataRecord(R"({"version": 1, "sour)"), "damaged");
   EXPECT_ERROR(internal::ParseDataRecord(std::string(100'000, '[')), "damaged");

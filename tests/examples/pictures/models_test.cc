@@ -5,6 +5,7 @@
 #include "belfry/examples/pix2pix/pix2pix.h"
 #include "belfry/examples/srgan/srgan.h"
 #include "belfry/examples/super_resolution/super_resolution.h"
+#include "belfry/tests/formats/encoders.h"
 #include "belfry/tests/formats/scratch.h"
 #include "belfry/tests/support/graph_test.h"
 
@@ -118,6 +119,49 @@ TEST_F(PicturesTest, CutsBothOfAPairAlike) {
     }
     EXPECT_GT(inputs.size(), 9);
   }
+}
+
+TEST_F(PicturesTest, PairsInATestFolderAreNotTrainedOn) {
+  for (const std::string side : {"input", "target"}) {
+    for (const auto& [part, shade] : {std::pair<std::string, int>{"train", 10}, {"test", 20}}) {
+      const Tensor picture = Tensor::Full(kU8, {32, 32, 3}, shade);
+      Write(StrCat("inside/", side, "/", part, "/0.png"), picture);
+      Write(StrCat("around/", part, "/", side, "/0.png"), picture);
+    }
+  }
+  for (const char* layout : {"inside", "around"}) {
+    for (const auto& [split, shade] : {std::pair(DataSplit::kTrain, 10), {DataSplit::kTest, 20}}) {
+      const DataRequest request = {.path = scratch_ / layout, .options = {.split = split}};
+      const DataFlow flow =
+          Must(PairedSamples(request, {Pairing::Kind::kFolders, {"input", "target"}}, {32, 32, 32}))
+              .samples;
+      EXPECT_EQ(flow.epoch_size(), 1) << layout;
+      EXPECT_EQ(Must(flow.Get(0)).value->at(1).At(0), shade) << layout;
+    }
+  }
+}
+
+TEST_F(PicturesTest, SixteenBitsSurviveEachWayOfPairing) {
+  for (const char* name : {"data/input/0.png", "data/target/0.png"})
+    scratch_.Write(name, DeepPngRow({30001, 30001}));
+  for (const auto kind : {Pairing::Kind::kGrey, Pairing::Kind::kHalves, Pairing::Kind::kFolders}) {
+    const Dataset data =
+        Must(PairedSamples({.path = scratch_ / "data"}, {kind, {"input", "target"}}, {32, 32, 32}));
+    const Datapoint pair = Must(data.samples.Get(0)).value.value();
+    for (const Tensor& picture : pair) EXPECT_NEAR(picture.At(0), 30001.0 / 65535 * 2 - 1, 1e-6);
+  }
+}
+
+TEST_F(PicturesTest, UpscalingKeepsTransparency) {
+  Train("super_resolution", "run", {"scale=2", "window=4", "blocks=1", "steps=0"});
+  Tensor cut_out = Tensor::Full(kU8, {1, 12, 4}, 100);
+  for (int x = 0; x < 12; ++x) cut_out.values<uint8_t>()[4 * x + 3] = x < 4 ? 0 : x < 8 ? 128 : 255;
+  const Tensor over_white = Predict("run", Must(DecodeImage(Must(EncodePng(cut_out)))));
+  const Tensor blended = Predict("run", cut_out);
+  const Tensor rgba = Must(ReadImage(scratch_ / "out/one.png", {.channels = 4}));
+  for (const auto& [x, alpha] : {std::pair(2, 0), {12, 128}, {21, 255}})
+    EXPECT_EQ(rgba.At(4 * x + 3), alpha);
+  for (const int x : {12, 21}) EXPECT_NEAR(blended.At(3 * x), over_white.At(3 * x), 1);
 }
 
 TEST_F(PicturesTest, SrganUpscalesAnySizeAndTellsOfItsVgg19) {
