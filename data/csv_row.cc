@@ -14,8 +14,6 @@ namespace {
 
 using arrow::csv::BlockParser;
 
-constexpr size_t kMaxRowBytes = 1 << 20;
-
 // Arrow has no C functions, so these are BlockParser's members by their symbols, with `this` first.
 // A symbol spells out its parameters: a release that changes them fails to load.
 struct Arrow : Library {

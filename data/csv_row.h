@@ -12,6 +12,8 @@
 
 namespace belfry::internal {
 
+inline constexpr size_t kMaxRowBytes = 1 << 20;
+
 struct CsvDialect {
   char separator = ',';
   char quote = '"';  // With 0, nothing is quoted.
@@ -26,7 +28,7 @@ struct CsvRow {
 absl::Status LoadCsvParser();
 
 // The row that `text` starts with, whose lines all end with "\n". Spaces may come before a quote.
-// Nothing if the row does not end within 1 MiB, as when a quote is never closed.
+// Nothing if the row does not end within kMaxRowBytes, as when a quote is never closed.
 std::optional<CsvRow> ParseCsvRow(std::string_view text, CsvDialect dialect);
 
 }  // namespace belfry::internal

@@ -218,6 +218,8 @@ absl::StatusOr<ImageList> ReadListFile(const fs::path& path, bool with_labels) {
   LabelColumn labels;
   for (std::optional<ListRow> row = first; row; row = layout->rest.Next()) {
     if (row->fields == layout->header.fields) continue;  // Files that were joined.
+    if ((*row)[0].size() >= kMaxRowBytes)
+      return Invalid(at(*row), ": it is past the limit of 1 MiB");
     const std::string_view name = (*row)[layout->path_column];
     if (name.empty() ||
         (path_is_usual && !HasImageExtension(name) && !NamesImageFile(root, name))) {

@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "belfry/cli/config_tree.h"
+#include "belfry/data/csv_row.h"
 #include "belfry/data/list_file.h"
 #include "belfry/formats/idx.h"
 #include "belfry/formats/npy.h"
@@ -30,6 +31,8 @@ std::string Repeated(std::string_view piece, int64_t count) {
   while (count-- > 0) text += piece;
   return text;
 }
+
+auto ReadWholeNpz(const fs::path& file) { return ReadNpz(file); }
 
 // Lets the address space grow by `spare` bytes from what it is.
 bool CapMemory(int64_t spare) {
@@ -117,18 +120,18 @@ TEST_F(LimitsTest, NpyAndNpz) {
       {NpyFile("|u1", "(1024, 1048576)", "x"), "needs 1073741824 bytes"}};
   for (const auto& [array, message] : cases) {
     ExpectRefusal(ReadNpy, File(array), message);
-    ExpectRefusal(ReadNpz, File(ZipFile({{"a.npy", array, /*deflated=*/true}})), message);
+    ExpectRefusal(ReadWholeNpz, File(ZipFile({{"a.npy", array, /*deflated=*/true}})), message);
   }
   ExpectRefusal(ReadNpy, SparseFile(NpyFile("|u1", "()", "x"), kGiB), "bytes trail");
 }
 
 TEST_F(LimitsTest, ZipBombs) {
   const std::string bomb = NpyFile("|u1", "()", std::string(2 * kSpareMemory, '\0'));
-  ExpectRefusal(ReadNpz, File(ZipFile({{"a.npy", bomb, /*deflated=*/true}})), "bytes trail");
+  ExpectRefusal(ReadWholeNpz, File(ZipFile({{"a.npy", bomb, /*deflated=*/true}})), "bytes trail");
   // The archive backs up what the array's header claims.
   const std::string header = NpyFile("|u1", "(1024, 1048576)", "");
   for (const bool deflated : {false, true}) {
-    ExpectRefusal(ReadNpz, File(ZipFile({{"a.npy", header, deflated, header.size() + kGiB}})),
+    ExpectRefusal(ReadWholeNpz, File(ZipFile({{"a.npy", header, deflated, header.size() + kGiB}})),
                   "more than the archive can hold");
   }
 }
@@ -172,9 +175,11 @@ TEST_F(LimitsTest, Configuration) {
 }
 
 TEST_F(LimitsTest, ListFile) {
+  ASSERT_OK(internal::LoadCsvParser());  // Its code is larger than the memory to spare.
   const auto read = [](const fs::path& file) { return internal::ReadListFile(file, true); };
   ExpectRefusal(read, SparseFile("a.png,1\n", kGiB + 1), "limit of 1073741824 bytes");
   ExpectRefusal(read, File("a.png,16777216\n"), "from 0 to 16777215");
+  ExpectRefusal(read, File("a.png,1\nb.png," + Repeated("x", 2 * kMiB)), "limit of 1 MiB");
   ExpectRefusal(read, File(Repeated("x\n", 1000) + "a.png,1\n"), "first 1,000 lines");
   ExpectRefusal(read, File(Repeated("x\n", 4 * kMiB) + "a.png,1\n"), "first 1,000 lines");
 }
