@@ -15,21 +15,21 @@ namespace belfry {
 
 Session NewSession(Graph graph, const SessionOptions& options) {
   using namespace internal;
-  const auto simulate = [seed = options.seed] { return simulated::NewDriver({.seed = seed}); };
+  const auto simulate = [seed = options.seed] {
+    static const auto verdicts = std::make_shared<gpu::Verdicts>();
+    return simulated::NewDriver({.seed = seed, .verdicts = verdicts});
+  };
   std::unique_ptr<Backend> backend = cpu::NewBackend(options.threads_per_device);
   backend = gpu::NewBackend("sim", simulate, options.gpu, std::move(backend));
-  backend = gpu::NewBackend("gpu", std::bind_front(cuda::LoadDriver, options.gpu), options.gpu,
+  backend = gpu::NewBackend("gpu", cuda::LoadDriver, options.gpu,
                             std::move(backend));
   return {std::move(graph), std::move(backend), options};
 }
 
-int CountGpus() {
-  const auto driver = internal::cuda::LoadDriver({});
-  return driver.ok() ? (*driver)->CountCards() : 0;
-}
+absl::StatusOr<int> FindGpus() { return internal::cuda::CountCards(); }
 
 absl::StatusOr<std::unique_ptr<Cluster>> JoinCluster() {
-  BELFRY_ASSIGN_OR_RETURN(auto network, internal::mpi::JoinLaunchedJob());
+  BELFRY_ASSIGN_OR_RETURN(auto network, internal::mpi::JoinLaunchedJob(internal::cuda::VisibleCards));
   if (network == nullptr) return nullptr;
   internal::SetLogRank(network->rank());
   return std::make_unique<Cluster>(std::move(network));

@@ -11,8 +11,9 @@ namespace belfry {
 
 Session NewSession(Graph graph, const SessionOptions& options = {});
 
-// The number of GPUs that sessions can use: 0 without a driver, or in a build without CUDA.
-int CountGpus();
+// The number of GPUs that sessions can use: 0 without a driver or a card. A driver that is there but
+// cannot be used is an error.
+absl::StatusOr<int> FindGpus();
 
 // Joins the job that mpirun or srun started this process in, once and before any other thread.
 // Null if it was started alone, which needs no MPI. From then on only rank 0 logs.

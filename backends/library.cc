@@ -1,6 +1,9 @@
 #include "belfry/backends/library.h"
 
 #include <dlfcn.h>
+#include <link.h>
+
+#include <filesystem>
 
 #include "absl/strings/str_cat.h"
 
@@ -15,6 +18,17 @@ Library::Library(const std::string& file, const std::string& folder, bool is_glo
   if (handle_ != nullptr) return;
   status_ = absl::NotFoundError(
       absl::StrCat(reason, "; install it, or add its folder to LD_LIBRARY_PATH"));
+}
+
+std::string Library::path() const {
+  const link_map* map = nullptr;
+  return dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0 ? map->l_name : file_;
+}
+
+std::string Library::Fingerprint() const {
+  std::error_code ignored;
+  const std::filesystem::path file = std::filesystem::canonical(path(), ignored);
+  return absl::StrCat(file.filename().string(), " of ", std::filesystem::file_size(file, ignored), " bytes");
 }
 
 void* Library::Find(const char* symbol) {

@@ -16,6 +16,10 @@ class Library {
   Library(const std::string& file, const std::string& folder, bool is_global = false);
 
   const absl::Status& status() const { return status_; }
+  // The rest are of a library that is open.
+  std::string path() const;
+  // The name and size of its real file, which change with its version.
+  std::string Fingerprint() const;
 
  protected:
   void* Find(const char* symbol);

@@ -166,6 +166,8 @@ void AddBench(CLI::App& command, BenchArguments& bench) {
       ->type_name("LIST")
       ->excludes(towers);
   AddCount(command, "--steps", bench.steps, {1, 10'000'000}, "To time, after three to warm up");
+  AddCount(command, "--batch", bench.batch, {1, 1 << 20}, "In place of the workload's batch size");
+  command.add_flag("--autotune", bench.autotune, "Times the libraries' engines on a GPU");
   const auto add_choice = [&](const char* flag, std::string& value,
                               const std::vector<std::string>& names, const char* help) {
     command.add_option(flag, value, help)->check(CLI::IsMember(names))->type_name("");

@@ -69,6 +69,8 @@ struct BenchArguments {
   std::string dtype = "f32";
   std::string reduction = "auto";
   std::string wire = "f32";
+  int batch = 0;  // 0 leaves it to the workload.
+  bool autotune = false;
   bool profile = false;
 };
 

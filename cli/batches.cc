@@ -14,15 +14,16 @@ namespace {
 
 bool IsPicture(const InputSpec& input) { return input.shape.rank() == 4; }
 
-DataFlow ToInputTypes(const DataFlow& batches, const InputSpecs& inputs) {
-  return batches.Map([inputs](const Datapoint& given) -> absl::StatusOr<Datapoint> {
+DataFlow ToInputTypes(const DataFlow& batches, const InputSpecs& inputs, bool keeps_bytes = false) {
+  return batches.Map([inputs, keeps_bytes](const Datapoint& given) -> absl::StatusOr<Datapoint> {
     if (given.size() != inputs.size()) {
       return Invalid("a sample has ", given.size(), " tensors, but the model has ", inputs.size(),
                      " inputs");
     }
     Datapoint batch(given.size());
     for (size_t i = 0; i < given.size(); ++i) {
-      BELFRY_ASSIGN_OR_RETURN(batch[i], ToInputType(given[i], inputs[i].dtype));
+      const bool stays = keeps_bytes && given[i].dtype() == kU8 && inputs[i].dtype == kF32;
+      BELFRY_ASSIGN_OR_RETURN(batch[i], ToInputType(given[i], stays ? kU8 : inputs[i].dtype));
     }
     return batch;
   });
@@ -87,7 +88,7 @@ absl::StatusOr<Tensor> ToInputType(Tensor value, DType dtype) {
   return value.dtype() == dtype ? value : value.Cast(dtype);
 }
 
-DataFlow TrainingBatches(const Job& job, const DataFlow& samples, RowRange rows) {
+DataFlow TrainingBatches(const Job& job, const DataFlow& samples, RowRange rows, bool keeps_bytes) {
   const InputSpecs& inputs = job.data.request.inputs;
   if (samples.size() < job.batch_size) {
     Log(absl::StrCat("There are ", samples.size(), " samples for batches of ", job.batch_size,
@@ -101,7 +102,7 @@ DataFlow TrainingBatches(const Job& job, const DataFlow& samples, RowRange rows)
     }
     flow = flow.Augment({augment::RandomFlip()}, pictures);
   }
-  return ToInputTypes(flow.BatchRows(job.batch_size, rows.first, rows.count), inputs).Repeat();
+  return ToInputTypes(flow.BatchRows(job.batch_size, rows.first, rows.count), inputs, keeps_bytes).Repeat();
 }
 
 int64_t BatchesPerPass(int64_t samples, int64_t batch_size) {

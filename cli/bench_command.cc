@@ -46,13 +46,15 @@ std::string DtypeInUse(Trainer& trainer, const std::string& wanted) {
 absl::Status RunBench(const BenchArguments& arguments, const Cluster* cluster) {
   const absl::StatusOr<Workload> found = FindWorkload(arguments.workload);
   BELFRY_RETURN_IF_ERROR(WrongCall(found.status()));
-  const Workload& workload = *found;
+  Workload workload = *found;
+  if (arguments.batch > 0) workload.batch_size = arguments.batch;
   BELFRY_ASSIGN_OR_RETURN(const DeviceList devices,
                           ChooseDevices(arguments, workload.batch_size, cluster));
-  const Datapoint batch = RandomBatch(workload);
+  const Datapoint batch = RandomBatch(workload, devices);
 
   const auto start = std::chrono::steady_clock::now();
   const SessionOptions session{
+      .gpu = {.autotune = arguments.autotune},
       .precision = Chosen<Precision>(kDtypeNames, arguments.dtype),
       .cluster = cluster,
       .mpi = {Chosen<MpiOptions::Reduction>(kReductionNames, arguments.reduction),
@@ -77,10 +79,10 @@ absl::Status RunBench(const BenchArguments& arguments, const Cluster* cluster) {
   }
   if (!IsChief(cluster)) return absl::OkStatus();
   return PrintResult(absl::StrFormat(
-      R"({"workload": "%s", "towers": %d, "dtype": "%s", "steps": %d, "images_per_s": %.2f, )"
+      R"({"workload": "%s", "batch": %d, "towers": %d, "dtype": "%s", "steps": %d, "images_per_s": %.2f, )"
       R"("step_ms": %.3f, "first_step_s": %.3f, "peak_rss_mib": %.1f, "processes": %d, "sent_bytes_per_step": %d})"
       "\n",
-      workload.name, devices.size(), DtypeInUse(trainer, arguments.dtype), timed_steps,
+      workload.name, workload.batch_size, devices.size(), DtypeInUse(trainer, arguments.dtype), timed_steps,
       workload.batch_size / step, 1000 * step, first_step.count(), memory,
       cluster != nullptr ? cluster->size() : 1, sent));
 }

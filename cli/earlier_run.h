@@ -22,6 +22,10 @@ class EarlierRun {
   // Whether it trained the folder's graph.pb in place of a model.
   bool has_stored_graph() const { return config_.ok() && UsesStoredGraph(*config_, {}); }
   const absl::StatusOr<Graph>& graph() const { return graph_; }
+  // As its configuration spells it, or empty.
+  std::string ValueOf(const std::string& key) const {
+    return config_.ok() ? FlattenConfig(*config_)[key] : "";
+  }
 
   // Warns of the keys that differ, where that changes what the run will compute. A key that the
   // earlier configuration lacks had its default. Another model is an error.

@@ -55,7 +55,7 @@ absl::Status ApplyOverrides(JobSource& source) {
 class JobReader {
  public:
   // `stored` is null unless the source has a stored graph.
-  JobReader(JobSource source, const StoredJob* stored, int gpus)
+  JobReader(JobSource source, const StoredJob* stored, const absl::StatusOr<int>& gpus)
       : document_(std::move(source.config)),
         top_(document_),
         stored_(stored),
@@ -176,6 +176,7 @@ class JobReader {
     job_.batch_size = top_.Integer("batch_size", 64, kBatchSizes);
     job_.loop.seed = top_.Integer("seed", 0, {0});
     defaults_.batch_size = job_.batch_size;
+    defaults_.inputs = job_.data.request.inputs;
     job_.trainer = ReadTowerKeys(top_, defaults_);
     job_.trainer.session.seed = job_.loop.seed;
     ReadGraphKeys(top_.Section("trainer"));
@@ -192,7 +193,7 @@ class JobReader {
     request.options.holdout = section.Number("holdout", 0, {0, 0.9});
     request.cache_bytes = section.Integer("cache_mib", 0, {0, 1 << 30}) << 20;
     job_.data.flip = section.Flag("flip", false);
-    job_.data.workers = section.Integer("workers", 1, {1, 256});
+    job_.data.workers = section.Integer("workers", 0, {0, 256});
   }
 
   std::vector<std::string> LossNames() const {
@@ -327,8 +328,7 @@ absl::StatusOr<Job> Read(JobSource source, const std::vector<Model>& models) {
     CountAsRead(WithDefaults(source, models), source.config);
   }
   BELFRY_RETURN_IF_ERROR(ApplyOverrides(source));
-  BELFRY_ASSIGN_OR_RETURN(const int gpus,
-                          source.needs_devices ? CountGpusOfJob(source.cluster) : 0);
+  const absl::StatusOr<int> gpus = source.needs_devices ? CountGpusOfJob(source.cluster) : 0;
   return JobReader(std::move(source), stored ? &*stored : nullptr, gpus).Read(models);
 }
 

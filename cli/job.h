@@ -29,7 +29,7 @@ struct DataSettings {
   DataRequest request;
   bool is_fashion_mnist = false;  // The request then has no path yet.
   bool flip = false;
-  int workers = 1;
+  int workers = 0;
 
   // Opening the data follows it and adds to it. See run_data.h.
   std::shared_ptr<DataRecord> record = std::make_shared<DataRecord>();

@@ -10,14 +10,18 @@ namespace belfry::internal {
 struct TowerDefaults {
   int64_t batch_size = 0;
   int64_t towers = 0;  // Of a stored graph.
-  int gpus = 0;        // Of the whole job.
+  absl::StatusOr<int> gpus = 0;  // Of the whole job. An error counts only if no devices are named.
   const Cluster* cluster = nullptr;
+  InputSpecs inputs;
 };
 
 // The cards that the job's processes can take in equal shares. All of them call it.
 absl::StatusOr<int> CountGpusOfJob(const Cluster* cluster);
 
 TrainerOptions ReadTowerKeys(const Config& top, const TowerDefaults& defaults);
+
+// As in "gpu:0, gpu:1, in float32 with TF32 for convolutions".
+std::string DescribeDevices(const TrainerOptions& options);
 
 }  // namespace belfry::internal
 

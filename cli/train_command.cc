@@ -13,9 +13,12 @@
 #include "belfry/cli/run_recorder.h"
 #include "belfry/cli/run_setup.h"
 #include "belfry/cli/stored_job.h"
+#include "belfry/cli/tower_keys.h"
 #include "belfry/graph/graph_file.h"
 #include "belfry/ops/registry.h"
 #include "belfry/runtime/cluster.h"
+#include "belfry/runtime/gpu_choices.h"
+#include "belfry/trainers/batch_split.h"
 #include "belfry/trainers/loop/text.h"
 #include "belfry/trainers/loop/triggers.h"
 
@@ -46,11 +49,7 @@ class TrainCommand {
   // A new folder is made last, so that a mistake leaves none in the way of the next try.
   absl::StatusOr<int> Run() {
     const Cluster* const cluster = source_.cluster;
-    BELFRY_RETURN_IF_ERROR(ReadSource());
-    BELFRY_ASSIGN_OR_RETURN(job_, ReadJob(source_, models_));
-    BELFRY_RETURN_IF_ERROR(RequireSameJob(job_, cluster));
-    BELFRY_ASSIGN_OR_RETURN(const FolderChoice choice, ChooseFolderTogether(arguments_, cluster));
-    if (choice.existing == ExistingRun::kResume) BELFRY_RETURN_IF_ERROR(OpenEarlierRun(choice));
+    BELFRY_ASSIGN_OR_RETURN(const FolderChoice choice, SettleAndAnnounceJob());
     const bool resuming = folder_ && folder_->resume_point();
     if (!resuming && (folder_ || arguments_.resume)) {
       Log(absl::StrCat(choice.path.string(), " holds no checkpoint, so the run starts at step 0."));
@@ -94,6 +93,48 @@ class TrainCommand {
   }
 
  private:
+  absl::StatusOr<FolderChoice> SettleJob() {
+    BELFRY_RETURN_IF_ERROR(ReadSource());
+    BELFRY_ASSIGN_OR_RETURN(job_, ReadJob(source_, models_));
+    BELFRY_RETURN_IF_ERROR(RequireSameJob(job_, source_.cluster));
+    BELFRY_ASSIGN_OR_RETURN(const FolderChoice choice,
+                            ChooseFolderTogether(arguments_, source_.cluster));
+    if (choice.existing == ExistingRun::kResume) BELFRY_RETURN_IF_ERROR(OpenEarlierRun(choice));
+    return choice;
+  }
+
+  // The first line names the devices, which are known only once an earlier run has had its say.
+  absl::StatusOr<FolderChoice> SettleAndAnnounceJob() {
+    std::vector<std::string> remarks;
+    absl::StatusOr<FolderChoice> choice;
+    {
+      const LogCapture held([&](std::string_view remark) { remarks.emplace_back(remark); });
+      choice = SettleJob();
+    }
+    if (choice.ok()) Log(absl::StrCat("Running on ", DescribeDevices(job_.trainer), "."));
+    for (const std::string& remark : remarks) Log(remark);
+    return choice;
+  }
+
+  // Defaults that depend on the GPUs or the release must not change a run under way.
+  absl::Status KeepEarlierGpuDefaults() {
+    if (!HasGpus(job_.trainer.devices)) return absl::OkStatus();
+    std::map<std::string, std::string> given = FlattenConfig(source_.config);
+    for (const Override& one : source_.overrides) given.try_emplace(one.path);
+    std::string tf32 = earlier_->ValueOf("gpu.tf32");
+    if (tf32.empty() && !folder_->resume_point()->state.contains(kRoundsConvolutions)) tf32 = "false";
+    if (!given.contains("gpu.tf32") && !tf32.empty()) {
+      source_.overrides.push_back({"gpu.tf32", tf32, "the earlier run"});
+    }
+    if (const std::string towers = earlier_->ValueOf("towers");
+        !given.contains("towers") && !given.contains("devices") && !towers.empty() &&
+        source_.cluster == nullptr) {
+      source_.overrides.push_back({"towers", towers, "the earlier run"});
+    }
+    BELFRY_ASSIGN_OR_RETURN(job_, ReadJob(source_, models_));
+    return absl::OkStatus();
+  }
+
   absl::Status ReadSource() {
     if (!arguments_.config.empty()) {
       BELFRY_RETURN_IF_ERROR(ReadConfigTogether(arguments_.config, source_));
@@ -116,7 +157,9 @@ class TrainCommand {
     // Only its sizes matter. What is wrong with the data is told when training meets it.
     const absl::StatusOr<FlowEntry> first = OrderedBatches(job_, samples, 1).Get(0);
     RecordJob(job_, first.ok() ? first->value.value_or(Datapoint()) : Datapoint(), trainer.graph());
-    return QueueInput(TrainingBatches(job_, samples, rows), job_.loop.seed,
+    const bool as_bytes = HasGpus(job_.trainer.devices);
+    if (as_bytes) trainer.TakePixelsAsBytes();
+    return QueueInput(TrainingBatches(job_, samples, rows, as_bytes), job_.loop.seed,
                       {.workers = job_.data.workers});
   }
 
@@ -140,6 +183,7 @@ class TrainCommand {
       overrides.push_back({"seed", absl::StrCat(seed), "the checkpoint"});
       BELFRY_ASSIGN_OR_RETURN(job_, ReadJob(source_, models_));
     }
+    BELFRY_RETURN_IF_ERROR(KeepEarlierGpuDefaults());
     return earlier_->Compare(job_, models_);
   }
 

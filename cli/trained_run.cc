@@ -51,8 +51,9 @@ absl::StatusOr<DeviceList> ChooseDevices(std::vector<Override>& overrides) {
   }
   BELFRY_RETURN_IF_ERROR(WrongCall(document.Check()));
   if (!devices.empty()) return devices;
-  const int gpus = CountGpus();
-  return DeviceList{gpus > 0 ? DeviceName{"gpu", 0} : Cpu(0)};
+  const absl::StatusOr<int> gpus = FindGpus();
+  if (!gpus.ok()) return WrongCall(Invalid(gpus.status().message(), "; --devices cpu:0 does without it"));
+  return DeviceList{*gpus > 0 ? DeviceName{"gpu", 0} : Cpu(0)};
 }
 
 // Gives `expected` the run's graph if the model should build just that. Belfry's own layers have

@@ -19,6 +19,7 @@
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/random_ops.h"
 #include "belfry/ops/shape_ops.h"
+#include "belfry/trainers/batch_split.h"
 
 namespace belfry::internal {
 namespace {
@@ -174,14 +175,22 @@ absl::StatusOr<Workload> FindWorkload(std::string_view name) {
 
 Trainer TrainerFor(const Workload& workload, const TrainerOptions& options, Location location) {
   const auto adam = [] { return Optimization{.optimizer = Adam(2e-4, {.beta1 = 0.5})}; };
-  return MakeTrainer(*workload.model, {adam(), adam()}, options, location);
+  Trainer trainer = MakeTrainer(*workload.model, {adam(), adam()}, options, location);
+  trainer.TakePixelsAsBytes();
+  return trainer;
 }
 
-Datapoint RandomBatch(const Workload& workload) {
+Datapoint RandomBatch(const Workload& workload, const DeviceList& devices) {
   RandomStream random(0);
   Datapoint batch;
   for (InputSpec input : workload.model->Inputs()) {
     input.shape[0] = workload.batch_size;
+    if (HasGpus(devices)) {
+      for (uint8_t& value : batch.emplace_back(kU8, input.shape).values<uint8_t>()) {
+        value = random.Below(256);
+      }
+      continue;
+    }
     for (float& value : batch.emplace_back(kF32, input.shape).values<float>()) {
       value = random.Uniform(-1, 1);
     }
@@ -189,13 +198,34 @@ Datapoint RandomBatch(const Workload& workload) {
   return batch;
 }
 
+absl::StatusOr<RunRequest> StepOf(const Workload& workload, const Trainer& trainer) {
+  RunRequest step;
+  for (const Objective& objective : trainer.objectives()) {
+    BELFRY_ASSIGN_OR_RETURN(step.fetches.emplace_back(),
+                            trainer.graph().FindOutput("optimize/" + objective.loss_name));
+    BELFRY_ASSIGN_OR_RETURN(step.targets.emplace_back(),
+                            trainer.graph().FindOperation("optimize/" + objective.op_name));
+  }
+  BELFRY_ASSIGN_OR_RETURN(step.targets.emplace_back(),
+                          trainer.graph().FindOperation("optimize/advance"));
+  SplitBatch(RandomBatch(workload, {trainer.towers()[0].inputs[0].device()}), workload.batch_size, trainer.towers(),
+             step.feeds);
+  for (Feed& feed : step.feeds) feed.is_pixels = feed.value.dtype() == kU8;
+  return step;
+}
+
 absl::StatusOr<double> MedianStepSeconds(Trainer& trainer, const Datapoint& batch,
                                          int untimed_steps, int timed_steps) {
-  for (int i = 0; i < untimed_steps; ++i) BELFRY_RETURN_IF_ERROR(trainer.Step(batch));
+  const auto again = [&](Datapoint& next) {
+    next = batch;
+    return absl::OkStatus();
+  };
+  const Trainer::BatchPreview preview = [&] { return &batch; };
+  for (int i = 0; i < untimed_steps; ++i) BELFRY_RETURN_IF_ERROR(trainer.Step(again, {}, preview));
   std::vector<double> times(timed_steps);
   for (double& seconds : times) {
     const auto before = std::chrono::steady_clock::now();
-    BELFRY_RETURN_IF_ERROR(trainer.Step(batch));
+    BELFRY_RETURN_IF_ERROR(trainer.Step(again, {}, preview));
     seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - before).count();
   }
   std::ranges::sort(times);

@@ -24,9 +24,13 @@ absl::StatusOr<Workload> FindWorkload(std::string_view name);
 Trainer TrainerFor(const Workload& workload, const TrainerOptions& options,
                    Location location = Location::current());
 
-// Uniform in [-1, 1], and always the same.
-Datapoint RandomBatch(const Workload& workload);
+// Always the same: uniform in [-1, 1] or, for GPUs, the bytes that `train` would send them.
+Datapoint RandomBatch(const Workload& workload, const DeviceList& devices);
 
+// What a step of TrainerFor()'s asks of its session, for looking at its plan.
+absl::StatusOr<RunRequest> StepOf(const Workload& workload, const Trainer& trainer);
+
+// Each step on a GPU sends the next one's batch ahead, as in training.
 absl::StatusOr<double> MedianStepSeconds(Trainer& trainer, const Datapoint& batch,
                                          int untimed_steps, int timed_steps);
 

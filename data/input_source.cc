@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "belfry/data/prefetcher.h"
+#include "belfry/runtime/threads.h"
 #include "belfry/data/stage.h"
 
 namespace belfry {
@@ -58,6 +59,10 @@ absl::StatusOr<std::optional<Datapoint>> InputSource::Next() {
   return next;
 }
 
+const Datapoint* InputSource::Peek() {
+  return state_->prefetcher ? state_->prefetcher->Peek(state_->position) : nullptr;
+}
+
 int64_t InputSource::position() const { return state_->position; }
 void InputSource::Seek(int64_t position) { state_->position = position; }
 double InputSource::wait_seconds() const { return state_->waited.count(); }
@@ -70,13 +75,15 @@ absl::StatusOr<InputSource> FeedInput(DataFlow flow, uint64_t seed) {
 }
 
 absl::StatusOr<InputSource> QueueInput(DataFlow flow, uint64_t seed, QueueOptions options) {
-  if (options.workers < 1 || options.workers > kMaxWorkers || options.capacity < 1) {
-    return Invalid("a queue needs 1 to ", kMaxWorkers, " workers and room for an entry, not ",
+  if (options.workers < 0 || options.workers > kMaxWorkers || options.capacity < 1) {
+    return Invalid("a queue needs 0 to ", kMaxWorkers, " workers and room for an entry, not ",
                    options.workers, " workers and a capacity of ", options.capacity);
   }
   BELFRY_ASSIGN_OR_RETURN(InputSource input, FeedInput(flow, seed));
   input.state_->prefetcher = std::make_unique<internal::Prefetcher>(
-      std::move(flow), seed, options.workers, std::max(options.capacity, options.workers));
+      std::move(flow), seed, std::max(options.workers, 1),
+      options.workers > 0 ? options.workers : static_cast<int>(internal::AvailableCores().size()),
+      options.capacity);
   return input;
 }
 
@@ -84,7 +91,7 @@ InputSource StagingInput(InputSource input) {
   InputSource::State& state = *input.state_;
   if (state.prefetcher == nullptr) {
     state.prefetcher = std::make_unique<internal::Prefetcher>(state.flow, state.seed,
-                                                              /*workers=*/1, /*capacity=*/1);
+                                                              /*workers=*/1, /*max_workers=*/1, /*capacity=*/1);
   }
   return input;
 }

@@ -13,7 +13,8 @@
 namespace belfry {
 
 struct QueueOptions {
-  int workers = 1;   // Each computes whole entries.
+  // Each computes whole entries. With 0 a pool grows, up to the cores, while Next() has to wait.
+  int workers = 1;
   int capacity = 4;  // The most entries that are ready or being computed; at least one a worker.
 };
 
@@ -28,6 +29,8 @@ class InputSource {
   // The next entry that is not skipped, or nothing at the end. A producer's error arrives here, at
   // its place in the stream, and is not passed over. So does a stream with no usable entry.
   absl::StatusOr<std::optional<Datapoint>> Next();
+  // What Next() will give, if it is ready, and otherwise null. It lasts until then.
+  const Datapoint* Peek();
 
   // Of the entry that Next() takes up. With the seed, it is all that a checkpoint needs.
   int64_t position() const;

@@ -6,6 +6,8 @@
 
 namespace belfry::internal {
 
+constexpr int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
 // Along height or width, output position o reads the inputs o * stride + k * dilation - pad for k
 // in [0, kernel). Positions outside [0, input) are zero.
 struct ConvAxis {

@@ -5,8 +5,11 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -65,6 +68,15 @@ class Stream {
   }
 };
 
+// What a product does to its sums before it stores them: it adds a bias along the last axis, and
+// may then apply a leaky ReLU.
+struct Epilogue {
+  std::optional<float> slope;  // 0 for a plain ReLU.
+};
+
+// Which engine won when a library's were timed, by problem. Checkpoints keep them.
+using EngineChoices = std::map<std::string, double>;
+
 // One node, with all sizes known. `attrs` outlives the kernel.
 struct OpSpec {
   std::string_view op;
@@ -72,6 +84,12 @@ struct OpSpec {
   const Attrs& attrs;
   TensorType output;
   bool allows_bfloat16 = false;  // Whether a product may round its two operands.
+
+  // The rest are for GPUs.
+  bool allows_tf32 = false;
+  std::optional<Epilogue> epilogue;  // Its bias is a further input, after those above.
+  Storages storages;
+  EngineChoices* engine_choices = nullptr;
 };
 
 class Device {
@@ -94,12 +112,40 @@ class Device {
   virtual absl::StatusOr<std::unique_ptr<Event>> CreateEvent() = 0;
   virtual absl::StatusOr<std::unique_ptr<Kernel>> CreateKernel(const OpSpec& spec) = 0;
   virtual absl::StatusOr<std::unique_ptr<Kernel>> CreateKernel(const LoopProgram& program) = 0;
+
+  struct MergedKernel {
+    std::unique_ptr<Kernel> kernel;
+    int inputs;
+    int outputs;
+  };
+  // One launch for kernels that can merge and do not depend on each other. It takes the inputs of
+  // all in their order, and likewise the outputs.
+  virtual std::unique_ptr<Kernel> Merge(std::span<MergedKernel> /*parts*/) { return nullptr; }
 };
 
-// A bucket of tensors, each summed over the ranks in a fixed order, or taken from `root`.
+// How one tensor of a collective travels. Sums have a fixed order.
+struct Route {
+  enum class Kind {
+    kAllReduce,
+    kReduce,     // The sum goes to the root alone. The other ranks' outputs hold nothing.
+    kBroadcast,  // Every rank gets the root's input.
+    kShare,      // Likewise, but the root's output holds nothing, and the others have no input.
+  };
+
+  Kind kind = Kind::kAllReduce;
+  int root = -1;
+
+  bool is_sum() const { return kind == Kind::kAllReduce || kind == Kind::kReduce; }
+  bool Sends(int rank) const { return is_sum() || rank == root; }
+  bool Receives(int rank) const {
+    return kind == Kind::kReduce ? rank == root : kind != Kind::kShare || rank != root;
+  }
+};
+
+// A bucket of tensors.
 struct CollectiveSpec {
   std::vector<TensorType> tensors;
-  int root = -1;               // Negative for a sum.
+  std::vector<Route> routes;   // One for each.
   bool bfloat16_wire = false;  // Whether f32 terms travel between processes as bfloat16.
 };
 
@@ -113,6 +159,8 @@ class Collective {
                                                                int rank) = 0;
   // From any thread, when a run has failed: kernels stop waiting. It is then of no more use.
   virtual void Abort() = 0;
+  // Likewise when a capture has failed, before which nothing has run.
+  virtual void AbortCapture() {}
 };
 
 class Network;

@@ -36,7 +36,13 @@ DeviceName DeviceSet::NameOnThisHost(const DeviceName& name) const {
 void DeviceSet::ChooseRelay() {
   relay_ = 0;
   while (relay_ < size() && !OnHost(relay_)) ++relay_;
-  if (relay_ == size()) devices_.push_back({{"host", network_->rank()}, backend_->OpenHost()});
+  if (relay_ == size()) devices_.push_back({{kRelayKind, network_->rank()}, backend_->OpenHost()});
+}
+
+std::unique_ptr<Collective> DeviceSet::CreateCollective(std::span<const int> ranks) const {
+  std::vector<Device*> members;
+  for (const int index : ranks) members.push_back(&device(index));
+  return backend_->CreateCollective(members);
 }
 
 absl::Status DeviceSet::CatchUp() {
@@ -85,7 +91,8 @@ absl::Status DeviceSet::OpenNewDevices() {
       return WithContext(device.status(), user.first.ToString(), ": ", Quoted(user.second),
                          " is placed on ", name);
     }
-    devices_.push_back({name, *std::move(device)});
+    auto staging = (*device)->shares_host_memory() ? nullptr : std::make_unique<FeedStaging>(**device);
+    devices_.push_back({name, *std::move(device), std::move(staging)});
     indexes_[name] = size() - 1;
   }
   if (network_ != nullptr && relay_ == kHost) ChooseRelay();
@@ -118,7 +125,9 @@ absl::Status DeviceSet::InitializeVariable(const VariableInfo& variable) {
 
 absl::Status DeviceSet::ReserveArena(int index, int64_t bytes) {
   OpenDevice& open = devices_[index];
-  if (bytes <= open.arena_bytes) return absl::OkStatus();
+  bytes = std::max(bytes, open.arena_bytes);
+  if (bytes == 0 || (open.arena && bytes == open.arena_bytes)) return absl::OkStatus();
+  if (forget_addresses_) forget_addresses_();
   open.arena.reset();
   open.arena_bytes = 0;
   absl::StatusOr<Buffer> arena = open.device->Allocate(bytes);
@@ -128,6 +137,17 @@ absl::Status DeviceSet::ReserveArena(int index, int64_t bytes) {
   open.arena = *std::move(arena);
   open.arena_bytes = bytes;
   return absl::OkStatus();
+}
+
+bool DeviceSet::ReleaseGpuArenas() {
+  bool released = false;
+  for (int index = 0; index < size(); ++index) {
+    if (OnHost(index) || !devices_[index].arena) continue;
+    if (forget_addresses_) forget_addresses_();
+    devices_[index].arena.reset();
+    released = true;
+  }
+  return released;
 }
 
 absl::Status DeviceSet::ReadVariable(int id, Tensor& value) const {

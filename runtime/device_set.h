@@ -3,12 +3,14 @@
 #define BELFRY_RUNTIME_DEVICE_SET_H_
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <vector>
 
 #include "belfry/graph/graph_data.h"
 #include "belfry/runtime/device.h"
+#include "belfry/runtime/feed_staging.h"
 #include "belfry/runtime/network.h"
 
 namespace belfry::internal {
@@ -44,10 +46,18 @@ class DeviceSet {
   // A device in host memory, for what this process sends and receives.
   int relay() const { return relay_; }
 
+  // Null if the backend has none for these devices.
+  std::unique_ptr<Collective> CreateCollective(std::span<const int> ranks) const;
+
   // One thread for each device.
   ThreadPool& drivers() const { return *drivers_; }
 
   bool OnHost(int index) const { return index == kHost || device(index).shares_host_memory(); }
+  // By its name, so that all processes of a job agree, whichever holds it.
+  bool IsGpu(int index) const {
+    return index != kHost && name(index).kind != "cpu" && name(index).kind != kRelayKind;
+  }
+  bool has_gpus() const { return counts_.size() > counts_.count("cpu"); }
   // Whether kernels on `device` can reach the memory of `owner`, which may be kHost.
   bool CanRead(int device, int owner) const {
     return device == owner || (OnHost(device) && OnHost(owner));
@@ -58,6 +68,14 @@ class DeviceSet {
   // Plans take turns in one arena, which grows to suit the largest.
   absl::Status ReserveArena(int index, int64_t bytes);
   std::byte* arena(int index) const { return devices_[index].arena.get(); }
+  // Makes room on the GPUs between runs. False if there was nothing to release.
+  bool ReleaseGpuArenas();
+  // Called before an arena is freed, for whatever holds its addresses.
+  void BeforeArenaMoves(std::function<void()> forget) { forget_addresses_ = std::move(forget); }
+
+  // Of a device with memory of its own.
+  FeedStaging& feed_staging(int index) const { return *devices_[index].feed_staging; }
+  EngineChoices& engine_choices() { return engine_choices_; }
 
   int DeviceOfVariable(int id) const { return IndexOf(graph_.variable(id).device); }
   std::byte* variable(int id) const { return variables_[id].get(); }
@@ -69,11 +87,14 @@ class DeviceSet {
   absl::StatusOr<Buffer> Upload(int index, const Tensor& value) const;
 
  private:
+  static constexpr char kRelayKind[] = "host";
+
   struct OpenDevice {
     DeviceName name;
     std::unique_ptr<Device> device;
+    std::unique_ptr<FeedStaging> feed_staging;
     Buffer arena;
-    int64_t arena_bytes = 0;
+    int64_t arena_bytes = 0;  // It comes back at this size after a release.
   };
 
   absl::Status OpenNewDevices();
@@ -98,6 +119,8 @@ class DeviceSet {
   std::vector<Buffer> variables_;  // Null for another process's.
   std::unique_ptr<ThreadPool> drivers_;
   int nodes_seen_ = 0;
+  std::function<void()> forget_addresses_;
+  EngineChoices engine_choices_;
 };
 
 }  // namespace belfry::internal

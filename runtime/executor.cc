@@ -23,6 +23,9 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Plan plan, DeviceSet&
 
 absl::Status Executor::CutIntoLanes() {
   const std::vector<std::vector<Segment>> segments = CutIntoSegments(plan_, devices_);
+  for (const Step& step : plan_.steps) {
+    if (step.stream == StreamUse::kInput) lanes_[step.device].feed_copies.push_back(&step);
+  }
   std::vector<std::vector<Wait>> wait_for(segments.size());
   for (int device = 0; device < std::ssize(segments); ++device) {
     Lane& lane = lanes_[device];
@@ -69,40 +72,73 @@ absl::Status Executor::BindLastingValues() {
   return absl::OkStatus();
 }
 
-// A larger plan may have moved an arena since the last run.
-absl::Status Executor::BindArenas() {
-  bool moved = false;
-  for (int device = 0; device < std::ssize(lanes_); ++device) {
-    BELFRY_RETURN_IF_ERROR(devices_.ReserveArena(device, plan_.arena_bytes[device]));
-  }
-  for (int device = 0; device < std::ssize(lanes_); ++device) {
-    moved |=
-        std::exchange(addresses_.arenas[device], devices_.arena(device)) != devices_.arena(device);
-  }
-  if (!moved) return absl::OkStatus();
-  warmth_ = Warmth::kCold;
+void Executor::ForgetAddresses() {
+  warmth_ = Warmth::kUnbound;
   for (Lane& lane : lanes_) {
     for (Instruction& instruction : lane.instructions) instruction.launcher.ForgetCapture();
+  }
+}
+
+absl::Status Executor::BindArenas() {
+  for (int device = 0; device < std::ssize(lanes_); ++device) {
+    BELFRY_RETURN_IF_ERROR(devices_.ReserveArena(device, plan_.arena_bytes[device]));
+    addresses_.arenas[device] = devices_.arena(device);
   }
   for (size_t id = 0; id < plan_.values.size(); ++id) {
     const Value& value = plan_.values[id];
     if (value.home == Home::kArena)
       addresses_.values[id] = addresses_.arenas[value.device] + value.place;
   }
+  warmth_ = Warmth::kCold;
   return absl::OkStatus();
 }
 
-absl::Status Executor::Run(std::span<const Feed> feeds, std::span<Tensor> results,
-                           int64_t run_count, bool timed) {
-  BELFRY_RETURN_IF_ERROR(BindArenas());
+// Allocating may wait for a device, which may wait in a collective, so it comes before any launch.
+absl::Status Executor::PrepareFeeds(const RunRequest& request) {
+  for (int device = 0; device < std::ssize(lanes_); ++device) {
+    if (devices_.OnHost(device)) continue;
+    Lane& lane = lanes_[device];
+    lane.feeds.clear();
+    for (const Step* copy : lane.feed_copies) {
+      lane.feeds.push_back({&request.feeds[plan_.values[copy->inputs[0].value].place].value,
+                            addresses_.values[copy->outputs[0]]});
+    }
+    lane.next_feeds.clear();
+    for (const Feed& feed : request.next_feeds) {
+      if (feed.node.device() == devices_.name(device)) lane.next_feeds.push_back(feed.value);
+    }
+    BELFRY_RETURN_IF_ERROR(
+        WithContext(devices_.feed_staging(device).Reserve(lane.feeds, lane.next_feeds),
+                    "making room for the feeds on ", devices_.name(device)));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Executor::OnEachLane(void (Executor::*work)(int)) {
+  const SeatGuard seated(devices_.drivers().seat(0));
+  devices_.drivers().OnEachThread([&](int device) {
+    if (device < std::ssize(lanes_)) (this->*work)(device);
+  });
+  return failed_.exchange(false) ? std::exchange(failure_, {}) : absl::OkStatus();
+}
+
+absl::Status Executor::Capture() {
+  warmth_ = Warmth::kCaptured;
+  return OnEachLane(&Executor::CaptureLane);
+}
+
+absl::Status Executor::Run(const RunRequest& request, std::span<Tensor> results, int64_t run_count,
+                           LaunchMode mode) {
+  if (warmth_ == Warmth::kUnbound) BELFRY_RETURN_IF_ERROR(BindArenas());
   run_count_ = run_count;
-  timed_ = timed;
+  mode_ = mode;
   for (const int id : per_run_values_) {
     const Value& value = plan_.values[id];
     const Tensor& tensor =
-        value.home == Home::kFeed ? feeds[value.place].value : results[value.place];
+        value.home == Home::kFeed ? request.feeds[value.place].value : results[value.place];
     addresses_.values[id] = const_cast<std::byte*>(tensor.bytes().data());
   }
+  BELFRY_RETURN_IF_ERROR(PrepareFeeds(request));
   for (int device = 0; device < std::ssize(lanes_); ++device) {
     lanes_[device].start = lanes_[device].progress.count();
     if (!poison_memory_) continue;
@@ -111,17 +147,8 @@ absl::Status Executor::Run(std::span<const Feed> feeds, std::span<Tensor> result
     status.Update(stream.Synchronize());
     BELFRY_RETURN_IF_ERROR(WithContext(status, "on ", devices_.name(device)));
   }
-  const auto on_each_lane = [this](void (Executor::*work)(int)) {
-    devices_.drivers().OnEachThread([&](int device) {
-      if (device < std::ssize(lanes_)) (this->*work)(device);
-    });
-  };
-  const SeatGuard seated(devices_.drivers().seat(0));
-  // Apart from running, so that no device waits in a collective for one that is still capturing.
-  if (warmth_ == Warmth::kWarm) on_each_lane(&Executor::Capture);
-  if (!failed_) on_each_lane(&Executor::Drive);
-  if (failed_.exchange(false)) return std::exchange(failure_, {});
-  warmth_ = warmth_ == Warmth::kCold ? Warmth::kWarm : Warmth::kCaptured;
+  BELFRY_RETURN_IF_ERROR(OnEachLane(&Executor::Drive));
+  if (warmth_ == Warmth::kCold) warmth_ = Warmth::kWarm;
   return absl::OkStatus();
 }
 
@@ -133,10 +160,10 @@ void Executor::AppendTimes(Clock::time_point start, Profile& profile) const {
   }
 }
 
-void Executor::Capture(int device) {
+void Executor::CaptureLane(int device) {
   for (Instruction& instruction : lanes_[device].instructions) {
     if (absl::Status status = instruction.launcher.Capture(addresses_); !status.ok()) {
-      return Fail(std::move(status));
+      return Fail(std::move(status), &Collective::AbortCapture);
     }
   }
 }
@@ -162,20 +189,31 @@ absl::Status Executor::Execute(int device, Instruction& instruction) {
   const auto here = [&](const absl::Status& status) {
     return WithContext(status, "between the steps on ", devices_.name(device));
   };
-  if (timed_) instruction.ready = Clock::now();
+  Lane& lane = lanes_[device];
+  if (!lane.feeds.empty()) {
+    BELFRY_RETURN_IF_ERROR(here(devices_.feed_staging(device).Deliver(lane.feeds)));
+    lane.feeds.clear();
+  }
+  if (mode_ == LaunchMode::kTimed) instruction.ready = Clock::now();
   for (const Wait& wait : instruction.waits) {
     Lane& other = lanes_[wait.device];
     other.progress.WaitFor(other.start + wait.signal, devices_.drivers().seat(device).alone);
     if (failed_) return absl::OkStatus();
     if (wait.event != nullptr) BELFRY_RETURN_IF_ERROR(here(stream.Wait(*wait.event)));
   }
-  BELFRY_RETURN_IF_ERROR(instruction.launcher.Run(addresses_, timed_));
+  BELFRY_RETURN_IF_ERROR(instruction.launcher.Launch(addresses_, mode_));
+  if (instruction.launcher.must_finish()) {
+    // The thread would only wait.
+    BELFRY_RETURN_IF_ERROR(here(devices_.feed_staging(device).SendAhead(lane.next_feeds)));
+    lane.next_feeds.clear();
+    BELFRY_RETURN_IF_ERROR(instruction.launcher.Finish(addresses_));
+  }
   if (instruction.event) BELFRY_RETURN_IF_ERROR(here(stream.Record(*instruction.event)));
-  if (instruction.signals) lanes_[device].progress.Advance();
+  if (instruction.signals) lane.progress.Advance();
   return absl::OkStatus();
 }
 
-void Executor::Fail(absl::Status status) {
+void Executor::Fail(absl::Status status, void (Collective::*abort)()) {
   const std::lock_guard lock(failure_mutex_);
   if (failed_.exchange(true)) {
     // What one device refused may be the rubbish that another left when it broke.
@@ -184,7 +222,7 @@ void Executor::Fail(absl::Status status) {
     return;
   }
   failure_ = std::move(status);
-  for (const auto& collective : plan_.collectives) collective->Abort();
+  for (const auto& collective : plan_.collectives) (*collective.*abort)();
 }
 
 }  // namespace belfry::internal

@@ -26,10 +26,18 @@ class Executor {
 
   const Plan& plan() const { return plan_; }
 
+  // Before an arena is freed. The plan is cold again.
+  void ForgetAddresses();
+
+  // The first run at some addresses lets libraries load and connect. The second is captured.
+  bool wants_capture() const { return warmth_ == Warmth::kWarm; }
+  // Runs nothing. After a failure the executor is of no more use.
+  absl::Status Capture();
+
   // `results` have the types of the plan's fetches. A failure on one device stops the others, and
   // comes back with its node's name; a plan with collectives cannot run again after that.
-  absl::Status Run(std::span<const Feed> feeds, std::span<Tensor> results, int64_t run_count,
-                   bool timed);
+  absl::Status Run(const RunRequest& request, std::span<Tensor> results, int64_t run_count,
+                   LaunchMode mode);
 
   // Of the latest run, which was timed.
   void AppendTimes(Clock::time_point start, Profile& profile) const;
@@ -52,6 +60,10 @@ class Executor {
     Progress::Count signals = 0;
     Progress progress;
     Progress::Count start = 0;  // Of `progress`, in this run.
+    std::vector<const Step*> feed_copies;
+    // In this run.
+    std::vector<FeedStaging::Delivery> feeds;
+    std::vector<Tensor> next_feeds;
   };
 
   Executor(Plan plan, DeviceSet& devices, bool poison_memory);
@@ -59,10 +71,12 @@ class Executor {
   absl::Status CutIntoLanes();
   absl::Status BindLastingValues();
   absl::Status BindArenas();
-  void Capture(int device);
+  absl::Status PrepareFeeds(const RunRequest& request);
+  absl::Status OnEachLane(void (Executor::*work)(int));
+  void CaptureLane(int device);
   void Drive(int device);
   absl::Status Execute(int device, Instruction& instruction);
-  void Fail(absl::Status status);
+  void Fail(absl::Status status, void (Collective::*abort)() = &Collective::Abort);
 
   Plan plan_;
   DeviceSet& devices_;
@@ -72,9 +86,8 @@ class Executor {
   std::vector<int> per_run_values_;
   std::vector<Buffer> constants_;
   int64_t run_count_ = 0;
-  bool timed_ = false;
-  // The first run at some addresses lets libraries load and connect. The second is captured.
-  enum class Warmth { kCold, kWarm, kCaptured } warmth_ = Warmth::kCold;
+  LaunchMode mode_ = LaunchMode::kPlain;
+  enum class Warmth { kUnbound, kCold, kWarm, kCaptured } warmth_ = Warmth::kUnbound;
   std::atomic<bool> failed_ = false;
   std::mutex failure_mutex_;
   absl::Status failure_;

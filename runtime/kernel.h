@@ -44,6 +44,13 @@ struct Packing {
   std::unique_ptr<Kernel> packer;
 };
 
+// What a kernel asks of a GPU.
+struct KernelCost {
+  int launches = 0;          // A library's call counts as one.
+  int64_t bytes = 0;         // Of all their operands, but for workspaces.
+  int64_t serial_steps = 0;  // The most that any thread of ours takes one after another.
+};
+
 // Made once per plan, for fixed shapes. Run() allocates nothing and gives the same bits every time.
 class Kernel {
  public:
@@ -60,6 +67,14 @@ class Kernel {
   virtual bool MayOverwrite(int /*input*/, int /*output*/) const { return false; }
   // Called once, before the first run.
   virtual std::vector<Packing> TakePackings() { return {}; }
+
+  // The rest are for GPUs. Before the first run, a plan's kernels compile side by side, and then
+  // each in turn shows on the card that it computes what it should.
+  virtual absl::Status Compile() { return absl::OkStatus(); }
+  virtual absl::Status SelfCheck() { return absl::OkStatus(); }
+  // Whether Device::Merge() takes it.
+  virtual bool can_merge() const { return false; }
+  virtual KernelCost cost() const { return {}; }
 };
 
 }  // namespace belfry::internal

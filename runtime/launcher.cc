@@ -101,15 +101,14 @@ absl::Status Launcher::Capture(const Addresses& addresses) {
   return absl::OkStatus();
 }
 
-absl::Status Launcher::Run(const Addresses& addresses, bool timed) {
+absl::Status Launcher::Launch(const Addresses& addresses, LaunchMode mode) {
   for (const size_t index : copies_from_host_) {
     const Instruction& copy = instructions_[index];
     CopyBytes(*copy.step, addresses.values[copy.step->inputs[0].value],
               staging_.get() + copy.staging_offset);
   }
-  BELFRY_RETURN_IF_ERROR(recording_ && !timed ? BlameAll(recording_->Replay())
-                                              : IssueAll(addresses, timed));
-  return must_finish_ ? Finish(addresses) : absl::OkStatus();
+  return recording_ && mode == LaunchMode::kReplay ? BlameAll(recording_->Replay())
+                                                   : IssueAll(addresses, mode == LaunchMode::kTimed);
 }
 
 absl::Status Launcher::IssueAll(const Addresses& addresses, bool timed) {

@@ -20,22 +20,31 @@ struct Addresses {
   std::vector<std::byte*> arenas;
 };
 
+enum class LaunchMode {
+  kReplay,  // What has been captured; the rest plainly.
+  kPlain,
+  kTimed,  // Plainly, and each step ends before the next begins.
+};
+
 // Its errors name the node and the device.
 class Launcher {
  public:
   using Clock = std::chrono::steady_clock;
 
-  // With `is_last`, Run() returns only when the device is done.
+  // With `is_last`, the segment must finish.
   static absl::StatusOr<Launcher> Create(const Plan& plan, const DeviceSet& devices,
                                          const Segment& segment, bool is_last);
 
-  // From now on Run() replays, if the device can. Only feeds and results may move.
+  // From now on Launch() may replay, if the device can. Only feeds and results may move.
   absl::Status Capture(const Addresses& addresses);
   void ForgetCapture() { recording_.reset(); }
 
-  // Later work on the device's compute stream follows all of the segment. Data that is refused,
-  // and values bound for the host, have been dealt with on return.
-  absl::Status Run(const Addresses& addresses, bool timed);
+  // Later work on the device's compute stream follows all of the segment.
+  absl::Status Launch(const Addresses& addresses, LaunchMode mode);
+  // Whether Finish() must follow, which waits for the device, reports data that it refused, and
+  // delivers the values that are bound for the host.
+  bool must_finish() const { return must_finish_; }
+  absl::Status Finish(const Addresses& addresses);
 
   // Names the place of an error from queued work, which does not tell which part of it failed.
   absl::Status BlameAll(const absl::Status& status) const;
@@ -64,7 +73,6 @@ class Launcher {
   absl::Status PlanStaging(const Plan& plan);
   absl::Status IssueAll(const Addresses& addresses, bool timed);
   absl::Status Issue(Instruction& instruction, const Addresses& addresses);
-  absl::Status Finish(const Addresses& addresses);
   absl::Status Blame(const absl::Status& status, const Step& step) const;
 
   const DeviceSet& devices_;

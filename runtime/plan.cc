@@ -4,6 +4,11 @@
 
 namespace belfry::internal {
 
+bool Step::is_product() const {
+  return kind == Kind::kOp &&
+         (op == "MatMul" || op == "Conv2D" || op == "Conv2DInputGrad" || op == "Conv2DFilterGrad");
+}
+
 bool Step::MayWriteOver(int output, absl::FunctionRef<bool(const Use&)> chosen) const {
   const int position = static_cast<int>(std::ranges::find(outputs, output) - outputs.begin());
   for (int input = 0; input < std::ssize(inputs); ++input) {
@@ -40,6 +45,13 @@ Step Plan::MakeCopy(int value, int device) {
   return step;
 }
 
+void Plan::RemoveSteps(const std::vector<bool>& is_gone) {
+  std::vector<Step> all = std::exchange(steps, {});
+  for (size_t index = 0; index < all.size(); ++index) {
+    if (!is_gone[index]) steps.push_back(std::move(all[index]));
+  }
+}
+
 std::vector<int> Plan::Producers() const {
   std::vector<int> producers(values.size(), kNone);
   for (int index = 0; index < std::ssize(steps); ++index) {
@@ -48,13 +60,49 @@ std::vector<int> Plan::Producers() const {
   return producers;
 }
 
-absl::StatusOr<std::unique_ptr<Kernel>> Plan::KernelFor(const Step& step, Device& device) const {
-  if (step.kind == Step::Kind::kLoop) return device.CreateKernel(step.loop);
+std::vector<std::vector<int>> Plan::Readers() const {
+  std::vector<std::vector<int>> readers(values.size());
+  for (int index = 0; index < std::ssize(steps); ++index) {
+    ForEachDependency(steps[index], [&](int value) { readers[value].push_back(index); });
+  }
+  return readers;
+}
+
+std::vector<bool> Plan::Results() const {
+  std::vector<bool> is_result(values.size());
+  for (const Use& fetch : fetches) is_result[fetch.value] = true;
+  for (const Commit& commit : commits) is_result[commit.value] = true;
+  return is_result;
+}
+
+std::optional<double> Plan::ScalarOf(int id) const {
+  const Value& value = values[id];
+  if (value.home != Value::Home::kConstant || value.constant.num_elements() != 1) return {};
+  return value.constant.At(0);
+}
+
+absl::StatusOr<std::unique_ptr<Kernel>> Plan::KernelFor(const Step& step, Device& device,
+                                                        EngineChoices* choices) const {
+  Storages storages;
+  for (const Use& use : step.inputs) {
+    storages.inputs.push_back(use.value == kNone ? Storage::kF32 : values[use.value].storage);
+  }
+  for (const int output : step.outputs) storages.outputs.push_back(values[output].storage);
+  if (step.kind == Step::Kind::kLoop) {
+    LoopProgram loop = step.loop;
+    loop.storages = std::move(storages);
+    return device.CreateKernel(loop);
+  }
   OpSpec spec{.op = step.op,
               .attrs = *step.attrs,
               .output = values[step.outputs[0]].type,
-              .allows_bfloat16 = step.allows_bfloat16};
+              .allows_bfloat16 = step.allows_bfloat16,
+              .allows_tf32 = step.allows_tf32,
+              .epilogue = step.epilogue,
+              .storages = std::move(storages),
+              .engine_choices = choices};
   for (const Use& use : step.inputs) spec.inputs.push_back(use.type);
+  if (step.epilogue) spec.inputs.pop_back();
   return device.CreateKernel(spec);
 }
 

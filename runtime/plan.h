@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -32,6 +33,9 @@ struct Value {
   int64_t place = 0;
   Tensor constant;
   const Node* node = nullptr;  // Where it comes from, for messages.
+  Storage storage = Storage::kF32;
+
+  int64_t bytes() const { return storage == Storage::kBFloat16 ? type.bytes() / 2 : type.bytes(); }
 };
 
 // A value as its reader sees it, perhaps reshaped. A shape input has the value kNone.
@@ -46,6 +50,7 @@ struct Step {
     kLoop,
     kCopy,
     kPack,
+    kMerged,      // Steps that share a launch.
     kCollective,  // At first one step for all ranks, with a tensor for each; later one for each
                   // rank.
     // The halves of an Exchange between processes. The last output of each holds nothing.
@@ -62,16 +67,21 @@ struct Step {
   std::vector<int> after;  // Values that must have been computed, though it does not read them.
 
   std::string_view op;           // Of a kOp.
-  const Attrs* attrs = nullptr;  // Of a kOp or a kCollective.
+  const Attrs* attrs = nullptr;  // Of a kOp, or of a kCollective that a node asked for.
   bool may_refuse = false;
   bool allows_bfloat16 = false;
+  bool allows_tf32 = false;
+  std::optional<Epilogue> epilogue;  // Its bias is the last input.
   LoopProgram loop;
+  std::vector<Route> routes;    // Of a kCollective's tensors.
   bool joined_to_next = false;  // The next step is another rank of the same collective.
 
   std::unique_ptr<Kernel> kernel;
   int64_t scratch_offset = 0;
   double flops = 0;  // For profiles.
 
+  // Whether it is a convolution, one of its gradients, or a matrix product.
+  bool is_product() const;
   // Whether the value `output` may share its memory with each input that `chosen` picks.
   bool MayWriteOver(int output, absl::FunctionRef<bool(const Use&)> chosen) const;
 };
@@ -95,6 +105,7 @@ struct Plan {
 
   std::vector<int64_t> arena_bytes;  // By device.
   int transfers = 0;
+  int collective_buckets = 0;
   int variable_copies = 0;
 
   int AddValue(Value value);
@@ -106,11 +117,20 @@ struct Plan {
               const Node* node);
   // Likewise, a step on `device` that copies a value into a new one there.
   Step MakeCopy(int value, int device);
+  // Keeps the order of the others.
+  void RemoveSteps(const std::vector<bool>& is_gone);
 
   // For each value, the index of its step, or kNone.
   std::vector<int> Producers() const;
+  // For each value, the steps that depend on it, once for each time that they name it.
+  std::vector<std::vector<int>> Readers() const;
+  // For each value, whether it is fetched or committed.
+  std::vector<bool> Results() const;
+  // The number, if the value is a constant of one element.
+  std::optional<double> ScalarOf(int value) const;
   // For a kOp or a kLoop.
-  absl::StatusOr<std::unique_ptr<Kernel>> KernelFor(const Step& step, Device& device) const;
+  absl::StatusOr<std::unique_ptr<Kernel>> KernelFor(const Step& step, Device& device,
+                                                    EngineChoices* choices = nullptr) const;
 };
 
 // Calls visit(value) for each value that must be ready before the step runs.

@@ -14,6 +14,7 @@ std::vector<std::vector<Segment>> CutIntoSegments(const Plan& plan, const Device
   };
   for (int index = 0; index < std::ssize(plan.steps); ++index) {
     const Step& step = plan.steps[index];
+    if (step.stream == StreamUse::kInput) continue;
     std::map<int, int> awaited;
     ForEachDependency(step, [&](int value) {
       const int producer = producers[value];

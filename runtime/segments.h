@@ -20,6 +20,7 @@ struct Segment {
 };
 
 // By device. A segment waits only for those that ended before it began, so there is no circle.
+// The copies of feeds are in none: they come before all.
 std::vector<std::vector<Segment>> CutIntoSegments(const Plan& plan, const DeviceSet& devices);
 
 }  // namespace belfry::internal

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <new>
 #include <set>
+#include <tuple>
 
 #include "absl/strings/ascii.h"
 #include "belfry/base/log.h"
@@ -14,6 +15,7 @@
 #include "belfry/runtime/cluster.h"
 #include "belfry/runtime/device_set.h"
 #include "belfry/runtime/executor.h"
+#include "belfry/runtime/gpu_choices.h"
 #include "belfry/runtime/outline.h"
 #include "belfry/runtime/passes/passes.h"
 
@@ -22,13 +24,18 @@ namespace {
 
 using internal::DeviceSet;
 using internal::Executor;
+using internal::LaunchMode;
 using internal::PlanPurpose;
 using internal::Quoted;
+
+// What a process tells the others before a run. NCCL needs all of them to replay, or none.
+constexpr int64_t kIsProfiling = 1;
+constexpr int64_t kHasLostCaptures = 2;
 
 struct CachedPlan {
   std::vector<Output> fetches;
   std::vector<Operation> targets;
-  std::vector<std::pair<Output, TensorType>> feeds;
+  std::vector<std::tuple<Output, TensorType, bool>> feeds;
   std::unique_ptr<Executor> executor;
   bool full_precision = false;
 
@@ -36,7 +43,7 @@ struct CachedPlan {
     return fetches == request.fetches && targets == request.targets &&
            full_precision == request.full_precision &&
            std::ranges::equal(feeds, request.feeds, [](const auto& known, const Feed& feed) {
-             return known.first == feed.node && known.second == feed.value.type();
+             return known == std::tie(feed.node, feed.value.type(), feed.is_pixels);
            });
   }
 };
@@ -58,6 +65,10 @@ class Session::Impl {
         network_(options.cluster != nullptr ? &options.cluster->network() : nullptr),
         devices_(graph_.data(), std::move(backend), options.seed, network_) {
     if (network_ != nullptr) network_->SetTimeout(options.mpi.timeout_seconds);
+    devices_.BeforeArenaMoves([this] {
+      ForgetAddresses();
+      has_lost_captures_ = true;
+    });
   }
 
   const Graph& graph() const { return graph_; }
@@ -86,7 +97,14 @@ class Session::Impl {
   }
 
   absl::Status Run(const RunRequest& request, std::vector<Tensor>& results) {
-    BELFRY_ASSIGN_OR_RETURN(Executor* const executor, CachedExecutor(request));
+    BELFRY_ASSIGN_OR_RETURN(Executor * executor, CachedExecutor(request));
+    if (executor->wants_capture() && !refuses_captures_) {
+      BELFRY_ASSIGN_OR_RETURN(refuses_captures_, IsCaptureRefused(*executor));
+      if (refuses_captures_) {
+        plans_.clear();  // Their collectives may be half captured.
+        BELFRY_ASSIGN_OR_RETURN(executor, CachedExecutor(request));
+      }
+    }
     BELFRY_RETURN_IF_ERROR(Execute(*executor, request, results));
     if (!request.run_count) ++run_count_;
     return absl::OkStatus();
@@ -104,7 +122,15 @@ class Session::Impl {
     const internal::Plan& plan = executor->plan();
     summary.transfers = plan.transfers;
     summary.variable_copies = plan.variable_copies;
-    for (const internal::Step& step : plan.steps) summary.kernels += step.kernel ? 1 : 0;
+    summary.collectives = plan.collective_buckets;
+    for (const internal::Step& step : plan.steps) {
+      if (!step.kernel) continue;
+      const internal::KernelCost cost = step.kernel->cost();
+      ++summary.kernels;
+      summary.launches += cost.launches;
+      summary.bytes_moved += cost.bytes;
+      summary.serial_steps = std::max(summary.serial_steps, cost.serial_steps);
+    }
     for (int device = 0; device < std::ssize(plan.arena_bytes); ++device) {
       summary.arena_bytes[devices_.name(device)] = plan.arena_bytes[device];
     }
@@ -121,7 +147,7 @@ class Session::Impl {
     BELFRY_RETURN_IF_ERROR(CheckOurs(variable, "variable"));
     BELFRY_RETURN_IF_ERROR(Prepare(result, variable.type()));
     if (network_ == nullptr) return devices_.ReadVariable(variable.id(), result);
-    BELFRY_RETURN_IF_ERROR(MeetOthers("reading " + variable.name()));
+    BELFRY_RETURN_IF_ERROR(MeetOthers("reading " + variable.name()).status());
     if (Holds(variable.id())) BELFRY_RETURN_IF_ERROR(devices_.ReadVariable(variable.id(), result));
     return network_->Broadcast(result.bytes(), devices_.ProcessOf(variable.device()));
   }
@@ -133,7 +159,7 @@ class Session::Impl {
                      " and cannot be given ", value.type());
     }
     if (network_ != nullptr) {
-      BELFRY_RETURN_IF_ERROR(MeetOthers("setting " + variable.name()));
+      BELFRY_RETURN_IF_ERROR(MeetOthers("setting " + variable.name()).status());
       if (network_->rank() != 0) value = value.Clone();
       BELFRY_RETURN_IF_ERROR(network_->Broadcast(value.bytes(), 0));
     }
@@ -149,7 +175,53 @@ class Session::Impl {
     return absl::OkStatus();
   }
 
+  absl::Status CollectGpuChoices(std::map<std::string, double>& choices) {
+    if (!devices_.has_gpus()) return absl::OkStatus();
+    if (!options_.gpu.tf32) choices[internal::kRoundsConvolutions] = 1;
+    if (!options_.gpu.autotune) return absl::OkStatus();
+    return internal::CollectEngineChoices(devices_.engine_choices(), network_, choices);
+  }
+
+  void RestoreGpuChoices(const std::map<std::string, double>& saved) {
+    if (!devices_.has_gpus()) return;
+    if (!options_.gpu.tf32 && !saved.contains(internal::kRoundsConvolutions)) {
+      options_.gpu.tf32 = false;
+    }
+    internal::RestoreEngineChoices(saved, network_, devices_.engine_choices());
+    plans_.clear();
+  }
+
  private:
+  void ForgetAddresses() {
+    for (const CachedPlan& plan : plans_) plan.executor->ForgetAddresses();
+  }
+
+  // By any device of any process.
+  absl::StatusOr<bool> IsCaptureRefused(Executor& executor) {
+    if (!devices_.has_gpus()) return false;
+    const absl::Status status = executor.Capture();
+    if (!status.ok()) {
+      internal::LogAsRank(absl::StrCat(
+          "Warning: a step cannot be replayed as a graph, so its kernels are launched one by one: ",
+          status.message()));
+    }
+    if (network_ == nullptr) return !status.ok();
+    BELFRY_ASSIGN_OR_RETURN(const std::vector<int64_t> refusals,
+                            internal::Meet(*network_, "capturing a run", status.ok() ? 0 : 1));
+    return std::ranges::max(refusals) > 0;
+  }
+
+  absl::Status AgreeOnRun(const RunRequest& request) {
+    int64_t flags = (profile_start_ ? kIsProfiling : 0) |
+                    (std::exchange(has_lost_captures_, false) ? kHasLostCaptures : 0);
+    BELFRY_ASSIGN_OR_RETURN(const std::vector<int64_t> all,
+                            MeetOthers(internal::OutlineRequest(request), flags));
+    for (const int64_t other : all) flags |= other;
+    another_is_profiling_ = (flags & kIsProfiling) != 0;
+    if ((flags & kHasLostCaptures) != 0) ForgetAddresses();
+    return absl::OkStatus();
+  }
+
   bool Holds(int variable) const {
     return !DeviceSet::IsRemote(devices_.DeviceOfVariable(variable));
   }
@@ -170,7 +242,7 @@ class Session::Impl {
   }
 
   // First compares what the graph has gained.
-  absl::Status MeetOthers(std::string_view doing) {
+  absl::StatusOr<std::vector<int64_t>> MeetOthers(std::string_view doing, int64_t value = 0) {
     const std::pair size(graph_.data().num_variables(), graph_.num_nodes());
     if (size != compared_) {
       std::vector<std::string> lines =
@@ -179,7 +251,7 @@ class Session::Impl {
       BELFRY_RETURN_IF_ERROR(internal::RequireSame(*network_, "graph", lines));
       compared_ = size;
     }
-    return internal::Meet(*network_, doing).status();
+    return internal::Meet(*network_, doing, value);
   }
 
   template <typename Handle>
@@ -214,7 +286,7 @@ class Session::Impl {
   absl::StatusOr<Executor*> CachedExecutor(const RunRequest& request) {
     if (network_ != nullptr) {
       BELFRY_RETURN_IF_ERROR(CheckHandles(request));
-      BELFRY_RETURN_IF_ERROR(MeetOthers(internal::OutlineRequest(request)));
+      BELFRY_RETURN_IF_ERROR(AgreeOnRun(request));
     }
     const auto found =
         std::ranges::find_if(plans_, [&](const CachedPlan& plan) { return plan.Serves(request); });
@@ -224,7 +296,9 @@ class Session::Impl {
     }
     CachedPlan plan{request.fetches, request.targets};
     plan.full_precision = request.full_precision;
-    for (const Feed& feed : request.feeds) plan.feeds.emplace_back(feed.node, feed.value.type());
+    for (const Feed& feed : request.feeds) {
+      plan.feeds.emplace_back(feed.node, feed.value.type(), feed.is_pixels);
+    }
     BELFRY_ASSIGN_OR_RETURN(plan.executor, Compile(request, PlanPurpose::kRun));
     if (std::ssize(plans_) >= std::max(options_.max_plans, 1)) plans_.pop_back();
     return plans_.emplace_front(std::move(plan)).executor.get();
@@ -236,8 +310,14 @@ class Session::Impl {
     for (size_t i = 0; i < results.size(); ++i) {
       BELFRY_RETURN_IF_ERROR(Prepare(results[i], executor.plan().fetches[i].type));
     }
-    absl::Status status = executor.Run(
-        request.feeds, results, request.run_count.value_or(run_count_), profile_start_.has_value());
+    for (const Feed& feed : request.next_feeds) {
+      BELFRY_RETURN_IF_ERROR(CheckValue(feed.node, "feed"));
+    }
+    const LaunchMode mode = profile_start_          ? LaunchMode::kTimed
+                            : another_is_profiling_ ? LaunchMode::kPlain
+                                                    : LaunchMode::kReplay;
+    absl::Status status =
+        executor.Run(request, results, request.run_count.value_or(run_count_), mode);
     if (!status.ok()) {
       // They have been aborted, and plans may share what lies behind them.
       if (!executor.plan().collectives.empty()) plans_.clear();
@@ -260,6 +340,9 @@ class Session::Impl {
   int variables_indexed_ = 0;
   std::list<CachedPlan> plans_;  // The most recently used first.
   int64_t run_count_ = 0;
+  bool refuses_captures_ = false;
+  bool has_lost_captures_ = false;  // Since the other processes last heard.
+  bool another_is_profiling_ = false;
   std::optional<Executor::Clock::time_point> profile_start_;
   Profile profile_;
 };
@@ -324,6 +407,19 @@ absl::Status Session::Get(const Variable& variable, Tensor& result) {
 
 absl::Status Session::Set(const Variable& variable, const Tensor& value) {
   return impl_->Enter([&] { return impl_->Set(variable, value); });
+}
+
+absl::StatusOr<std::map<std::string, double>> Session::GpuChoices() {
+  std::map<std::string, double> choices;
+  BELFRY_RETURN_IF_ERROR(impl_->Enter([&] { return impl_->CollectGpuChoices(choices); }));
+  return choices;
+}
+
+absl::Status Session::RestoreGpuChoices(const std::map<std::string, double>& saved) {
+  return impl_->Enter([&] {
+    impl_->RestoreGpuChoices(saved);
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace belfry

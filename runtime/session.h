@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -20,8 +21,8 @@ namespace internal {
 class Backend;
 }  // namespace internal
 
-// Switches for finding faults. None of them changes a result's bits, but for folding on a GPU:
-// the CPU folds, and rounds some functions otherwise.
+// Switches for finding faults. None of them changes a result's bits on a CPU. On a GPU folding does,
+// as the CPU rounds some functions otherwise, and so does fusing in bfloat16.
 struct PlanOptions {
   bool merge_duplicates = true;
   bool fold_constants = true;
@@ -32,8 +33,9 @@ struct PlanOptions {
 };
 
 struct GpuOptions {
-  // Lets convolutions and matrix products round their operands to TF32's ten bits.
-  bool tf32 = false;
+  // Whether convolutions and matrix products may round their operands to TF32's ten bits. By
+  // default only convolutions do, and a resumed run keeps what it had.
+  std::optional<bool> tf32;
   // Leaves out the convolution engines whose bits differ from run to run.
   bool deterministic = true;
   // Replays a warm run as CUDA graphs.
@@ -42,6 +44,8 @@ struct GpuOptions {
   int devices_per_card = 1;
   // A device that takes longer over its part of a run fails it.
   double timeout_seconds = 300;
+  // Times the libraries' engines for each product, in place of taking their first guess.
+  bool autotune = false;
 };
 
 // Of the operands of float32 convolutions and matrix products. Their sums, and all variables,
@@ -87,6 +91,8 @@ struct SessionOptions {
 struct Feed {
   Output node;  // Any node: what it depends on is then not needed.
   Tensor value;
+  // Whether the value is u8 pixels for an f32 node, whose device maps them to [-1, 1].
+  bool is_pixels = false;
 };
 
 struct RunRequest {
@@ -98,6 +104,9 @@ struct RunRequest {
   std::optional<int64_t> run_count;
   // Computes in float32 whatever the session's precision, as scores and predictions must.
   bool full_precision = false;
+  // What the next run will be fed, if that is known. It travels to the GPUs while this run
+  // computes, so the tensors must not change until then.
+  std::vector<Feed> next_feeds;
 };
 
 struct PlanSummary {
@@ -105,6 +114,12 @@ struct PlanSummary {
   int transfers = 0;        // Between devices that do not share memory.
   int variable_copies = 0;  // Updates that could not be made in place.
   std::map<DeviceName, int64_t> arena_bytes;
+  int collectives = 0;  // Each counts once, for all its devices and tensors.
+  // Of the GPUs' kernels: their launches, the bytes that they read and write, and the most steps
+  // that one thread takes one after another.
+  int launches = 0;
+  int64_t bytes_moved = 0;
+  int64_t serial_steps = 0;
 };
 
 // Made by NewSession (backends/backends.h). Devices are opened, and variables given their initial
@@ -152,6 +167,11 @@ class Session {
   absl::Status Get(const Variable& variable, Tensor& result);
   // Sets the towers' copies of the variable too.
   absl::Status Set(const Variable& variable, const Tensor& value);
+
+  // For Belfry's own use: what the session has settled that bears on a GPU's bits, by names that
+  // begin with "gpu/". A checkpoint keeps that, and gives it back before a resumed run's first step.
+  absl::StatusOr<std::map<std::string, double>> GpuChoices();
+  absl::Status RestoreGpuChoices(const std::map<std::string, double>& saved);
 
  private:
   class Impl;

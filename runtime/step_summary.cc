@@ -30,6 +30,8 @@ std::string DescribeStep(const Step& step) {
       return DescribeLoop(step.loop);
     case Step::Kind::kCollective:
       return absl::StrCat("Collective of ", step.inputs.size(), " tensors");
+    case Step::Kind::kMerged:
+      return absl::StrCat("One launch for ", step.outputs.size(), " results");
     case Step::Kind::kSend:
       return absl::StrCat("Send of ", step.inputs.size(), " tensors");
     case Step::Kind::kReceive:
@@ -42,6 +44,7 @@ std::string DescribeStep(const Step& step) {
       break;
     case Step::Kind::kOp:
       text = step.op;
+      if (step.epilogue) text += step.epilogue->slope ? "+Bias+Relu" : "+Bias";
   }
   for (const Use& use : step.inputs) {
     if (use.value != kNone) absl::StrAppend(&text, " ", use.type.shape);

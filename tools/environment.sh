@@ -4,9 +4,6 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 cache=${BELFRY_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/belfry}
 
-# Empty without a toolkit. CUDA_HOME=none builds without one.
-cuda_home=${CUDA_HOME:-$(nvcc=$(command -v nvcc) && dirname "$(dirname "$(readlink -f "$nvcc")")" || true)}
-
 fail() {
   echo "$*" >&2
   exit 1
@@ -41,11 +38,44 @@ environment() {
   echo "$prefix"
 }
 
+# Prints the release of CUDA that this machine's driver can run, or nothing if it has no driver.
+cuda_of_driver() {
+  local version
+  version=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null) ||
+    version=$(grep -m1 -oE ' [0-9]{3,}\.[0-9]+' /proc/driver/nvidia/version 2>/dev/null) || return 0
+  if ((${version%%.*} >= 580)); then echo 13; else echo 12; fi
+}
+
+has_cuda_headers() {
+  local header include=$1/targets/x86_64-linux/include
+  [[ -e $include/cuda.h ]] || include=$1/include
+  grep -qsE '#define CUDA_VERSION 1[23]' "$include/cuda.h" || return
+  for header in nvrtc.h cublasLt.h cudnn_graph.h nccl.h; do
+    [[ -e $include/$header || -e $1/include/$header ||
+      -e /usr/include/$header || -e /usr/include/x86_64-linux-gnu/$header ]] || return
+  done
+}
+
+# Prints the CUDA toolkit's folder: CUDA_HOME, or that of nvcc. If neither has all that Belfry needs,
+# and the machine has a driver, it adds CUDA from conda-forge. BELFRY_CUDA=12 or 13 asks for that
+# without a driver too, and CUDA_HOME=none for a build without CUDA.
+find_cuda_home() {
+  local home release nvcc
+  home=${CUDA_HOME:-$(nvcc=$(command -v nvcc) && dirname "$(dirname "$(readlink -f "$nvcc")")" || true)}
+  if [[ $home == none ]] || has_cuda_headers "$home"; then
+    echo "$home"
+    return
+  fi
+  release=${BELFRY_CUDA:-$(cuda_of_driver)}
+  if [[ -n $release ]]; then environment "$root/tools/cuda/$release.yml"; else echo "$home"; fi
+}
+
 # Runs the Bazel command $1 in the project's root with the pinned toolchain.
 bazel() {
-  local prefix command=$1 options=()
+  local prefix cuda_home command=$1 options=()
   shift
   prefix=$(environment "$root/environment.yml") || return
+  cuda_home=$(find_cuda_home) || return
   local tools=$prefix/bin/x86_64-conda-linux-gnu
   case $command in
     build | test | run) options=("--disk_cache=$cache/disk-cache" --experimental_disk_cache_gc_max_size=5G) ;;

@@ -6,7 +6,7 @@
 namespace belfry::internal {
 
 absl::StatusOr<int64_t> CountSamples(const Datapoint& batch, const InputSpecs& inputs,
-                                     int64_t fallback) {
+                                     int64_t fallback, bool takes_pixels) {
   if (batch.size() > inputs.size()) {
     return Invalid("the batch has ", batch.size(), " tensors, but the model has ", inputs.size(),
                    " inputs");
@@ -18,7 +18,8 @@ absl::StatusOr<int64_t> CountSamples(const Datapoint& batch, const InputSpecs& i
     const Shape& shape = batch[i].shape();
     Shape wanted = input.shape;
     if (wanted.rank() > 0) wanted[0] = kAny;  // The input's own size is that of one tower.
-    if (batch[i].dtype() != input.dtype || !shape.IsCompatibleWith(wanted)) {
+    const bool is_pixels = takes_pixels && batch[i].dtype() == kU8 && input.dtype == kF32;
+    if ((batch[i].dtype() != input.dtype && !is_pixels) || !shape.IsCompatibleWith(wanted)) {
       return Invalid("the input ", Quoted(input.name), " is ", TensorType{input.dtype, input.shape},
                      ", but the batch gives ", batch[i].type());
     }

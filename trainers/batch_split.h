@@ -2,6 +2,7 @@
 #ifndef BELFRY_TRAINERS_BATCH_SPLIT_H_
 #define BELFRY_TRAINERS_BATCH_SPLIT_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -13,8 +14,14 @@
 namespace belfry::internal {
 
 // Checks the batch against the first of `inputs`. Gives `fallback` if no tensor has a first axis.
+// With `takes_pixels`, u8 will do for f32.
 absl::StatusOr<int64_t> CountSamples(const Datapoint& batch, const InputSpecs& inputs,
-                                     int64_t fallback);
+                                     int64_t fallback, bool takes_pixels = false);
+
+// Whether any has memory of its own, which a batch must be sent to.
+inline bool HasGpus(const DeviceList& devices) {
+  return std::ranges::count(devices, "cpu", &DeviceName::kind) < std::ssize(devices);
+}
 
 // The first towers take one sample more than the last, if they cannot all take as many.
 int64_t SamplesOfTower(int64_t samples, int64_t towers, int64_t tower);

@@ -82,7 +82,8 @@ class Trainer::Impl : public internal::TrainerParts {
     return step;
   }
 
-  absl::Status Step(BatchSource next_batch, std::span<const Output> fetches) {
+  absl::Status Step(BatchSource next_batch, std::span<const Output> fetches,
+ const BatchPreview& preview) {
     BELFRY_ASSIGN_OR_RETURN(const int64_t step, GlobalStep());
     fetched = {};
     due_.clear();
@@ -101,6 +102,11 @@ class Trainer::Impl : public internal::TrainerParts {
         request_.fetches.insert(request_.fetches.end(), fetches.begin(), fetches.end());
       }
       BELFRY_RETURN_IF_ERROR(next_batch(batch_));
+      // What is wrong with it is told when its turn comes.
+      const Datapoint* const upcoming = preview && internal::HasGpus(devices) ? preview() : nullptr;
+      if (upcoming == nullptr || !Split(*upcoming, request_.next_feeds).ok()) {
+        request_.next_feeds.clear();
+      }
       std::vector<Tensor>& results = results_[request_.fetches.size()];
       BELFRY_RETURN_IF_ERROR(RunOnBatch(results));
       for (size_t i = 0; i < chosen.size(); ++i) losses[chosen[i]].value = results[i].At(0);
@@ -127,6 +133,7 @@ class Trainer::Impl : public internal::TrainerParts {
   std::vector<Loss> losses;
   std::span<const Tensor> fetched;
   int64_t samples_seen = 0;
+  bool takes_pixels = false;
   std::optional<internal::PartialBatches> own_rows;
   int inference_sets = 0;
   std::vector<internal::InferenceSet> stored_sets;  // That have not been handed out.
@@ -145,11 +152,12 @@ class Trainer::Impl : public internal::TrainerParts {
     }
   }
 
-  absl::Status RunOnBatch(std::vector<Tensor>& results) {
-    BELFRY_ASSIGN_OR_RETURN(int64_t samples,
-                            internal::CountSamples(batch_, inputs, std::ssize(towers)));
-    if (batch_.size() < inputs.size()) {
-      return Invalid("the batch has nothing for the input ", Quoted(inputs[batch_.size()].name));
+  // Gives the samples of the global batch.
+  absl::StatusOr<int64_t> Split(const Datapoint& batch, std::vector<Feed>& feeds) {
+    BELFRY_ASSIGN_OR_RETURN(
+        int64_t samples, internal::CountSamples(batch, inputs, std::ssize(towers), takes_pixels));
+    if (batch.size() < inputs.size()) {
+      return Invalid("the batch has nothing for the input ", Quoted(inputs[batch.size()].name));
     }
     if (own_rows && std::exchange(samples, own_rows->samples()) != own_rows->rows()) {
       return Invalid("the batch must hold the ", own_rows->rows(), " samples of this process");
@@ -159,12 +167,19 @@ class Trainer::Impl : public internal::TrainerParts {
                      " samples in the batch; each tower needs at least one");
     }
     if (own_rows) {
-      BELFRY_RETURN_IF_ERROR(own_rows->Split(batch_, towers, request_.feeds));
+      BELFRY_RETURN_IF_ERROR(own_rows->Split(batch, towers, feeds));
     } else {
-      internal::SplitBatch(batch_, samples, towers, request_.feeds);
+      internal::SplitBatch(batch, samples, towers, feeds);
     }
+    for (Feed& feed : feeds) feed.is_pixels = feed.value.dtype() != feed.node.dtype();
+    return samples;
+  }
+
+  absl::Status RunOnBatch(std::vector<Tensor>& results) {
+    BELFRY_ASSIGN_OR_RETURN(const int64_t samples, Split(batch_, request_.feeds));
     samples_seen += samples;
     absl::Status status = session.Run(request_, results);
+    request_.next_feeds.clear();
     if (absl::IsOutOfRange(status)) {
       const absl::Status origin = session.FindNonFinite(request_);
       if (absl::IsOutOfRange(origin) && origin != status) {
@@ -219,9 +234,10 @@ std::span<const Loss> Trainer::losses() const { return impl_->losses; }
 std::span<const Tensor> Trainer::fetched() const { return impl_->fetched; }
 absl::StatusOr<int64_t> Trainer::global_step() { return impl_->GlobalStep(); }
 
-absl::Status Trainer::Step(BatchSource next_batch, std::span<const Output> fetches) {
+absl::Status Trainer::Step(BatchSource next_batch, std::span<const Output> fetches,
+ const BatchPreview& preview) {
   try {
-    return impl_->Step(next_batch, fetches);
+    return impl_->Step(next_batch, fetches, preview);
   } catch (const std::bad_alloc&) {
     return absl::ResourceExhaustedError("out of memory");
   }
@@ -234,6 +250,8 @@ absl::Status Trainer::Step(const Datapoint& batch, std::span<const Output> fetch
   };
   return Step(BatchSource(same), fetches);
 }
+
+void Trainer::TakePixelsAsBytes() { impl_->takes_pixels = true; }
 
 absl::StatusOr<RowRange> Trainer::TakeOnlyOwnRows(int64_t batch_size) {
   const auto towers = std::ssize(impl_->towers);

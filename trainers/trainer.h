@@ -5,6 +5,7 @@
 #define BELFRY_TRAINERS_TRAINER_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -64,6 +65,8 @@ class Trainer {
  public:
   // Replaces its argument with the next global batch: a tensor for each input, in their order.
   using BatchSource = absl::FunctionRef<absl::Status(Datapoint&)>;
+  // Gives the batch that will come next, if it is ready, and otherwise null.
+  using BatchPreview = std::function<const Datapoint*()>;
 
   // Builds the whole training graph, or throws GraphError. `tower` returns a scalar cost for each
   // objective.
@@ -89,13 +92,20 @@ class Trainer {
   //
   // A loss that is NaN or infinite fails its run, with OutOfRange, before that writes a variable.
   // The message names the first op that produced such a value.
-  absl::Status Step(BatchSource next_batch, std::span<const Output> fetches = {});
+  //
+  // With `preview`, the batch after each run's own travels to the GPUs while that run computes.
+  absl::Status Step(BatchSource next_batch, std::span<const Output> fetches = {},
+                    const BatchPreview& preview = {});
   // With the same batch for each run.
   absl::Status Step(const Datapoint& batch, std::span<const Output> fetches = {});
 
   // From now on every global batch has `batch_size` samples, and Step() is given only the rows that
   // this returns: those of this process's towers.
   absl::StatusOr<RowRange> TakeOnlyOwnRows(int64_t batch_size);
+
+  // From now on a batch may give u8 pixels for an f32 input. Each tower's device maps them to
+  // [-1, 1], as augment::ToFloat() would, so a quarter of the bytes travel.
+  void TakePixelsAsBytes();
 
   // In the global batches of this trainer's steps so far.
   int64_t samples_seen() const;

@@ -76,7 +76,7 @@ class LoopKernel final : public Kernel {
       for (const int slot : added.slots) last_reads_[slot] = static_cast<int>(ops_.size()) - 1;
     }
     for (int output = 0; output < std::ssize(program.results); ++output) {
-      const auto [slot, reduction] = program.results[output];
+      const auto [slot, reduction, of_deviations] = program.results[output];
       if (reduction) {
         totals_.push_back({*reduction, ReduceFunctionFor(*reduction), slot, output});
       } else {

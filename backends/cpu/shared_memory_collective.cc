@@ -59,7 +59,7 @@ class SharedMemoryCollective final : public Collective {
           (end - begin + kChunk - 1) / kChunk, [&](int64_t chunk, int /*thread*/) {
             const int64_t first = begin + chunk * kChunk;
             VisitDType(spec.tensors[tensor].dtype, [&]<typename T>(T) {
-              Combine<T>(tensor, spec.root, first, std::min(kChunk, end - first));
+              Combine<T>(tensor, spec.routes[tensor].root, first, std::min(kChunk, end - first));
             });
           });
     }

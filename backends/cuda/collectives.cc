@@ -2,7 +2,6 @@
 
 #include <nccl.h>
 
-#include <atomic>
 #include <chrono>
 #include <future>
 #include <map>
@@ -17,29 +16,34 @@
 namespace belfry::internal::cuda {
 namespace {
 
-constexpr std::chrono::seconds kLaunchPatience(30);
+using Clock = std::chrono::steady_clock;
+
 constexpr std::chrono::seconds kReleasePatience(10);
 
-struct NcclApi : Library {
-  NcclApi() : Library("libnccl.so.2", BELFRY_CUDA_LIBRARIES) {}
+struct NcclApi : ToolkitLibrary {
+  NcclApi() : ToolkitLibrary("libnccl.so.2") {}
 
   BELFRY_IMPORT(ncclAllReduce);
   BELFRY_IMPORT(ncclBroadcast);
   BELFRY_IMPORT(ncclCommAbort);
   BELFRY_IMPORT(ncclCommGetAsyncError);
-  BELFRY_IMPORT(ncclCommInitAll);
-  BELFRY_IMPORT(ncclCommInitRank);
+  BELFRY_IMPORT(ncclCommInitRankConfig);
   BELFRY_IMPORT(ncclGetErrorString);
+  BELFRY_IMPORT(ncclGetLastError);
   BELFRY_IMPORT(ncclGetUniqueId);
+  BELFRY_IMPORT(ncclGetVersion);
   BELFRY_IMPORT(ncclGroupEnd);
   BELFRY_IMPORT(ncclGroupStart);
+  BELFRY_IMPORT(ncclReduce);
 };
 
 const NcclApi& Api() { return Loaded<NcclApi>(); }
 
+// A call that is still in progress has not failed.
 absl::Status CheckNccl(ncclResult_t result) {
-  if (result == ncclSuccess) return absl::OkStatus();
-  return absl::InternalError(absl::StrCat("NCCL: ", Api().ncclGetErrorString(result)));
+  if (result == ncclSuccess || result == ncclInProgress) return absl::OkStatus();
+  return absl::InternalError(absl::StrCat("NCCL: ", Api().ncclGetErrorString(result), ". ",
+                                          Api().ncclGetLastError(nullptr)));
 }
 
 ncclDataType_t TypeOf(DType dtype) {
@@ -47,10 +51,49 @@ ncclDataType_t TypeOf(DType dtype) {
   return dtype == kU8 ? ncclUint8 : dtype == kI32 ? ncclInt32 : ncclInt64;
 }
 
-struct Rank {
-  ncclComm_t communicator;
-  std::timed_mutex in_use;
-  std::atomic<bool> is_aborted = false;
+// Its communicator does not block, so no thread stays inside NCCL, and an abort can always come.
+class Rank {
+ public:
+  Rank(ncclComm_t communicator, double timeout_seconds)
+      : communicator_(communicator), timeout_seconds_(timeout_seconds) {}
+
+  absl::Status Use(absl::FunctionRef<absl::Status(ncclComm_t)> calls) {
+    const std::lock_guard lock(mutex_);
+    return is_aborted_ ? absl::CancelledError("another device failed") : calls(communicator_);
+  }
+
+  // Whether all calls so far have been carried out or, for collectives, queued.
+  absl::StatusOr<bool> IsReady() {
+    ncclResult_t state = ncclSuccess;
+    BELFRY_RETURN_IF_ERROR(Use([&](ncclComm_t communicator) {
+      return CheckNccl(Api().ncclCommGetAsyncError(communicator, &state));
+    }));
+    BELFRY_RETURN_IF_ERROR(CheckNccl(state));
+    return state == ncclSuccess;
+  }
+
+  absl::Status AwaitReady(std::string_view complaint) {
+    for (const Clock::time_point start = Clock::now();; std::this_thread::yield()) {
+      BELFRY_ASSIGN_OR_RETURN(const bool is_ready, IsReady());
+      if (is_ready) return absl::OkStatus();
+      if (std::chrono::duration<double>(Clock::now() - start).count() > timeout_seconds_) {
+        return gpu::TimedOut(complaint, timeout_seconds_);
+      }
+    }
+  }
+
+  // From now on Use() refuses.
+  ncclComm_t TakeForAbort() {
+    const std::lock_guard lock(mutex_);
+    is_aborted_ = true;
+    return communicator_;
+  }
+
+ private:
+  ncclComm_t communicator_;
+  double timeout_seconds_;
+  std::mutex mutex_;
+  bool is_aborted_ = false;
 };
 
 class RankProgram final : public gpu::Program {
@@ -60,44 +103,69 @@ class RankProgram final : public gpu::Program {
 
   absl::Status Launch(gpu::Queue& queue, std::span<const gpu::Operand> operands) override {
     BELFRY_ASSIGN_OR_RETURN(CUstream stream, EnterStream(queue));
-    const std::lock_guard lock(rank_->in_use);
-    if (rank_->is_aborted) return absl::CancelledError("another device failed");
-    BELFRY_RETURN_IF_ERROR(CheckNccl(Api().ncclGroupStart()));
-    absl::Status status;
-    for (size_t i = 0; i < spec_.tensors.size() && status.ok(); ++i) {
-      void* const from = operands[i].address;
-      void* const to = operands[spec_.tensors.size() + i].address;
-      const int64_t count = spec_.tensors[i].shape.num_elements();
-      const ncclDataType_t type =
-          spec_.bfloat16_wire ? ncclBfloat16 : TypeOf(spec_.tensors[i].dtype);
-      status = CheckNccl(spec_.root < 0 ? Api().ncclAllReduce(from, to, count, type, ncclSum,
-                                                              rank_->communicator, stream)
-                                        : Api().ncclBroadcast(from, to, count, type, spec_.root,
-                                                              rank_->communicator, stream));
-    }
-    status.Update(CheckNccl(Api().ncclGroupEnd()));
-    return status;
+    BELFRY_RETURN_IF_ERROR(rank_->Use([&](ncclComm_t communicator) {
+      BELFRY_RETURN_IF_ERROR(CheckNccl(Api().ncclGroupStart()));
+      absl::Status status;
+      for (size_t i = 0; i < spec_.tensors.size() && status.ok(); ++i) {
+        status = CheckNccl(Call(i, operands[i], operands[spec_.tensors.size() + i], communicator, stream));
+      }
+      status.Update(CheckNccl(Api().ncclGroupEnd()));
+      return status;
+    }));
+    // Until then the collective is not in the stream, and nothing may follow it there.
+    return rank_->AwaitReady("NCCL had not reached the other devices");
   }
 
  private:
+  // A rank that lacks one of the two works in place on the other, which NCCL then only reads or
+  // only writes.
+  ncclResult_t Call(size_t tensor, const gpu::Operand& input, const gpu::Operand& output,
+                    ncclComm_t communicator, CUstream stream) const {
+    const void* const from = input.bytes > 0 ? input.address : output.address;
+    void* const to = output.bytes > 0 ? output.address : input.address;
+    const int64_t count = spec_.tensors[tensor].shape.num_elements();
+    const ncclDataType_t type = spec_.bfloat16_wire ? ncclBfloat16 : TypeOf(spec_.tensors[tensor].dtype);
+    const auto [kind, root] = spec_.routes[tensor];
+    if (kind == Route::Kind::kAllReduce) {
+      return Api().ncclAllReduce(from, to, count, type, ncclSum, communicator, stream);
+    }
+    if (kind == Route::Kind::kReduce) {
+      return Api().ncclReduce(from, to, count, type, ncclSum, root, communicator, stream);
+    }
+    return Api().ncclBroadcast(from, to, count, type, root, communicator, stream);
+  }
+
   std::shared_ptr<Rank> rank_;
   CollectiveSpec spec_;
 };
 
 class NcclCommunicator final : public gpu::Communicator {
  public:
-  explicit NcclCommunicator(const std::vector<ncclComm_t>& communicators) {
+  NcclCommunicator(const std::vector<ncclComm_t>& communicators, double timeout_seconds) {
     for (int rank = 0; rank < std::ssize(communicators); ++rank) {
       if (communicators[rank] != nullptr)
-        ranks_[rank] = std::make_shared<Rank>(communicators[rank]);
+        ranks_[rank] = std::make_shared<Rank>(communicators[rank], timeout_seconds);
     }
   }
 
   // With no work queued, aborting only releases. Unlike destroying, it waits for no other rank.
   ~NcclCommunicator() override {
     Abort();
-    const auto deadline = std::chrono::steady_clock::now() + kReleasePatience;
+    const auto deadline = Clock::now() + kReleasePatience;
     for (const std::future<void>& end : ends_) end.wait_until(deadline);
+  }
+
+  absl::Status AwaitConnection() {
+    for (const std::shared_ptr<Rank>& rank : ranks_ | std::views::values) {
+      BELFRY_RETURN_IF_ERROR(rank->AwaitReady("NCCL had not connected the devices"));
+    }
+    return absl::OkStatus();
+  }
+
+  std::string library() const override {
+    int version = 0;
+    Api().ncclGetVersion(&version);
+    return absl::StrCat("NCCL ", version);
   }
 
   gpu::ProgramOr Plan(const CollectiveSpec& spec, int rank) override {
@@ -106,11 +174,8 @@ class NcclCommunicator final : public gpu::Communicator {
 
   absl::Status Check() override {
     for (const std::shared_ptr<Rank>& rank : ranks_ | std::views::values) {
-      const std::unique_lock lock(rank->in_use, std::try_to_lock);
-      if (!lock || rank->is_aborted) continue;
-      ncclResult_t state = ncclSuccess;
-      BELFRY_RETURN_IF_ERROR(CheckNccl(Api().ncclCommGetAsyncError(rank->communicator, &state)));
-      if (state != ncclInProgress) BELFRY_RETURN_IF_ERROR(CheckNccl(state));
+      const absl::Status status = rank->IsReady().status();
+      if (!absl::IsCancelled(status)) BELFRY_RETURN_IF_ERROR(status);
     }
     return absl::OkStatus();
   }
@@ -120,12 +185,8 @@ class NcclCommunicator final : public gpu::Communicator {
   void Abort() override {
     std::call_once(aborting_, [this] {
       for (const std::shared_ptr<Rank>& rank : ranks_ | std::views::values) {
-        rank->is_aborted = true;
-        std::packaged_task<void()> abort([rank] {
-          // A launch that takes longer is waiting for another rank, and needs the abort.
-          if (rank->in_use.try_lock_for(kLaunchPatience)) rank->in_use.unlock();
-          Api().ncclCommAbort(rank->communicator);
-        });
+        std::packaged_task<void()> abort(
+            [communicator = rank->TakeForAbort()] { Api().ncclCommAbort(communicator); });
         ends_.push_back(abort.get_future());
         std::thread(std::move(abort)).detach();
       }
@@ -138,17 +199,23 @@ class NcclCommunicator final : public gpu::Communicator {
   std::vector<std::future<void>> ends_;
 };
 
-// Rank 0's process opens a meeting place, whose address travels over the network.
-absl::Status JoinAcrossProcesses(std::span<const int> cards, Network& network,
-                                 std::vector<ncclComm_t>& communicators) {
+// The first process opens a meeting place, whose address travels over the network.
+absl::Status BeginToJoin(std::span<const int> cards, Network* network,
+                         std::vector<ncclComm_t>& communicators) {
   ncclUniqueId id{};
-  if (network.rank() == 0) BELFRY_RETURN_IF_ERROR(CheckNccl(Api().ncclGetUniqueId(&id)));
-  BELFRY_RETURN_IF_ERROR(network.Broadcast(std::as_writable_bytes(std::span(&id, 1)), 0));
+  if (network == nullptr || network->rank() == 0) {
+    BELFRY_RETURN_IF_ERROR(CheckNccl(Api().ncclGetUniqueId(&id)));
+  }
+  if (network != nullptr) {
+    BELFRY_RETURN_IF_ERROR(network->Broadcast(std::as_writable_bytes(std::span(&id, 1)), 0));
+  }
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.blocking = 0;
   const int size = static_cast<int>(cards.size());
   const auto join = [&](int rank) -> absl::Status {
     BELFRY_ASSIGN_OR_RETURN(const Context* const context, Context::Of(cards[rank]));
     BELFRY_RETURN_IF_ERROR(context->Enter());
-    return CheckNccl(Api().ncclCommInitRank(&communicators[rank], size, id, rank));
+    return CheckNccl(Api().ncclCommInitRankConfig(&communicators[rank], size, id, rank, &config));
   };
   BELFRY_RETURN_IF_ERROR(CheckNccl(Api().ncclGroupStart()));
   absl::Status status;
@@ -164,14 +231,16 @@ absl::Status JoinAcrossProcesses(std::span<const int> cards, Network& network,
 absl::Status LoadNccl() { return Load<NcclApi>().status(); }
 
 absl::StatusOr<std::unique_ptr<gpu::Communicator>> ConnectWithNccl(std::span<const int> cards,
-                                                                   Network* network) {
+                                                                   Network* network,
+                                                                   double timeout_seconds) {
   BELFRY_RETURN_IF_ERROR(LoadNccl());
   std::vector<ncclComm_t> communicators(cards.size());
-  BELFRY_RETURN_IF_ERROR(network != nullptr ? JoinAcrossProcesses(cards, *network, communicators)
-                                            : CheckNccl(Api().ncclCommInitAll(
-                                                  communicators.data(),
-                                                  static_cast<int>(cards.size()), cards.data())));
-  return std::make_unique<NcclCommunicator>(communicators);
+  const absl::Status begun = BeginToJoin(cards, network, communicators);
+  // After a failure, it aborts those that were made.
+  auto communicator = std::make_unique<NcclCommunicator>(communicators, timeout_seconds);
+  BELFRY_RETURN_IF_ERROR(begun);
+  BELFRY_RETURN_IF_ERROR(communicator->AwaitConnection());
+  return communicator;
 }
 
 }  // namespace belfry::internal::cuda

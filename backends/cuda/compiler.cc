@@ -1,5 +1,6 @@
 #include "belfry/backends/cuda/compiler.h"
 
+#include <dlfcn.h>
 #include <nvrtc.h>
 
 #include <algorithm>
@@ -10,7 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
-#include "belfry/backends/library.h"
+#include "belfry/backends/cuda/api.h"
 #include "belfry/base/file.h"
 #include "belfry/base/status.h"
 
@@ -22,10 +23,20 @@ constexpr int kPtxCapability = 90;
 
 // Each op is rounded on its own and denormal numbers count as zero, as on the CPU.
 constexpr const char* kOptions[] = {"--std=c++20", "--device-as-default-execution-space",
-                                    "--fmad=false", "--ftz=true", "--minimal"};
+                                    "--fmad=false", "--ftz=true", "--device-int128"};
 
-struct NvrtcApi : Library {
-  NvrtcApi() : Library("libnvrtc.so.13", BELFRY_CUDA_LIBRARIES) {}
+struct NvrtcApi : ToolkitLibrary {
+  // NVRTC opens its built-ins by name, which fails if its folder is not one of the system's.
+  NvrtcApi() : ToolkitLibrary(absl::StrCat("libnvrtc.so.", CudaRelease())) {
+    if (!status().ok()) return;
+    nvrtcVersion(&major, &minor);
+    const std::filesystem::path builtins = std::filesystem::path(path()).replace_filename(
+        absl::StrCat("libnvrtc-builtins.so.", major, ".", minor));
+    dlopen(builtins.c_str(), RTLD_NOW | RTLD_LOCAL);
+  }
+
+  int major = 0;
+  int minor = 0;
 
   BELFRY_IMPORT(nvrtcCompileProgram);
   BELFRY_IMPORT(nvrtcCreateProgram);
@@ -70,17 +81,26 @@ std::string Checksum(std::string_view text) {
 
 }  // namespace
 
-absl::StatusOr<std::string> Compile(const std::string& source, int capability) {
+absl::Status LoadNvrtc() { return Load<NvrtcApi>().status(); }
+
+std::string NameOfCompiler() {
+  const absl::StatusOr<const NvrtcApi*> api = Load<NvrtcApi>();
+  return api.ok() ? absl::StrCat("NVRTC ", (*api)->major, ".", (*api)->minor, " ", (*api)->Fingerprint()) : "";
+}
+
+absl::StatusOr<std::string> Compile(const std::string& source, int capability,
+ std::vector<const char*> options) {
   BELFRY_ASSIGN_OR_RETURN(const NvrtcApi* api, Load<NvrtcApi>());
   BELFRY_ASSIGN_OR_RETURN(const bool is_known, KnowsCapability(*api, capability));
   if (!is_known && capability < kPtxCapability) {
     return absl::FailedPreconditionError(absl::StrCat(
-        "the card's compute capability, ", capability / 10.0, ", is too old for CUDA 13"));
+        "the card's compute capability, ", capability / 10.0, ", is too old for CUDA ", api->major));
   }
   const std::string target = is_known ? absl::StrCat("-arch=sm_", capability)
                                       : absl::StrCat("-arch=compute_", kPtxCapability);
-  std::vector<const char*> options(std::begin(kOptions), std::end(kOptions));
+  options.insert(options.end(), std::begin(kOptions), std::end(kOptions));
   options.push_back(target.c_str());
+  if (std::pair(api->major, api->minor) >= std::pair(12, 4)) options.push_back("--minimal");  // Faster.
 
   nvrtcProgram program = nullptr;
   BELFRY_RETURN_IF_ERROR(
@@ -102,10 +122,7 @@ absl::StatusOr<std::string> CompileCached(const std::string& source, int capabil
   BELFRY_ASSIGN_OR_RETURN(const NvrtcApi* api, Load<NvrtcApi>());
   const absl::StatusOr<std::filesystem::path> cache = CacheFolder();
   if (!cache.ok()) return Compile(source, capability);
-  int major = 0;
-  int minor = 0;
-  BELFRY_RETURN_IF_ERROR(Check(api->nvrtcVersion(&major, &minor)));
-  const std::string key = absl::StrCat(major, ".", minor, " ", capability, " ",
+  const std::string key = absl::StrCat(api->major, ".", api->minor, " ", capability, " ",
                                        absl::StrJoin(kOptions, " "), " ", source.size(), source);
   const std::filesystem::path path = *cache / "kernels" / Checksum(key);
 

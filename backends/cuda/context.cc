@@ -1,7 +1,11 @@
 #include "belfry/backends/cuda/context.h"
 
+#include <array>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_format.h"
 #include "belfry/backends/cuda/compiler.h"
-#include "belfry/backends/gpu/loop_code.h"
+#include "belfry/base/file.h"
 #include "belfry/base/status.h"
 
 namespace belfry::internal::cuda {
@@ -31,6 +35,29 @@ class CudaMarker final : public gpu::Marker {
   const Context& context_;
   CUevent event_;
 };
+
+absl::StatusOr<std::unique_ptr<gpu::Marker>> NewMarker(const Context& context, unsigned flags) {
+  BELFRY_RETURN_IF_ERROR(context.Enter());
+  CUevent event = nullptr;
+  BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuEventCreate, &event, flags));
+  return std::make_unique<CudaMarker>(context, event);
+}
+
+// Each text is compiled once in a process, whichever threads and cards ask for it.
+absl::StatusOr<const std::string*> ImageOf(const gpu::KernelCode& code, int capability) {
+  struct Image {
+    std::once_flag compiling;
+    absl::StatusOr<std::string> bytes;
+  };
+  static std::mutex mutex;
+  static auto& images = *new std::map<std::string, Image>();
+  std::unique_lock lock(mutex);
+  Image& image = images[absl::StrCat(code.source, code.operands, " ", capability)];
+  lock.unlock();
+  std::call_once(image.compiling, [&] { image.bytes = CompileCached(WholeSource(code), capability); });
+  BELFRY_RETURN_IF_ERROR(image.bytes.status());
+  return &*image.bytes;
+}
 
 class CudaGraph final : public Recording {
  public:
@@ -96,7 +123,23 @@ class CudaQueue final : public gpu::Queue {
     if (status.ok()) status = BELFRY_CUDA(cuGraphInstantiate, &executable, graph, 0);
     if (graph != nullptr) BELFRY_CUDA(cuGraphDestroy, graph).IgnoreError();
     BELFRY_RETURN_IF_ERROR(status);
-    return std::make_unique<CudaGraph>(*this, executable);
+    auto recording = std::make_unique<CudaGraph>(*this, executable);
+    // Or the first replay would, and might block while another card waits in a collective.
+    BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuGraphUpload, executable, stream_));
+    return recording;
+  }
+
+  absl::StatusOr<double> Time(absl::FunctionRef<absl::Status()> issue) override {
+    BELFRY_ASSIGN_OR_RETURN(const auto start, NewMarker(context_, CU_EVENT_DEFAULT));
+    BELFRY_ASSIGN_OR_RETURN(const auto end, NewMarker(context_, CU_EVENT_DEFAULT));
+    BELFRY_RETURN_IF_ERROR(Record(*start));
+    BELFRY_RETURN_IF_ERROR(issue());
+    BELFRY_RETURN_IF_ERROR(Record(*end));
+    BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuEventSynchronize, CudaMarker::EventOf(*end)));
+    float milliseconds = 0;
+    BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(elapsed_time, &milliseconds, CudaMarker::EventOf(*start),
+                                       CudaMarker::EventOf(*end)));
+    return milliseconds / 1000;
   }
 
  private:
@@ -106,13 +149,19 @@ class CudaQueue final : public gpu::Queue {
 
 }  // namespace
 
-absl::Status Check(CUresult result, std::string_view call) {
-  if (result == CUDA_SUCCESS) return absl::OkStatus();
-  const char* text = nullptr;
-  Loaded<CudaApi>().cuGetErrorString(result, &text);
-  return {result == CUDA_ERROR_OUT_OF_MEMORY ? absl::StatusCode::kResourceExhausted
-                                             : absl::StatusCode::kInternal,
-          absl::StrCat("CUDA error ", result, " in ", call, ": ", text ? text : "unknown")};
+absl::StatusOr<std::string> UuidOf(int card) {
+  CUdevice device = 0;
+  BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuDeviceGet, &device, card));
+  CUuuid uuid = {};
+  BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuDeviceGetUuid_v2, &uuid, device));
+  return absl::BytesToHexString({uuid.bytes, sizeof(uuid.bytes)});
+}
+
+Context::Context(CUcontext context, int capability, std::string identity)
+    : context_(context), capability_(capability), identity_(std::move(identity)) {
+  const absl::StatusOr<std::filesystem::path> cache = CacheFolder();
+  verdicts_ = std::make_shared<gpu::Verdicts>(
+      cache.ok() ? *cache / "verdicts" / absl::StrFormat("%016x", gpu::Digest(identity_)) : "");
 }
 
 absl::StatusOr<Context*> Context::Of(int card) {
@@ -130,6 +179,11 @@ absl::StatusOr<Context*> Context::Of(int card) {
     BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuDeviceGetAttribute, &value, digit, device));
     capability = 10 * capability + value;
   }
+  std::array<char, 256> name{};
+  BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuDeviceGetName, name.data(), name.size() - 1, device));
+  BELFRY_ASSIGN_OR_RETURN(const std::string uuid, UuidOf(card));
+  const std::string identity =
+      absl::StrCat(name.data(), " (", uuid, ", with ", Loaded<CudaApi>().Fingerprint(), ")");
   CUcontext context = nullptr;
   BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuDevicePrimaryCtxRetain, &context, device));
   for (const auto& [index, peer] : contexts) {
@@ -140,7 +194,7 @@ absl::StatusOr<Context*> Context::Of(int card) {
       BELFRY_CUDA(cuCtxEnablePeerAccess, to, 0).IgnoreError();
     }
   }
-  return contexts[card] = new Context(context, capability);
+  return contexts[card] = new Context(context, capability, identity);
 }
 
 absl::Status Context::Enter() const { return BELFRY_CUDA(cuCtxSetCurrent, context_); }
@@ -153,20 +207,17 @@ absl::StatusOr<std::unique_ptr<gpu::Queue>> Context::NewQueue() const {
 }
 
 absl::StatusOr<std::unique_ptr<gpu::Marker>> Context::NewMarker() const {
-  BELFRY_RETURN_IF_ERROR(Enter());
-  CUevent event = nullptr;
-  BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING));
-  return std::make_unique<CudaMarker>(*this, event);
+  return cuda::NewMarker(*this, CU_EVENT_DISABLE_TIMING);
 }
 
 absl::StatusOr<CUfunction> Context::FunctionOf(const gpu::KernelCode& code) {
+  BELFRY_ASSIGN_OR_RETURN(const std::string* const image, ImageOf(code, capability_));
   const std::lock_guard lock(mutex_);
-  CUfunction& function = functions_[absl::StrCat(code.source, code.operands)];
+  CUfunction& function = functions_[image];
   if (function != nullptr) return function;
-  BELFRY_ASSIGN_OR_RETURN(const std::string image, CompileCached(WholeSource(code), capability_));
   BELFRY_RETURN_IF_ERROR(Enter());
   CUmodule module = nullptr;
-  BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuModuleLoadData, &module, image.c_str()));
+  BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuModuleLoadData, &module, image->c_str()));
   BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuModuleGetFunction, &function, module, "Entry"));
   return function;
 }

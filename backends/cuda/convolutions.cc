@@ -1,15 +1,16 @@
 #include "belfry/backends/cuda/convolutions.h"
 
-#include <cudnn.h>
-
 #include <algorithm>
 #include <array>
 #include <vector>
 
+#include "belfry/backends/cuda/compiler.h"
 #include "belfry/backends/cuda/context.h"
+#include "belfry/backends/cuda/descriptor.h"
+#include "belfry/backends/cuda/products.h"
 #include "belfry/base/status.h"
 
-// The attributes for handles are deprecated, but the early releases of cuDNN 9 need them.
+// The attributes for handles and NaN are deprecated, but the early releases of cuDNN 9 need them.
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 namespace belfry::internal::cuda {
@@ -18,113 +19,25 @@ namespace {
 constexpr int64_t kMaxWorkspaceBytes = int64_t{1} << 30;
 constexpr int64_t kAlignment = 16;
 
-struct CudnnApi : Library {
-  CudnnApi() : Library("libcudnn.so.9", BELFRY_CUDA_LIBRARIES) {}
+// Of tensors. An operand's is one more than its place.
+constexpr int64_t kResultId = 3;
+constexpr int64_t kBiasId = 4;
+constexpr int64_t kSumsId = 5;  // From here on they never reach memory.
+constexpr int64_t kBiasedId = 6;
 
-  BELFRY_IMPORT(cudnnBackendCreateDescriptor);
-  BELFRY_IMPORT(cudnnBackendDestroyDescriptor);
-  BELFRY_IMPORT(cudnnBackendExecute);
-  BELFRY_IMPORT(cudnnBackendFinalize);
-  BELFRY_IMPORT(cudnnBackendGetAttribute);
-  BELFRY_IMPORT(cudnnBackendSetAttribute);
-  BELFRY_IMPORT(cudnnCreate);
-  BELFRY_IMPORT(cudnnDestroy);
-  BELFRY_IMPORT(cudnnGetErrorString);
-  BELFRY_IMPORT(cudnnGetLastErrorString);
-  BELFRY_IMPORT(cudnnSetStream);
-};
+using Sizes = std::array<int64_t, 4>;  // With the channels last.
 
-const CudnnApi& Api() { return Loaded<CudnnApi>(); }
-
-absl::Status Check(cudnnStatus_t result) {
-  if (result == CUDNN_STATUS_SUCCESS) return absl::OkStatus();
-  std::array<char, 512> detail{};
-  Api().cudnnGetLastErrorString(detail.data(), detail.size());
-  const int category = CUDNN_STATUS_CATEGORY(result);
-  const bool is_unsupported =
-      category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM;
-  return {is_unsupported ? absl::StatusCode::kUnimplemented : absl::StatusCode::kInternal,
-          absl::StrCat(Api().cudnnGetErrorString(result), " ", detail.data())};
-}
-
-// Keeps its first error, and the descriptors that it was given.
-class Descriptor {
- public:
-  explicit Descriptor(cudnnBackendDescriptorType_t type) {
-    cudnnBackendDescriptor_t made = nullptr;
-    status_ = Check(Api().cudnnBackendCreateDescriptor(type, &made));
-    if (status_.ok()) descriptor_.reset(made, Api().cudnnBackendDestroyDescriptor);
-  }
-
-  cudnnBackendDescriptor_t get() const { return descriptor_.get(); }
-  const absl::Status& status() const { return status_; }
-
-  template <typename T>
-  Descriptor& Set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
-                  std::initializer_list<T> values) {
-    if (status_.ok()) {
-      status_ = Check(Api().cudnnBackendSetAttribute(get(), name, type, std::ssize(values),
-                                                     static_cast<const void*>(values.begin())));
-    }
-    return *this;
-  }
-  Descriptor& Set(cudnnBackendAttributeName_t name, std::initializer_list<int64_t> values) {
-    return Set(name, CUDNN_TYPE_INT64, values);
-  }
-  Descriptor& Set(cudnnBackendAttributeName_t name, const Descriptor& part) {
-    status_.Update(part.status_);
-    parts_.push_back(part);
-    return Set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, {part.get()});
-  }
-  Descriptor& Finalize() {
-    if (status_.ok()) status_ = Check(Api().cudnnBackendFinalize(get()));
-    return *this;
-  }
-
-  // Gives how many values there are. Without room for any, it only counts.
-  template <typename T>
-  absl::StatusOr<int64_t> Get(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
-                              std::span<T> values) const {
-    BELFRY_RETURN_IF_ERROR(status_);
-    int64_t count = 0;
-    BELFRY_RETURN_IF_ERROR(Check(Api().cudnnBackendGetAttribute(
-        get(), name, type, std::ssize(values), &count, static_cast<void*>(values.data()))));
-    return count;
-  }
-
-  // Up to `most` of the descriptors that an attribute holds.
-  absl::StatusOr<std::vector<Descriptor>> GetParts(cudnnBackendAttributeName_t name,
-                                                   cudnnBackendDescriptorType_t type,
-                                                   int64_t most) const {
-    std::vector<Descriptor> parts;
-    std::vector<cudnnBackendDescriptor_t> raw;
-    while (std::ssize(parts) < most) {
-      BELFRY_RETURN_IF_ERROR(parts.emplace_back(type).status());
-      parts.back().parts_.push_back(*this);
-      raw.push_back(parts.back().get());
-    }
-    BELFRY_ASSIGN_OR_RETURN(const int64_t count,
-                            Get(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::span(raw)));
-    parts.erase(parts.begin() + std::min(count, most), parts.end());
-    return parts;
-  }
-
- private:
-  std::vector<Descriptor> parts_;
-  std::shared_ptr<void> descriptor_;
-  absl::Status status_;
-};
-
-// With the channels last. Its id is one more than its place among the operands.
-Descriptor TensorOf(int64_t id, Storage storage, int64_t count, int64_t height, int64_t width,
-                    int64_t channels) {
+Descriptor TensorOf(int64_t id, Storage storage, const Sizes& sizes) {
+  const auto [count, height, width, channels] = sizes;
+  const bool is_virtual = id >= kSumsId;
   return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
       .Set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE,
-           {storage == Storage::kF32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_BFLOAT16})
+           {storage == Storage::kF32 || is_virtual ? CUDNN_DATA_FLOAT : CUDNN_DATA_BFLOAT16})
       .Set(CUDNN_ATTR_TENSOR_DIMENSIONS, {count, channels, height, width})
       .Set(CUDNN_ATTR_TENSOR_STRIDES, {height * width * channels, 1, width * channels, channels})
       .Set(CUDNN_ATTR_TENSOR_UNIQUE_ID, {id})
       .Set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {kAlignment})
+      .Set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, {is_virtual})
       .Finalize();
 }
 
@@ -161,9 +74,44 @@ constexpr PassNames kPasses[] = {
      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY, 1, 3, 2}};
 
-Descriptor OperationOf(ConvPass pass, const ConvGeometry& conv, Storage storage) {
+Descriptor Pointwise(cudnnPointwiseMode_t mode) {
+  return Descriptor(CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
+      .Set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, {mode})
+      .Set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, {CUDNN_DATA_FLOAT});
+}
+
+void AddEpilogue(const Epilogue& epilogue, Storage storage, const Sizes& sizes,
+                 std::vector<Descriptor>& operations) {
+  const Descriptor biased = TensorOf(epilogue.slope ? kBiasedId : kResultId, storage, sizes);
+  operations.push_back(
+      Descriptor(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
+          .Set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, Pointwise(CUDNN_POINTWISE_ADD).Finalize())
+          .Set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, TensorOf(kSumsId, storage, sizes))
+          .Set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, TensorOf(kBiasId, storage, {1, 1, 1, sizes[3]}))
+          .Set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, biased)
+          .Finalize());
+  if (!epilogue.slope) return;
+  const Descriptor relu =
+      Pointwise(CUDNN_POINTWISE_RELU_FWD)
+          .Set(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, CUDNN_TYPE_NAN_PROPOGATION, {CUDNN_PROPAGATE_NAN})
+          .Set(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE, CUDNN_TYPE_DOUBLE, {double{*epilogue.slope}})
+          .Finalize();
+  operations.push_back(Descriptor(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
+                           .Set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, relu)
+                           .Set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, biased)
+                           .Set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, TensorOf(kResultId, storage, sizes))
+                           .Finalize());
+}
+
+std::vector<Descriptor> OperationsOf(const gpu::Product& product) {
+  const auto& [pass, conv] = std::get<gpu::Convolution>(product.shape);
   const auto& [batch, in, out, groups, h, w] = conv;
   const PassNames& names = kPasses[static_cast<int>(pass)];
+  const Sizes x = {batch, h.input, w.input, in};
+  const Sizes y = {batch, h.output, w.output, out};
+  const auto tensor = [&](int64_t id, const Sizes& sizes) {
+    return TensorOf(id == kResultId && product.epilogue ? kSumsId : id, product.operands, sizes);
+  };
   const Descriptor window =
       Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
           .Set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, {CUDNN_DATA_FLOAT})
@@ -175,49 +123,47 @@ Descriptor OperationOf(ConvPass pass, const ConvGeometry& conv, Storage storage)
           .Set(CUDNN_ATTR_CONVOLUTION_DILATIONS, {h.dilation, w.dilation})
           .Set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {h.stride, w.stride})
           .Finalize();
-  return Descriptor(names.type)
-      .Set(names.x, TensorOf(names.x_id, storage, batch, h.input, w.input, in))
-      .Set(names.filter, TensorOf(names.filter_id, storage, out, h.kernel, w.kernel, in / groups))
-      .Set(names.y, TensorOf(names.y_id, storage, batch, h.output, w.output, out))
-      .Set(names.convolution, window)
-      .Set(names.alpha, CUDNN_TYPE_FLOAT, {1.0F})
-      .Set(names.beta, CUDNN_TYPE_FLOAT, {0.0F})
-      .Finalize();
+  std::vector<Descriptor> operations = {
+      Descriptor(names.type)
+          .Set(names.x, tensor(names.x_id, x))
+          .Set(names.filter, tensor(names.filter_id, {out, h.kernel, w.kernel, in / groups}))
+          .Set(names.y, tensor(names.y_id, y))
+          .Set(names.convolution, window)
+          .Set(names.alpha, CUDNN_TYPE_FLOAT, {1.0F})
+          .Set(names.beta, CUDNN_TYPE_FLOAT, {0.0F})
+          .Finalize()};
+  if (product.epilogue) {
+    AddEpilogue(*product.epilogue, product.operands, pass == ConvPass::kForward ? y : x, operations);
+  }
+  return operations;
 }
 
-// Best first.
-absl::StatusOr<std::vector<Descriptor>> EngineChoices(const Descriptor& graph,
-                                                      cudnnBackendHeurMode_t mode) {
-  const Descriptor heuristics = Descriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
-                                    .Set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
-                                    .Set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, {mode})
-                                    .Finalize();
-  BELFRY_ASSIGN_OR_RETURN(const int64_t count,
-                          heuristics.Get(CUDNN_ATTR_ENGINEHEUR_RESULTS,
-                                         CUDNN_TYPE_BACKEND_DESCRIPTOR, std::span<void*>()));
-  return heuristics.GetParts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
-                             count);
-}
-
-absl::StatusOr<bool> IsAllowed(const Descriptor& choice, const GpuOptions& options,
-                               Storage storage) {
-  const bool may_round = options.tf32 || storage != Storage::kF32;
+// The engine's number, or nothing if its notes rule it out.
+absl::StatusOr<std::optional<int64_t>> AllowedEngineOf(const Descriptor& choice,
+                                                       const gpu::Product& product,
+                                                       bool deterministic) {
+  const bool may_round = product.tf32 || product.operands != Storage::kF32;
   BELFRY_ASSIGN_OR_RETURN(
       const std::vector<Descriptor> engines,
       choice.GetParts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1));
-  if (engines.empty()) return false;
+  if (engines.empty()) return std::nullopt;
   std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
   BELFRY_ASSIGN_OR_RETURN(const int64_t count,
                           engines[0].Get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
                                          CUDNN_TYPE_NUMERICAL_NOTE, std::span(notes)));
   notes.resize(std::min(count, std::ssize(notes)));
-  return std::ranges::none_of(notes, [&](cudnnBackendNumericalNote_t note) {
+  const auto rules_out = [&](cudnnBackendNumericalNote_t note) {
     return note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
            note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
            (note == CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13 && !may_round) ||
            (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && !may_round) ||
-           (note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC && options.deterministic);
-  });
+           (note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC && deterministic);
+  };
+  if (std::ranges::any_of(notes, rules_out)) return std::nullopt;
+  int64_t number = 0;
+  BELFRY_RETURN_IF_ERROR(
+      engines[0].Get(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, std::span(&number, 1)).status());
+  return number;
 }
 
 class ConvolutionProgram final : public gpu::Program {
@@ -225,21 +171,26 @@ class ConvolutionProgram final : public gpu::Program {
   ConvolutionProgram(cudnnHandle_t handle, Descriptor plan, int64_t workspace_bytes)
       : handle_(handle), plan_(std::move(plan)), workspace_bytes_(workspace_bytes) {}
 
-  int64_t workspace_bytes() const override { return workspace_bytes_; }
+  std::optional<int64_t> workspace_bytes() const override { return workspace_bytes_; }
 
   absl::Status Launch(gpu::Queue& queue, std::span<const gpu::Operand> operands) override {
     BELFRY_ASSIGN_OR_RETURN(CUstream stream, EnterStream(queue));
-    BELFRY_RETURN_IF_ERROR(Check(Api().cudnnSetStream(handle_, stream)));
+    BELFRY_RETURN_IF_ERROR(Check(Cudnn().cudnnSetStream(handle_, stream)));
+    std::vector<void*> pointers;
+    std::vector<int64_t> ids;
+    for (const gpu::Operand& operand : operands.first(operands.size() - 1)) {
+      pointers.push_back(operand.address);
+      ids.push_back(std::ssize(pointers));
+    }
     const Descriptor addresses =
         Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
-            .Set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR,
-                 {operands[0].address, operands[1].address, operands[2].address})
-            .Set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {1, 2, 3})
+            .SetAll(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, std::span(pointers))
+            .SetAll(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, std::span(ids))
             .Set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR,
-                 {workspace_bytes_ > 0 ? operands[3].address : nullptr})
+                 {workspace_bytes_ > 0 ? operands.back().address : nullptr})
             .Finalize();
     BELFRY_RETURN_IF_ERROR(addresses.status());
-    return Check(Api().cudnnBackendExecute(handle_, plan_.get(), addresses.get()));
+    return Check(Cudnn().cudnnBackendExecute(handle_, plan_.get(), addresses.get()));
   }
 
  private:
@@ -248,55 +199,113 @@ class ConvolutionProgram final : public gpu::Program {
   int64_t workspace_bytes_;
 };
 
-}  // namespace
+// What cuDNN plans for: a handle on a card, or a description of one.
+class Target {
+ public:
+  Target(cudnnHandle_t handle, [[maybe_unused]] const std::string& description) : handle_(handle) {
+#if CUDNN_VERSION >= 90800
+    if (handle != nullptr) return;
+    described_ = Descriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR)
+                     .SetAll(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
+                             std::span(description.c_str(), description.size() + 1))
+                     .Finalize();
+#endif
+  }
 
-absl::Status DescribeConvolution(ConvPass pass, const ConvGeometry& conv) {
+  Descriptor GraphOf(const gpu::Product& product) const {
+    Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
+    graph.SetAll(CUDNN_ATTR_OPERATIONGRAPH_OPS, OperationsOf(product));
+    if (handle_ != nullptr) graph.Set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, {handle_});
+    return graph.Finalize();
+  }
+
+  // Best first.
+  absl::StatusOr<std::vector<Descriptor>> Choices(const Descriptor& graph,
+                                                  cudnnBackendHeurMode_t mode) const {
+    Descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+    heuristics.Set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
+        .Set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, {mode});
+#if CUDNN_VERSION >= 90800
+    if (described_) heuristics.Set(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, *described_);
+#endif
+    BELFRY_ASSIGN_OR_RETURN(const int64_t count,
+                            heuristics.Finalize().Get(CUDNN_ATTR_ENGINEHEUR_RESULTS,
+                                                      CUDNN_TYPE_BACKEND_DESCRIPTOR, std::span<void*>()));
+    return heuristics.GetParts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, count);
+  }
+
+  // Any refusal counts as not suiting, as cuDNN's own front end takes it.
+  gpu::ProgramOr Build(const Descriptor& choice) const {
+    Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+    plan.Set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, choice);
+    if (handle_ != nullptr) plan.Set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, {handle_});
+#if CUDNN_VERSION >= 90800
+    if (described_) plan.Set(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, *described_);
+#endif
+    int64_t bytes = 0;
+    const absl::Status status =
+        plan.Finalize()
+            .Get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, std::span(&bytes, 1))
+            .status();
+    if (!status.ok()) return absl::UnimplementedError(status.message());
+    if (bytes > kMaxWorkspaceBytes) return absl::UnimplementedError("it needs over 1 GiB of workspace");
+    return std::make_unique<ConvolutionProgram>(handle_, std::move(plan), bytes);
+  }
+
+ private:
+  cudnnHandle_t handle_;
+  std::optional<Descriptor> described_;
+};
+
+// cuDNN opens NVRTC and cuBLASLt by name, which finds them only if they are open already.
+absl::Status LoadCudnn() {
+  BELFRY_RETURN_IF_ERROR(LoadNvrtc());
+  BELFRY_RETURN_IF_ERROR(LoadCublas());
   BELFRY_RETURN_IF_ERROR(Load<CudnnApi>().status());
-  BELFRY_RETURN_IF_ERROR(OperationOf(pass, conv, Storage::kF32).status());
-  return OperationOf(pass, conv, Storage::kBFloat16).status();
+  const auto release = static_cast<int>(Cudnn().cudnnGetCudartVersion() / 1000);
+  if (release <= NewestUsableRelease()) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the cuDNN that was found is for CUDA ", release, ", and the driver for ", NewestUsableRelease(),
+      "; put the folder of one that suits into LD_LIBRARY_PATH"));
 }
 
-gpu::ProgramOr Convolutions::Plan(ConvPass pass, const ConvGeometry& conv, Storage storage) {
-  BELFRY_RETURN_IF_ERROR(Load<CudnnApi>().status());
-  if (!handle_) {
+}  // namespace
+
+absl::StatusOr<std::vector<gpu::Engine>> Convolutions::ListEngines(const gpu::Product& product) {
+  BELFRY_RETURN_IF_ERROR(LoadCudnn());
+  if (!handle_ && described_card_.empty()) {
     cudnnHandle_t made = nullptr;
-    if (const absl::Status status = Check(Api().cudnnCreate(&made)); !status.ok()) {
+    if (const absl::Status status = Check(Cudnn().cudnnCreate(&made)); !status.ok()) {
       return absl::FailedPreconditionError(
           absl::StrCat("cuDNN does not start: ", status.message()));
     }
-    handle_.reset(made, Api().cudnnDestroy);
+    handle_.reset(made, Cudnn().cudnnDestroy);
   }
-  const Descriptor graph =
-      Descriptor(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
-          .Set(CUDNN_ATTR_OPERATIONGRAPH_OPS, OperationOf(pass, conv, storage))
-          .Set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, {handle_.get()})
-          .Finalize();
+  const Target target(handle_.get(), described_card_);
+  const Descriptor graph = target.GraphOf(product);
   BELFRY_RETURN_IF_ERROR(graph.status());
 
-  absl::Status last_refusal;
+  std::vector<gpu::Engine> engines;
+  absl::Status refusal;
+  int rank = 0;
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    const absl::StatusOr<std::vector<Descriptor>> choices = EngineChoices(graph, mode);
-    last_refusal.Update(choices.status());
+    // A fallback engine would cost more than the epilogue saves.
+    if (mode == CUDNN_HEUR_MODE_FALLBACK && product.epilogue) break;
+    const absl::StatusOr<std::vector<Descriptor>> choices = target.Choices(graph, mode);
+    refusal.Update(choices.status());
     for (const Descriptor& choice : choices.value_or(std::vector<Descriptor>())) {
-      const absl::StatusOr<bool> is_allowed = IsAllowed(choice, options_, storage);
-      last_refusal.Update(is_allowed.status());
-      if (!is_allowed.value_or(false)) continue;
-      Descriptor plan =
-          Descriptor(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
-              .Set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, choice)
-              .Set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, {handle_.get()})
-              .Finalize();
-      int64_t bytes = 0;
-      last_refusal =
-          plan.Get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, std::span(&bytes, 1))
-              .status();
-      if (last_refusal.ok() && bytes <= kMaxWorkspaceBytes) {
-        return std::make_unique<ConvolutionProgram>(handle_.get(), std::move(plan), bytes);
-      }
+      ++rank;
+      const absl::StatusOr<std::optional<int64_t>> number =
+          AllowedEngineOf(choice, product, deterministic_);
+      refusal.Update(number.status());
+      if (!number.value_or(std::nullopt)) continue;
+      engines.push_back({absl::StrCat("engine ", **number, " (choice ", rank, ") of cuDNN ",
+                                      Cudnn().cudnnGetVersion()),
+                         [target, choice] { return target.Build(choice); }});
     }
   }
-  return absl::UnimplementedError(
-      absl::StrCat("cuDNN has no engine for it. ", last_refusal.message()));
+  if (!engines.empty()) return engines;
+  return absl::UnimplementedError(absl::StrCat("cuDNN has no engine for it. ", refusal.message()));
 }
 
 }  // namespace belfry::internal::cuda

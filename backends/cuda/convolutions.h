@@ -3,9 +3,10 @@
 #define BELFRY_BACKENDS_CUDA_CONVOLUTIONS_H_
 
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "belfry/backends/gpu/driver.h"
-#include "belfry/runtime/session.h"
 
 struct cudnnContext;  // NOLINT(readability-identifier-naming)
 
@@ -14,19 +15,19 @@ namespace belfry::internal::cuda {
 // For one device, whose context must be the current one.
 class Convolutions {
  public:
-  explicit Convolutions(const GpuOptions& options) : options_(options) {}
+  // Given cuDNN's JSON for a card, it needs none, and its engines can be built but not launched.
+  // That takes cuDNN 9.8.
+  explicit Convolutions(bool deterministic, std::string described_card = "")
+      : deterministic_(deterministic), described_card_(std::move(described_card)) {}
 
-  // Takes the first engine that cuDNN's heuristics offer and the options allow. Nothing is timed,
-  // so every run takes the same.
-  gpu::ProgramOr Plan(ConvPass pass, const ConvGeometry& conv, Storage storage);
+  // As Card::ListEngines().
+  absl::StatusOr<std::vector<gpu::Engine>> ListEngines(const gpu::Product& product);
 
  private:
-  GpuOptions options_;
+  bool deterministic_;
+  std::string described_card_;
   std::shared_ptr<cudnnContext> handle_;
 };
-
-// Does the part of Plan() that needs no card, in which cuDNN checks the sizes, for each Storage.
-absl::Status DescribeConvolution(ConvPass pass, const ConvGeometry& conv);
 
 }  // namespace belfry::internal::cuda
 

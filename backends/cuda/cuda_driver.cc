@@ -1,54 +1,50 @@
 #include "belfry/backends/cuda/cuda_driver.h"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 
 #include "belfry/backends/cuda/collectives.h"
+#include "belfry/backends/cuda/compiler.h"
 #include "belfry/backends/cuda/context.h"
 #include "belfry/backends/cuda/convolutions.h"
+#include "belfry/backends/cuda/presence.h"
 #include "belfry/backends/cuda/products.h"
-#include "belfry/backends/gpu/loop_code.h"
+#include "belfry/backends/cuda/search.h"
 #include "belfry/base/status.h"
 
 namespace belfry::internal::cuda {
 namespace {
 
-constexpr int kMinDriverVersion = 13000;
-
 class KernelProgram final : public gpu::Program {
  public:
   KernelProgram(CUfunction function, const gpu::KernelCode& code)
-      : function_(function),
-        body_(code.body),
-        addresses_(code.operands),
-        threads_(static_cast<uint32_t>(code.threads)) {}
+      : function_(function), addresses_(code.operands), blocks_(static_cast<uint32_t>(code.blocks)) {}
 
   absl::Status Launch(gpu::Queue& queue, std::span<const gpu::Operand> operands) override {
     BELFRY_ASSIGN_OR_RETURN(CUstream stream, EnterStream(queue));
     std::ranges::transform(operands, addresses_.begin(), &gpu::Operand::address);
-    std::array<void*, 3> arguments = {body_.data(), static_cast<void*>(addresses_.data()),
-                                      &threads_};
-    const uint32_t blocks = (threads_ - 1) / gpu::kThreadsPerBlock + 1;
-    return BELFRY_CUDA(cuLaunchKernel, function_, blocks, 1, 1, gpu::kThreadsPerBlock, 1, 1, 0,
-                       stream, arguments.data(), nullptr);
+    void* argument = static_cast<void*>(addresses_.data());
+    return BELFRY_CUDA(cuLaunchKernel, function_, blocks_, 1, 1, device::kThreads, 1, 1, 0, stream,
+                       &argument, nullptr);
   }
 
  private:
   CUfunction function_;
-  std::string body_;
   std::vector<void*> addresses_;
-  uint32_t threads_;
+  uint32_t blocks_;
 };
 
 class CudaCard final : public gpu::Card {
  public:
   CudaCard(Context& context, const GpuOptions& options)
-      : context_(context),
-        libraries_(new Libraries{Convolutions(options), Products(options.tf32)}) {}
+      : Card(options, context.verdicts()),
+        context_(context),
+        libraries_(new Libraries{Convolutions(options.deterministic)}) {}
   ~CudaCard() override {
     if (MayRelease()) delete libraries_;
   }
+
+  std::string identity() const override { return context_.identity(); }
 
   absl::StatusOr<Buffer> Allocate(int64_t bytes) override {
     BELFRY_RETURN_IF_ERROR(context_.Enter());
@@ -78,20 +74,18 @@ class CudaCard final : public gpu::Card {
   absl::StatusOr<std::unique_ptr<gpu::Queue>> NewQueue() override { return context_.NewQueue(); }
   absl::StatusOr<std::unique_ptr<gpu::Marker>> NewMarker() override { return context_.NewMarker(); }
 
-  gpu::ProgramOr Compile(gpu::KernelCode code) override {
+  gpu::ProgramOr Compile(const gpu::KernelCode& code) override {
     BELFRY_ASSIGN_OR_RETURN(CUfunction function, context_.FunctionOf(code));
     return std::make_unique<KernelProgram>(function, code);
   }
+  std::string compiler() const override { return NameOfCompiler(); }
   bool has_bfloat16() const override { return context_.capability() >= 80; }
 
-  gpu::ProgramOr PlanConvolution(ConvPass pass, const ConvGeometry& conv,
-                                 Storage storage) override {
+  absl::StatusOr<std::vector<gpu::Engine>> ListEngines(const gpu::Product& product) override {
     BELFRY_RETURN_IF_ERROR(context_.Enter());
-    return libraries_->convolutions.Plan(pass, conv, storage);
-  }
-  gpu::ProgramOr PlanProduct(const MatMulGeometry& product, Storage storage) override {
-    BELFRY_RETURN_IF_ERROR(context_.Enter());
-    return libraries_->products.Plan(product, storage);
+    return std::holds_alternative<gpu::Convolution>(product.shape)
+               ? libraries_->convolutions.ListEngines(product)
+               : libraries_->products.ListEngines(product);
   }
 
   void Abandon() override { is_abandoned_ = true; }
@@ -112,34 +106,34 @@ class CudaCard final : public gpu::Card {
 
 class CudaDriver final : public gpu::Driver {
  public:
-  CudaDriver(int cards, const GpuOptions& options) : cards_(cards), options_(options) {}
+  explicit CudaDriver(int cards) : cards_(cards) {}
 
   int CountCards() const override { return cards_; }
 
-  absl::StatusOr<std::unique_ptr<gpu::Card>> Open(int index) override {
+  absl::StatusOr<std::unique_ptr<gpu::Card>> Open(int index, const GpuOptions& options) override {
     BELFRY_ASSIGN_OR_RETURN(Context* const context, Context::Of(index));
-    return std::make_unique<CudaCard>(*context, options_);
+    return std::make_unique<CudaCard>(*context, options);
   }
 
   absl::StatusOr<std::unique_ptr<gpu::Communicator>> Connect(std::span<const int> cards,
-                                                             Network* network) override {
-    return ConnectWithNccl(cards, network);
+                                                             Network* network,
+                                                             double timeout_seconds) override {
+    return ConnectWithNccl(cards, network, timeout_seconds);
   }
 
  private:
   int cards_;
-  GpuOptions options_;
 };
 
-absl::StatusOr<int> CountCards() {
-  if (const absl::Status status = Load<CudaApi>().status(); !status.ok()) {
-    return WithContext(status, "no NVIDIA driver can be loaded");
-  }
-  BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuInit, 0));
+absl::StatusOr<int> StartDriver() {
+  BELFRY_RETURN_IF_ERROR(Load<CudaApi>().status());
+  const CUresult started = Loaded<CudaApi>().cuInit(0);
+  if (started == CUDA_ERROR_NO_DEVICE || started == CUDA_ERROR_STUB_LIBRARY) return 0;
+  BELFRY_RETURN_IF_ERROR(Check(started, "cuInit"));
   int version = 0;
   BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuDriverGetVersion, &version));
-  if (version < kMinDriverVersion) {
-    return Invalid("the NVIDIA driver is for CUDA ", version / 1000, ", and Belfry needs 13");
+  if (version / 1000 < kOldestCuda) {
+    return Invalid("it is for CUDA ", version / 1000, ", and Belfry needs ", kOldestCuda, " or later");
   }
   int cards = 0;
   BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuDeviceGetCount, &cards));
@@ -148,10 +142,26 @@ absl::StatusOr<int> CountCards() {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<gpu::Driver>> LoadDriver(const GpuOptions& options) {
-  const absl::StatusOr<int> cards = CountCards();
-  if (cards.ok()) return std::make_shared<CudaDriver>(*cards, options);
-  return absl::NotFoundError(absl::StrCat("there is no such device: ", cards.status().message()));
+absl::StatusOr<int> CountCards() {
+  if (!HasDriver()) return 0;
+  const absl::StatusOr<int> cards = StartDriver();
+  if (cards.ok()) return cards;
+  return absl::FailedPreconditionError(
+      absl::StrCat("this machine's NVIDIA driver cannot be used: ", cards.status().message()));
+}
+
+absl::StatusOr<std::shared_ptr<gpu::Driver>> LoadDriver() {
+  BELFRY_ASSIGN_OR_RETURN(const int cards, CountCards());
+  if (cards > 0) return std::make_shared<CudaDriver>(cards);
+  return absl::NotFoundError("there is no such device: no NVIDIA driver shows a GPU");
+}
+
+std::string VisibleCards() {
+  std::string uuids;
+  for (int card = 0, cards = CountCards().value_or(0); card < cards; ++card) {
+    absl::StrAppend(&uuids, UuidOf(card).value_or(""), " ");
+  }
+  return uuids;
 }
 
 }  // namespace belfry::internal::cuda

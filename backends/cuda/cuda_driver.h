@@ -3,14 +3,18 @@
 #define BELFRY_BACKENDS_CUDA_CUDA_DRIVER_H_
 
 #include <memory>
+#include <string>
 
 #include "belfry/backends/gpu/driver.h"
-#include "belfry/runtime/session.h"
 
 namespace belfry::internal::cuda {
 
-// NotFound, with the reason, without a driver or a card, or in a build without the toolkit.
-absl::StatusOr<std::shared_ptr<gpu::Driver>> LoadDriver(const GpuOptions& options);
+// 0 without a driver or a card. A driver that is there but cannot be used is an error.
+absl::StatusOr<int> CountCards();
+// NotFound, with the reason, if there is no card.
+absl::StatusOr<std::shared_ptr<gpu::Driver>> LoadDriver();
+// Equal in two processes if they see the same cards in the same order.
+std::string VisibleCards();
 
 }  // namespace belfry::internal::cuda
 

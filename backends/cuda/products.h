@@ -3,6 +3,7 @@
 #define BELFRY_BACKENDS_CUDA_PRODUCTS_H_
 
 #include <memory>
+#include <vector>
 
 #include "belfry/backends/gpu/driver.h"
 
@@ -13,17 +14,16 @@ namespace belfry::internal::cuda {
 // For one device, whose context must be the current one.
 class Products {
  public:
-  explicit Products(bool tf32) : tf32_(tf32) {}
-
-  gpu::ProgramOr Plan(const MatMulGeometry& product, Storage storage);
+  // As Card::ListEngines().
+  absl::StatusOr<std::vector<gpu::Engine>> ListEngines(const gpu::Product& product);
 
  private:
-  bool tf32_;
   std::shared_ptr<cublasLtContext> handle_;
 };
 
-// Does the part of Plan() that needs no card.
-absl::Status DescribeProduct(const MatMulGeometry& product);
+// Neither needs a card. The second has cuBLASLt check the product's descriptors.
+absl::Status LoadCublas();
+absl::Status DescribeProduct(const gpu::Product& product);
 
 }  // namespace belfry::internal::cuda
 

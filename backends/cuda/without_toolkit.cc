@@ -1,11 +1,25 @@
 #include "belfry/backends/cuda/cuda_driver.h"
+#include "belfry/backends/cuda/presence.h"
 
 namespace belfry::internal::cuda {
+namespace {
 
-absl::StatusOr<std::shared_ptr<gpu::Driver>> LoadDriver(const GpuOptions& /*options*/) {
-  return absl::NotFoundError(
-      "there is no such device: this Belfry was built without CUDA. Set CUDA_HOME to a CUDA 13 "
-      "toolkit that has the headers of cuDNN 9 and NCCL");
+constexpr char kBuiltWithout[] =
+    "this Belfry was built without CUDA. Build it again with ./run, which adds CUDA where it sees a "
+    "driver, unless CUDA_HOME is set";
+
+}  // namespace
+
+absl::StatusOr<int> CountCards() {
+  if (!HasDriver()) return 0;
+  return absl::FailedPreconditionError(
+      absl::StrCat("this machine has an NVIDIA driver, but ", kBuiltWithout));
 }
+
+absl::StatusOr<std::shared_ptr<gpu::Driver>> LoadDriver() {
+  return absl::NotFoundError(absl::StrCat("there is no such device: ", kBuiltWithout));
+}
+
+std::string VisibleCards() { return ""; }
 
 }  // namespace belfry::internal::cuda

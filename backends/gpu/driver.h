@@ -6,13 +6,19 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
+#include <variant>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "belfry/backends/gpu/kernel_code.h"
+#include "belfry/backends/gpu/verdicts.h"
 #include "belfry/ops/geometry.h"
 #include "belfry/runtime/device.h"
 #include "belfry/runtime/network.h"
+#include "belfry/runtime/session.h"
 
 namespace belfry::internal::gpu {
 
@@ -36,6 +42,8 @@ class Queue {
   virtual absl::StatusOr<bool> IsDone() = 0;
   virtual absl::StatusOr<std::unique_ptr<Recording>> Capture(
       absl::FunctionRef<absl::Status()> issue) = 0;
+  // Waits for what `issue` queues, and gives its seconds by the card's clock.
+  virtual absl::StatusOr<double> Time(absl::FunctionRef<absl::Status()> issue) = 0;
 };
 
 struct Operand {
@@ -50,18 +58,31 @@ class Program {
   virtual ~Program() = default;
 
   virtual absl::Status Launch(Queue& queue, std::span<const Operand> operands) = 0;
-  // A library's call takes so many bytes, aligned to 256, as its last operand.
-  virtual int64_t workspace_bytes() const { return 0; }
+  // A product takes so many bytes, aligned to 256, as its last operand.
+  virtual std::optional<int64_t> workspace_bytes() const { return std::nullopt; }
 };
 using ProgramOr = absl::StatusOr<std::unique_ptr<Program>>;
 
-// A struct of the kind that device/elements.h describes.
-struct KernelCode {
-  std::string source;  // Defines the type Body, within the namespace of device/.
-  std::string body;    // Its bytes.
-  std::function<void(void* const* operands, uint32_t thread)> on_host;  // Does the same.
-  int64_t threads = 0;
-  int operands = 0;
+struct Convolution {
+  ConvPass pass;
+  ConvGeometry geometry;  // With the filter as [out, rows, columns, in / groups].
+};
+
+// A call of cuDNN or cuBLASLt. It takes the two operands, the result and, with an epilogue, the
+// bias, which is stored as the result is.
+struct Product {
+  // All matrices are column-major, as in BLAS, so the bias runs along m.
+  std::variant<Convolution, MatMulGeometry> shape;
+  Storage operands = Storage::kF32;
+  Storage result = Storage::kF32;  // Of a convolution, the same.
+  bool tf32 = false;
+  std::optional<Epilogue> epilogue;
+};
+
+// One of a library's ways to compute a product.
+struct Engine {
+  std::string name;                  // With the library's version.
+  std::function<ProgramOr()> build;  // Unimplemented if it turns out not to suit.
 };
 
 inline absl::Status OutOfMemory(int64_t bytes, int64_t free_bytes) {
@@ -69,10 +90,25 @@ inline absl::Status OutOfMemory(int64_t bytes, int64_t free_bytes) {
       "out of memory for ", bytes >> 20, " MiB: the card has ", free_bytes >> 20, " free"));
 }
 
+// As in "the device was not done after 300 seconds".
+inline absl::Status TimedOut(std::string_view what, double seconds) {
+  return absl::DeadlineExceededError(
+      absl::StrCat(what, " after ", seconds, " seconds; gpu.timeout_seconds sets that limit"));
+}
+
 // One logical device's hold on a card. It outlives all that it makes.
 class Card {
  public:
+  // Without verdicts it checks nothing, which only tests may ask for.
+  Card(const GpuOptions& options, std::shared_ptr<Verdicts> verdicts)
+      : options_(options), verdicts_(std::move(verdicts)) {}
   virtual ~Card() = default;
+
+  const GpuOptions& options() const { return options_; }
+  // Of this card with this driver.
+  Verdicts* verdicts() const { return verdicts_.get(); }
+  // Tells the card and its driver from any other.
+  virtual std::string identity() const = 0;
 
   virtual absl::StatusOr<Buffer> Allocate(int64_t bytes) = 0;
   // Kernels can write to it too.
@@ -80,17 +116,19 @@ class Card {
   virtual absl::StatusOr<std::unique_ptr<Queue>> NewQueue() = 0;
   virtual absl::StatusOr<std::unique_ptr<Marker>> NewMarker() = 0;
 
-  virtual ProgramOr Compile(KernelCode code) = 0;
+  // Thread-safe.
+  virtual ProgramOr Compile(const KernelCode& code) = 0;
+  virtual std::string compiler() const = 0;  // With its version.
   virtual bool has_bfloat16() const = 0;
-  // With the filter as [out, rows, columns, in / groups]. Takes the pass's two operands and its
-  // result, all three stored alike. Unimplemented if no engine suits.
-  virtual ProgramOr PlanConvolution(ConvPass pass, const ConvGeometry& conv, Storage storage) = 0;
-  // With all matrices column-major, as in BLAS. Takes a, b and c, which is always f32.
-  // Unimplemented likewise.
-  virtual ProgramOr PlanProduct(const MatMulGeometry& product, Storage storage) = 0;
+  // Those that the options allow, best first by the library's guess.
+  virtual absl::StatusOr<std::vector<Engine>> ListEngines(const Product& product) = 0;
 
   // Its work may never end, so nothing that would wait for that may be released.
   virtual void Abandon() = 0;
+
+ private:
+  GpuOptions options_;
+  std::shared_ptr<Verdicts> verdicts_;
 };
 
 // Among different cards. Thread-safe.
@@ -98,7 +136,9 @@ class Communicator {
  public:
   virtual ~Communicator() = default;
 
-  // Takes all inputs and then all outputs. The ranks meet in their queues. With
+  virtual std::string library() const = 0;  // With its version.
+  // Takes all inputs and then all outputs, with no bytes for those that a route lets a rank omit.
+  // The ranks meet in their queues, where all must have captured the call, or none. With
   // `spec.bfloat16_wire`, the operands hold bfloat16.
   virtual ProgramOr Plan(const CollectiveSpec& spec, int rank) = 0;
   // Of errors that no call returned.
@@ -114,10 +154,11 @@ class Driver {
   virtual ~Driver() = default;
 
   virtual int CountCards() const = 0;
-  virtual absl::StatusOr<std::unique_ptr<Card>> Open(int index) = 0;
+  virtual absl::StatusOr<std::unique_ptr<Card>> Open(int index, const GpuOptions& options) = 0;
   // By rank. With a network, all processes call it, and have kRemoteCard for the others' ranks.
   virtual absl::StatusOr<std::unique_ptr<Communicator>> Connect(std::span<const int> cards,
-                                                                Network* network) = 0;
+                                                                Network* network,
+                                                                double timeout_seconds) = 0;
 };
 
 }  // namespace belfry::internal::gpu

@@ -5,7 +5,7 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "belfry/backends/gpu/device/layouts.h"
+#include "belfry/backends/gpu/collective_check.h"
 #include "belfry/backends/gpu/kernels.h"
 #include "belfry/base/status.h"
 
@@ -74,12 +74,6 @@ class InStep final : public Program {
   Connection& connection_;
 };
 
-template <typename Body>
-KernelCode Converting(const TensorType& type) {
-  const int64_t count = type.shape.num_elements();
-  return CodeOf(Body{Transposed(count, 1)}, count);
-}
-
 class GpuCollective final : public Collective {
  public:
   GpuCollective(Driver& driver, std::vector<GpuDevice*> ranks, Network* network,
@@ -93,27 +87,27 @@ class GpuCollective final : public Collective {
   absl::StatusOr<std::unique_ptr<Kernel>> CreateKernel(const CollectiveSpec& spec,
                                                        int rank) override {
     if (!connection_) BELFRY_RETURN_IF_ERROR(Connect());
+    const auto first = std::ranges::find_if(ranks_, std::identity());
+    if (rank == first - ranks_.begin()) BELFRY_RETURN_IF_ERROR(Check(spec));
+
     Sequence sequence(ranks_[rank]->card());
-    std::vector<Sequence::Slot> inputs;
-    std::vector<Sequence::Slot> outputs;
+    std::vector<Slot> inputs;
+    std::vector<Slot> outputs;
     for (int i = 0; i < std::ssize(spec.tensors); ++i) {
       const TensorType& type = spec.tensors[i];
-      inputs.push_back(sequence.Input(i, type));
-      outputs.push_back(sequence.Output(i, type));
+      const TensorType none = {type.dtype, {0}};
+      inputs.push_back(sequence.Input(i, spec.routes[i].Sends(rank) ? type : none));
+      outputs.push_back(sequence.Output(i, spec.routes[i].Receives(rank) ? type : none));
       if (!spec.bfloat16_wire) continue;
-      const Sequence::Slot term = sequence.Scratch(Narrowed(type).bytes());
-      sequence.Add(Converting<device::Narrow>(type), {inputs[i], term.Written()});
-      inputs[i] = term;
-      outputs[i] = sequence.Scratch(Narrowed(type).bytes()).Written();
+      const Slot term = sequence.Scratch(Element::kBFloat16, inputs[i].count());
+      AddConversion(std::exchange(inputs[i], term), term, sequence);
+      outputs[i] = sequence.Scratch(Element::kBFloat16, term.count()).Written();
     }
-    BELFRY_ASSIGN_OR_RETURN(std::unique_ptr<Program> program,
-                            connection_->communicator().Plan(spec, rank));
+    BELFRY_ASSIGN_OR_RETURN(std::unique_ptr<Program> program, Plan(spec, rank));
     inputs.insert(inputs.end(), outputs.begin(), outputs.end());
-    sequence.Add(ProgramOr(std::make_unique<InStep>(std::move(program), *connection_)),
-                 std::move(inputs));
+    sequence.AddCheckedCall(std::move(program), std::move(inputs));
     for (int i = 0; spec.bfloat16_wire && i < std::ssize(spec.tensors); ++i) {
-      sequence.Add(Converting<device::Widen>(spec.tensors[i]),
-                   {outputs[i], sequence.Output(i, spec.tensors[i])});
+      AddConversion(outputs[i], sequence.Output(i, spec.tensors[i]), sequence);
     }
     return std::move(sequence).Finish();
   }
@@ -121,8 +115,25 @@ class GpuCollective final : public Collective {
   void Abort() override {
     if (connection_) connection_->Abort();
   }
+  void AbortCapture() override { Abort(); }
 
  private:
+  ProgramOr Plan(const CollectiveSpec& spec, int rank) const {
+    BELFRY_ASSIGN_OR_RETURN(std::unique_ptr<Program> program,
+                            connection_->communicator().Plan(spec, rank));
+    return std::make_unique<InStep>(std::move(program), *connection_);
+  }
+
+  absl::Status Check(const CollectiveSpec& spec) {
+    std::vector<Card*> cards;
+    for (const GpuDevice* rank : ranks_) cards.push_back(rank != nullptr ? &rank->card() : nullptr);
+    const absl::Status status = CheckCollective(
+        spec, {cards, network_, connection_->communicator().library()},
+        [&](int rank) { return Plan(spec, rank); }, [this] { Abort(); });
+    if (!status.ok()) Abort();
+    return status;
+  }
+
   absl::Status Connect() {
     if (auto known = shared_.lock(); known && !known->is_aborted()) {
       connection_ = std::move(known);
@@ -132,7 +143,7 @@ class GpuCollective final : public Collective {
     for (const GpuDevice* rank : ranks_)
       cards.push_back(rank != nullptr ? rank->card_index() : kRemoteCard);
     BELFRY_ASSIGN_OR_RETURN(const std::shared_ptr<Communicator> communicator,
-                            driver_.Connect(cards, network_));
+                            driver_.Connect(cards, network_, timeout_seconds_));
     std::vector<GpuDevice*> local = ranks_;
     std::erase(local, nullptr);
     for (GpuDevice* rank : local) rank->Watch(communicator);

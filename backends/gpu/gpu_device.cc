@@ -9,11 +9,6 @@
 
 namespace belfry::internal::gpu {
 
-absl::Status TimedOut(std::string_view what, double seconds) {
-  return absl::DeadlineExceededError(
-      absl::StrCat(what, " after ", seconds, " seconds; gpu.timeout_seconds sets that limit"));
-}
-
 class GpuDevice::GpuEvent final : public Event {
  public:
   GpuEvent(GpuDevice& device, std::unique_ptr<Marker> marker)
@@ -56,25 +51,19 @@ class GpuDevice::GpuStream final : public QueueStream {
   }
   absl::StatusOr<std::unique_ptr<Recording>> Capture(
       absl::FunctionRef<absl::Status()> issue) override {
-    if (!device_.options_.graphs) return nullptr;
-    return WithHint(queue_->Capture(issue));
+    if (!device_.card_->options().graphs) return nullptr;
+    return queue_->Capture(issue);
   }
 
  private:
-  static absl::StatusOr<std::unique_ptr<Recording>> WithHint(
-      absl::StatusOr<std::unique_ptr<Recording>> recording) {
-    if (recording.ok()) return recording;
-    return WithContext(recording.status(), "capturing a graph, which gpu.graphs turns off");
-  }
-
   GpuDevice& device_;
   std::unique_ptr<Queue> queue_;
 };
 
 absl::StatusOr<std::unique_ptr<Device>> GpuDevice::Open(Driver& driver, int card_index,
                                                         const GpuOptions& options) {
-  BELFRY_ASSIGN_OR_RETURN(std::unique_ptr<Card> card, driver.Open(card_index));
-  std::unique_ptr<GpuDevice> device(new GpuDevice(std::move(card), card_index, options));
+  BELFRY_ASSIGN_OR_RETURN(std::unique_ptr<Card> card, driver.Open(card_index, options));
+  std::unique_ptr<GpuDevice> device(new GpuDevice(std::move(card), card_index));
   for (std::unique_ptr<Stream>& stream : device->streams_) {
     BELFRY_ASSIGN_OR_RETURN(std::unique_ptr<Queue> queue, device->card_->NewQueue());
     stream = std::make_unique<GpuStream>(*device, std::move(queue));
@@ -100,14 +89,18 @@ absl::StatusOr<std::unique_ptr<Kernel>> GpuDevice::CreateKernel(const LoopProgra
   return MakeKernel(program, *card_);
 }
 
+std::unique_ptr<Kernel> GpuDevice::Merge(std::span<MergedKernel> parts) {
+  return Sequence::Merge(parts);
+}
+
 // A blocking wait could not be ended, so it polls.
 absl::Status GpuDevice::WaitUntil(absl::FunctionRef<absl::StatusOr<bool>()> is_done) {
   using Clock = std::chrono::steady_clock;
   constexpr double kSpinSeconds = 0.5;
   constexpr double kGraceSeconds = 5;  // For aborted work to drain.
   const bool is_late = has_timed_out_;
-  const double limit =
-      is_late ? std::min(options_.timeout_seconds, kGraceSeconds) : options_.timeout_seconds;
+  const double usual = card_->options().timeout_seconds;
+  const double limit = is_late ? std::min(usual, kGraceSeconds) : usual;
   for (const Clock::time_point start = Clock::now();;) {
     BELFRY_ASSIGN_OR_RETURN(const bool done, is_done());
     if (done) return absl::OkStatus();

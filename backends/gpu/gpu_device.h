@@ -12,9 +12,6 @@
 
 namespace belfry::internal::gpu {
 
-// As in "the device was not done after 300 seconds".
-absl::Status TimedOut(std::string_view what, double seconds);
-
 class GpuDevice final : public Device {
  public:
   static absl::StatusOr<std::unique_ptr<Device>> Open(Driver& driver, int card_index,
@@ -36,19 +33,19 @@ class GpuDevice final : public Device {
   absl::StatusOr<std::unique_ptr<Event>> CreateEvent() override;
   absl::StatusOr<std::unique_ptr<Kernel>> CreateKernel(const OpSpec& spec) override;
   absl::StatusOr<std::unique_ptr<Kernel>> CreateKernel(const LoopProgram& program) override;
+  std::unique_ptr<Kernel> Merge(std::span<MergedKernel> parts) override;
 
  private:
   class GpuEvent;
   class GpuStream;
 
-  GpuDevice(std::unique_ptr<Card> card, int card_index, const GpuOptions& options)
-      : card_(std::move(card)), card_index_(card_index), options_(options) {}
+  GpuDevice(std::unique_ptr<Card> card, int card_index)
+      : card_(std::move(card)), card_index_(card_index) {}
 
   absl::Status WaitUntil(absl::FunctionRef<absl::StatusOr<bool>()> is_done);
 
   std::unique_ptr<Card> card_;
   int card_index_;
-  GpuOptions options_;
   std::array<std::unique_ptr<Stream>, 3> streams_;
   std::vector<std::weak_ptr<Communicator>> watched_;
   std::atomic<bool> has_timed_out_ = false;

@@ -1,7 +1,11 @@
 #include "belfry/backends/gpu/kernels.h"
 
+#include <cmath>
+
+#include "belfry/backends/reference/kernels.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
+#include "belfry/ops/registry.h"
 
 namespace belfry::internal::gpu {
 
@@ -23,22 +27,64 @@ absl::StatusOr<std::unique_ptr<Kernel>> MakeKernel(const OpSpec& spec, Card& car
     return absl::UnimplementedError(absl::StrCat(
         "the op ", Quoted(spec.op), " has no GPU kernel; put it on a CPU with a DeviceScope"));
   }
-  Sequence sequence(card);
+  Sequence sequence(card, spec.storages);
   BELFRY_RETURN_IF_ERROR(factory->second(spec, sequence));
+  if (sequence.awaits_expectation()) sequence.Expect(AsTheReference(spec, sequence));
   return std::move(sequence).Finish();
 }
 
 absl::StatusOr<std::unique_ptr<Kernel>> MakeKernel(const LoopProgram& program, Card& card) {
-  Sequence sequence(card);
-  AddLoop(program, std::vector(program.inputs.size(), kF32), kF32, sequence);
+  Sequence sequence(card, program.storages);
+  std::vector<Slot> inputs;
+  for (int i = 0; i < std::ssize(program.inputs); ++i) {
+    inputs.push_back(sequence.Input(i, {kF32, program.inputs[i]}));
+  }
+  std::vector<Slot> results;
+  for (int i = 0; i < std::ssize(program.results); ++i) {
+    const Shape shape = program.results[i].reduction
+                            ? Shape{program.layout->outer, program.layout->inner}
+                            : program.shape;
+    results.push_back(sequence.Output(i, {kF32, shape}));
+  }
+  AddLoop(program, std::move(inputs), std::move(results), sequence);
   return std::move(sequence).Finish();
 }
 
-std::vector<Sequence::Slot> InputsAndOutput(const OpSpec& spec, int count, Sequence& sequence) {
-  std::vector<Sequence::Slot> slots;
+std::vector<Slot> InputsAndOutput(const OpSpec& spec, int count, Sequence& sequence) {
+  std::vector<Slot> slots;
   for (int i = 0; i < count; ++i) slots.push_back(sequence.Input(i, spec.inputs[i]));
   slots.push_back(sequence.Output(0, spec.output));
   return slots;
+}
+
+Expectation AsTheReference(const OpSpec& spec, Sequence& sequence) {
+  Expectation expectation = {.what = absl::StrCat("the kernel of ", spec.op),
+                             .results = {sequence.Output(0, spec.output)}};
+  // A random op's input is the run count.
+  const OpDef& op = *BuiltInOps().find(spec.op)->second;
+  const int64_t inputs = op.kind == OpKind::kRandom        ? 1
+                         : op.inputs == OpDef::kVariadic ? std::ssize(spec.inputs)
+                                                         : op.inputs;
+  for (int i = 0; i < inputs; ++i) {
+    const Slot slot = sequence.Input(i, spec.inputs[i]);
+    expectation.inputs.push_back(IsFloat(spec.inputs[i].dtype) ? SeededInput{slot, -4, 4, 0x1p-4}
+                                                               : SeededInput{slot, 0, 100, 1});
+  }
+  expectation.consult = [spec](std::span<const Tensor> seeded) -> absl::StatusOr<Oracle> {
+    BELFRY_ASSIGN_OR_RETURN(const HostKernel kernel, reference::FindKernel(spec.op));
+    BELFRY_ASSIGN_OR_RETURN(Tensor output, Tensor::Allocate(spec.output));
+    std::vector<const void*> data(spec.inputs.size());
+    for (size_t i = 0; i < seeded.size(); ++i) data[i] = seeded[i].bytes().data();
+    const SeatGuard without_denormals({});
+    BELFRY_RETURN_IF_ERROR(
+        kernel({{spec.inputs, spec.attrs}, data, spec.output, output.bytes().data()}));
+    const double error = output.dtype() == kF32 ? 0x1p-14 : output.dtype() == kF64 ? 0x1p-40 : 0;
+    return [output, error](int /*result*/, int64_t element) {
+      const double value = output.At(element);
+      return Estimate{value, error * (1 + std::abs(value))};
+    };
+  };
+  return expectation;
 }
 
 }  // namespace belfry::internal::gpu

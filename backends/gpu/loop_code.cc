@@ -1,233 +1,200 @@
+// A loop is a Pass of device/reductions.h. A card gets it as text. The simulated device, which has
+// no compiler, interprets it with the same loads, stores and totals.
 #include "belfry/backends/gpu/loop_code.h"
 
-#include <algorithm>
-#include <array>
-
-#include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
-#include "belfry/backends/gpu/sequence.h"
-
-namespace belfry::internal::device {
-namespace {
-
-template <typename Real>
-Real Apply(Elementwise op, Real a, Real b, Real c) {
-  switch (op) {
-#define BELFRY_CASE(name, inputs, integers, formula) \
-  case Elementwise::k##name:                         \
-    return formula;
-    BELFRY_ELEMENTWISE_OPS(BELFRY_CASE)  // NOLINT(misc-redundant-expression): b == b tests for NaN.
-#undef BELFRY_CASE
-  }
-  return 0;
-}
-
-}  // namespace
-}  // namespace belfry::internal::device
 
 namespace belfry::internal::gpu {
 namespace {
 
 using absl::SubstituteAndAppend;
-using device::AxisRun;
+using device::Lanes;
 
-constexpr std::string_view kFormulas[] = {
-#define BELFRY_TEXT(name, inputs, integers, formula) #formula,
-    BELFRY_ELEMENTWISE_OPS(BELFRY_TEXT)
-#undef BELFRY_TEXT
-};
-
-// The outermost run has no size, so that the text does not depend on the batch.
-std::vector<AxisRun> RunsOf(const Shape& input, const Shape& loop) {
-  std::vector<AxisRun> runs;
-  uint32_t step = 1;
-  uint32_t stride = 1;
-  for (int axis = -1; axis >= -input.rank(); step *= loop[axis--]) {
-    if (input[axis] == 1) continue;
-    if (runs.empty() || runs.back().step * runs.back().size != step) {
-      runs.push_back({step, 1, stride});
-    }
-    runs.back().size *= input[axis];
-    stride *= input[axis];
+// Where an input's element lies for each of the loop's.
+device::Strided BroadcastOf(const Shape& input, const Shape& loop) {
+  device::Strided where = {};
+  int64_t stride = 1;
+  for (int axis = -1; axis >= -loop.rank(); --axis) {
+    const bool repeats = axis < -input.rank() || input[axis] == 1;
+    AddOuterAxis(where, loop[axis], repeats ? 0 : std::exchange(stride, stride * input[axis]));
   }
-  if (!runs.empty() && runs.back().step * runs.back().size == loop.num_elements()) {
-    runs.back().size = 0;
-  }
-  return runs;
+  return where;
 }
 
-struct TypedLoop {
-  LoopProgram program;
-  std::vector<DType> input_dtypes;
-  DType result_dtype;
-  std::vector<std::vector<AxisRun>> runs;  // By input.
-};
-
-std::string NameOf(DType dtype) {
-  return VisitDType(dtype, [](auto zero) { return NameOfType(typeid(zero)); });
+std::string NameOfStored(Element element) {
+  return device::VisitElement(element, [](auto zero) { return NameOfType(typeid(zero)); });
 }
 
 // Loads come first, so that a result may take an input's memory.
-std::string ElementSource(const TypedLoop& loop, DType real) {
-  std::string totals;
-  std::string visit;
-  std::string store;
+std::string PassSource(const TypedLoop& loop, uint32_t lanes) {
+  const LoopProgram& program = loop.program;
+  std::string loads;
   int slot = 0;
-  for (const std::vector<AxisRun>& runs : loop.runs) {
-    std::string index = "0";
-    for (const AxisRun& run : runs) {
-      SubstituteAndAppend(&index, " + AxisRun{$0, $1, $2}(i)", run.step, run.size, run.stride);
-    }
-    SubstituteAndAppend(&visit, "    const Real v$0 = At<$1>(operands[$0], $2);\n", slot,
-                        NameOf(loop.input_dtypes[slot]), index);
-    ++slot;
+  for (; slot < std::ssize(loop.inputs); ++slot) {
+    SubstituteAndAppend(&loads, "    const auto v$0 = LoadStridedAs<Real, $1>(block, $0, $2, i, $3);\n",
+                        slot, NameOfStored(loop.inputs[slot]),
+                        Literal(BroadcastOf(program.inputs[slot], program.shape)), lanes);
   }
   int operand = slot;
-  for (const auto& [op, slots] : loop.program.ops) {
+  std::string formulas;
+  for (const auto& [op, slots] : program.ops) {
     std::vector<std::string> arguments;
     for (int i = 0; i < InfoOf(op).inputs; ++i) {
-      arguments.push_back(absl::Substitute("$0 = v$1", "abc"[i], slots[i]));
+      arguments.push_back(absl::Substitute("$0 = v$1.at[lane]", "abc"[i], slots[i]));
     }
-    SubstituteAndAppend(&visit, "    Real v$0; { const Real $1; v$0 = $2; }\n", slot++,
-                        absl::StrJoin(arguments, ", "), kFormulas[static_cast<int>(op)]);
+    SubstituteAndAppend(&loads, "    Lanes<Real> v$0;\n", slot);
+    SubstituteAndAppend(&formulas, "      { const Real $0; v$1.at[lane] = $2; }\n",
+                        absl::StrJoin(arguments, ", "), slot++, kFormulas[static_cast<int>(op)]);
   }
-  const std::string type = NameOf(loop.result_dtype);
-  for (const auto& [source, reduction] : loop.program.results) {
-    if (reduction) {
-      const bool is_max = reduction == Reduction::kMax;
-      SubstituteAndAppend(&totals, "  Real t$0 = Neutral<Real>($1);\n", operand, is_max);
-      SubstituteAndAppend(&visit, "    t$0 = Combine($1, t$0, v$2);\n", operand, is_max, source);
-      SubstituteAndAppend(&store, "    Store<$0>(operands[$1], thread, t$1);\n", type, operand);
-    } else {
-      SubstituteAndAppend(&visit, "    Store<$0>(operands[$1], i, v$2);\n", type, operand, source);
+  std::string reductions;
+  std::string stores;
+  int totals = 0;
+  for (size_t i = 0; i < program.results.size(); ++i, ++operand) {
+    const LoopProgram::Result& result = program.results[i];
+    if (!result.reduction) {
+      SubstituteAndAppend(&stores, "    StoreAs<$0>(block, $1, i, $2, v$3);\n",
+                          NameOfStored(loop.results[i]), operand, lanes, result.slot);
+      continue;
     }
-    ++operand;
+    const std::string statistic = Literal(StatisticOf(result));
+    SubstituteAndAppend(&reductions, "    visit($0, $1, Array$2);\n", totals, statistic,
+                        Literal(device::Array{operand, loop.results[i]}));
+    SubstituteAndAppend(&formulas, "      totals[$0].at[lane].Add($1, v$2.at[lane], nth);\n",
+                        totals++, statistic, result.slot);
   }
-  return absl::Substitute(
-      "struct Element {\n  using Real = $0;\n$1"
-      "  void Visit(Operands operands, uint32_t i) {\n$2  }\n"
-      "  void StoreTotals(Operands operands, uint32_t thread) {\n$3  }\n};\n",
-      NameOf(real), totals, visit, store);
+  return absl::Substitute(R"(struct Pass {
+  using Real = $0;
+  using Totals = Lanes<Total<Real>>[$1];
+  static Real K(double x) { return static_cast<Real>(x); }
+  template <typename Visitor>
+  BELFRY_INLINE void ForEachReduction(Visitor visit) const {
+$2  }
+  BELFRY_INLINE void Visit(const Block& block, uint32_t i, Real nth, Totals& totals) const {
+$3    BELFRY_UNROLL
+    for (uint32_t lane = 0; lane < $4; ++lane) {
+$5    }
+$6  }
+};
+)",
+                          VisitLoopReal(loop.real(), [](auto zero) { return NameOfType(typeid(zero)); }), std::max(totals, 1), reductions, loads, lanes,
+                          formulas, stores);
 }
 
-// Does on the host what ElementSource() writes out.
-template <typename Real>
-class InterpretedElement {
+// Does on the host what PassSource() writes out.
+template <typename R>
+class InterpretedPass {
  public:
-  explicit InterpretedElement(const TypedLoop& loop) : loop_(loop) {
-    for (size_t i = 0; i < loop.program.results.size(); ++i) {
-      totals_[i] = device::Neutral<Real>(loop.program.results[i].reduction == Reduction::kMax);
+  using Real = R;
+
+  class Totals {
+   public:
+    Lanes<device::Total<Real>>& operator[](size_t index) {
+      if (index >= totals_.size()) totals_.resize(index + 1);
+      return totals_[index];
+    }
+
+   private:
+    std::vector<Lanes<device::Total<Real>>> totals_;
+  };
+
+  InterpretedPass(TypedLoop loop, uint32_t lanes) : loop_(std::move(loop)), lanes_(lanes) {
+    for (const Shape& input : loop_.program.inputs) {
+      broadcasts_.push_back(BroadcastOf(input, loop_.program.shape));
     }
   }
 
-  void Visit(device::Operands operands, uint32_t index) {
-    std::array<Real, 4 * LoopProgram::kMaxOps> values;
-    size_t slot = 0;
-    for (; slot < loop_.runs.size(); ++slot) {
-      uint32_t at = 0;
-      for (const AxisRun& run : loop_.runs[slot]) at += run(index);
-      values[slot] = VisitDType(loop_.input_dtypes[slot], [&]<typename T>(T) {
-        return static_cast<Real>(device::At<T>(operands[slot], at));
-      });
+  template <typename Visitor>
+  void ForEachReduction(Visitor visit) const {
+    int total = 0;
+    for (size_t i = 0; i < loop_.results.size(); ++i) {
+      const LoopProgram::Result& result = loop_.program.results[i];
+      if (result.reduction) visit(total++, StatisticOf(result), ResultArray(i));
+    }
+  }
+
+  void Visit(const device::Block& block, uint32_t first, Real nth, Totals& totals) const {
+    std::array<Lanes<Real>, 4 * LoopProgram::kMaxOps> values;
+    int slot = 0;
+    for (; slot < std::ssize(loop_.inputs); ++slot) {
+      values[slot] = device::LoadStrided<Real>(block, {slot, loop_.inputs[slot]}, broadcasts_[slot],
+                                               first, lanes_);
     }
     for (const auto& [op, slots] : loop_.program.ops) {
-      const auto argument = [&](int i) { return i < InfoOf(op).inputs ? values[slots[i]] : 0; };
-      values[slot++] = device::Apply<Real>(op, argument(0), argument(1), argument(2));
-    }
-    for (size_t i = 0; i < loop_.program.results.size(); ++i) {
-      const auto& [source, reduction] = loop_.program.results[i];
-      if (reduction) {
-        totals_[i] = device::Combine(reduction == Reduction::kMax, totals_[i], values[source]);
-      } else {
-        Store(operands, i, index, values[source]);
+      for (uint32_t lane = 0; lane < lanes_; ++lane) {
+        const auto at = [&](int i) { return i < InfoOf(op).inputs ? values[slots[i]].at[lane] : 0; };
+        values[slot].at[lane] = device::Formulas<Real>::Apply(op, at(0), at(1), at(2));
       }
+      ++slot;
     }
-  }
-
-  void StoreTotals(device::Operands operands, uint32_t thread) const {
-    for (size_t i = 0; i < loop_.program.results.size(); ++i) {
-      if (loop_.program.results[i].reduction) Store(operands, i, thread, totals_[i]);
+    int total = 0;
+    for (size_t i = 0; i < loop_.results.size(); ++i) {
+      const LoopProgram::Result& result = loop_.program.results[i];
+      if (!result.reduction) {
+        ResultArray(i).Store(block, first, lanes_, values[result.slot]);
+        continue;
+      }
+      for (uint32_t lane = 0; lane < lanes_; ++lane) {
+        totals[total].at[lane].Add(StatisticOf(result), values[result.slot].at[lane], nth);
+      }
+      ++total;
     }
   }
 
  private:
-  void Store(device::Operands operands, size_t result, uint32_t index, Real value) const {
-    VisitDType(loop_.result_dtype, [&]<typename T>(T) {
-      device::Store<T>(operands[loop_.runs.size() + result], index, value);
-    });
+  device::Array ResultArray(size_t result) const {
+    return {static_cast<int>(loop_.inputs.size() + result), loop_.results[result]};
   }
 
-  const TypedLoop& loop_;
-  std::array<Real, LoopProgram::kMaxOps> totals_;
+  TypedLoop loop_;
+  uint32_t lanes_;
+  std::vector<device::Strided> broadcasts_;
 };
 
-template <typename Real>
-auto Interpreted(TypedLoop loop, device::LoopShape shape) {
-  return [loop = std::move(loop), shape](device::Operands operands, uint32_t thread) {
-    if (loop.program.layout) {
-      shape.Walk<true>(InterpretedElement<Real>(loop), operands, thread);
-    } else {
-      shape.Walk<false>(InterpretedElement<Real>(loop), operands, thread);
-    }
-  };
+// All but the source and the function.
+KernelCode LaunchOf(const device::Tiling& tiling, Element real) {
+  const int64_t group = tiling.width * tiling.height;
+  const int64_t totals_per_warp = tiling.width * tiling.totals_per_thread();
+  return {.blocks = DivideUp(int64_t{tiling.outer} * tiling.parts * tiling.strips() * group,
+                             device::kThreads),
+          .shared_bytes = group > device::kWarp ? device::kWarps * totals_per_warp * 3 * SizeOfLoopReal(real) : 0,
+          .serial_steps = DivideUp(tiling.rows, tiling.parts * tiling.height) + 2 * device::kWarps};
 }
 
 }  // namespace
 
-KernelCode LoopCode(const LoopProgram& program, const std::vector<DType>& input_dtypes,
-                    DType result_dtype, uint32_t parts) {
-  TypedLoop loop = {program, input_dtypes, result_dtype};
-  for (const Shape& input : program.inputs) loop.runs.push_back(RunsOf(input, program.shape));
-  const ReduceLayout layout =
-      program.layout.value_or(ReduceLayout{.inner = program.shape.num_elements()});
-  const device::LoopShape shape = {static_cast<uint32_t>(layout.reduced),
-                                   static_cast<uint32_t>(layout.inner), parts};
-  const bool in_float =
-      result_dtype == kF32 && std::ranges::count(input_dtypes, kF32) == std::ssize(input_dtypes);
-
-  KernelCode code = {.source = ElementSource(loop, in_float ? kF32 : kF64),
-                     .body = {reinterpret_cast<const char*>(&shape), sizeof(shape)},
-                     .threads = layout.outer * parts * layout.inner};
-  SubstituteAndAppend(&code.source, "using Body = Loop<$0, Element>;\n",
-                      program.layout.has_value());
-  if (in_float) {
-    code.on_host = Interpreted<float>(std::move(loop), shape);
-  } else {
-    code.on_host = Interpreted<double>(std::move(loop), shape);
-  }
+KernelCode MapCode(const TypedLoop& loop) {
+  const int64_t count = loop.program.shape.num_elements();
+  const uint32_t lanes = LanesFor(count, loop.narrowest());
+  const auto threads = static_cast<uint32_t>(count / lanes);
+  KernelCode code = {
+      .source = PassSource(loop, lanes) +
+                SourceOfBody("Independent<Map<Pass>>", absl::StrCat("{", threads, ", {", lanes, "}}")),
+      .blocks = DivideUp(threads, device::kThreads)};
+  VisitLoopReal(loop.real(), [&]<typename Real>(Real) {
+    using Pass = InterpretedPass<Real>;
+    code.on_host = device::Independent<device::Map<Pass>>{threads, {lanes, Pass(loop, lanes)}};
+  });
   return code;
 }
 
-std::string_view DeviceHeaders() {
-  return
-#include "backends/gpu/device_headers.inc"
-      ;
+KernelCode ReduceCode(const TypedLoop& loop, const device::Tiling& tiling) {
+  KernelCode code = LaunchOf(tiling, loop.real());
+  code.source =
+      PassSource(loop, tiling.lanes) + SourceOfBody("Reduce<Pass>", "{" + Literal(tiling) + "}");
+  VisitLoopReal(loop.real(), [&]<typename Real>(Real) {
+    code.on_host = device::Reduce<InterpretedPass<Real>>{tiling, {loop, tiling.lanes}};
+  });
+  return code;
 }
 
-std::string WholeSource(const KernelCode& code) {
-  return absl::Substitute(R"(
-using uint8_t = unsigned char;
-using uint16_t = unsigned short;
-using int32_t = int;
-using uint32_t = unsigned;
-using int64_t = long;
-using uint64_t = unsigned long;
-$0
-namespace belfry::internal::device {
-$1
-static_assert(sizeof(Body) == $2);
-struct Addresses { void* of[$3]; };
-
-extern "C" __global__ void __launch_bounds__($4)
-Entry(const __grid_constant__ Body body, const __grid_constant__ Addresses addresses,
-      uint32_t threads) {
-  const uint32_t thread = blockIdx.x * $4 + threadIdx.x;
-  if (thread < threads) body(addresses.of, thread);
-}
-}
-)",
-                          DeviceHeaders(), code.source, code.body.size(), code.operands,
-                          kThreadsPerBlock);
+KernelCode JoinCode(Element real, device::Statistic statistic, Element result,
+                    const device::Tiling& tiling) {
+  const KernelCode launch = LaunchOf(tiling, real);
+  return VisitLoopReal(real, [&]<typename Real>(Real) {
+    const device::Partials<Real> pass = {statistic, tiling.outer * tiling.rows * tiling.columns, result};
+    return CodeOfBlocks(device::Reduce<device::Partials<Real>>{tiling, pass}, launch.blocks, launch.shared_bytes,
+                        launch.serial_steps);
+  });
 }
 
 }  // namespace belfry::internal::gpu

@@ -2,24 +2,17 @@
 #ifndef BELFRY_BACKENDS_GPU_LOOP_CODE_H_
 #define BELFRY_BACKENDS_GPU_LOOP_CODE_H_
 
-#include <vector>
-
-#include "belfry/backends/gpu/device/loops.h"
-#include "belfry/backends/gpu/driver.h"
+#include "belfry/backends/gpu/kernel_code.h"
+#include "belfry/backends/gpu/typed_loop.h"
 
 namespace belfry::internal::gpu {
 
-// Takes the program's inputs and then its results. A reduced result gets a total from each thread.
-// It computes in float if all is f32, and otherwise in double.
-KernelCode LoopCode(const LoopProgram& program, const std::vector<DType>& input_dtypes,
-                    DType result_dtype, uint32_t parts);
-
-// The headers of device/ and those that they include, without their #include lines.
-std::string_view DeviceHeaders();
-
-// All that NVRTC needs, with the entry point "Entry".
-std::string WholeSource(const KernelCode& code);
-inline constexpr int kThreadsPerBlock = 256;
+// For a loop without reductions.
+KernelCode MapCode(const TypedLoop& loop);
+KernelCode ReduceCode(const TypedLoop& loop, const device::Tiling& tiling);
+// The second launch of one reduction: (partial totals, result).
+KernelCode JoinCode(Element real, device::Statistic statistic, Element result,
+                    const device::Tiling& tiling);
 
 }  // namespace belfry::internal::gpu
 

@@ -1,18 +1,12 @@
 #include "belfry/backends/gpu/sequence.h"
 
-#include <cxxabi.h>
-
 #include <algorithm>
-#include <cstdlib>
 #include <limits>
-#include <thread>
 
 #include "belfry/base/status.h"
 
 namespace belfry::internal::gpu {
 namespace {
-
-using Slot = Sequence::Slot;
 
 constexpr int64_t kAlignment = 256;
 constexpr int64_t kMaxTensorElements = std::numeric_limits<int32_t>::max();
@@ -32,86 +26,123 @@ class FillProgram final : public Program {
 absl::Status CopyAndWait(Card& card, void* to, std::span<const std::byte> from) {
   BELFRY_ASSIGN_OR_RETURN(const std::unique_ptr<Queue> queue, card.NewQueue());
   BELFRY_RETURN_IF_ERROR(queue->Copy(to, from.data(), std::ssize(from)));
-  while (true) {  // Nothing is ahead of it, in a queue of its own.
-    BELFRY_ASSIGN_OR_RETURN(const bool done, queue->IsDone());
-    if (done) return absl::OkStatus();
-    std::this_thread::yield();
-  }
+  return Drain(card, *queue);
 }
 
 }  // namespace
 
-std::string NameOfType(const std::type_info& type) {
-  const std::unique_ptr<char, decltype(&std::free)> name(
-      abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr), &std::free);
-  if (!name) throw std::bad_alloc();
-  return name.get();
-}
-
-Slot Sequence::OfTensor(Slot::Home home, int index, const TensorType& type) {
+Slot Sequence::OfTensor(Slot::Home home, int index, const TensorType& type, Storage storage) {
   if (type.shape.num_elements() > kMaxTensorElements) {
     Fail(Invalid("a tensor on a GPU must have fewer than 2^31 elements, unlike ", type));
   }
-  return {home, index, type.bytes(), home == Slot::Home::kOutput};
+  const Element element = ElementOf(type.dtype, storage);
+  return {home, index, element, type.shape.num_elements() * SizeOf(element),
+          home == Slot::Home::kOutput};
 }
 
 Slot Sequence::Input(int index, const TensorType& type) {
-  return OfTensor(Slot::Home::kInput, index, type);
+  return OfTensor(Slot::Home::kInput, index, type, storages_.input(index));
 }
 
 Slot Sequence::Output(int index, const TensorType& type) {
-  return OfTensor(Slot::Home::kOutput, index, type);
+  return OfTensor(Slot::Home::kOutput, index, type, storages_.output(index));
 }
 
-Slot Sequence::Scratch(int64_t bytes) {
-  const Slot slot = {Slot::Home::kScratch, scratch_bytes_, bytes};
-  scratch_bytes_ += (bytes + kAlignment - 1) / kAlignment * kAlignment;
+Slot Sequence::Scratch(Element element, int64_t count) {
+  const Slot slot = {Slot::Home::kScratch, scratch_bytes_, element, count * SizeOf(element)};
+  scratch_bytes_ += DivideUp(slot.bytes, kAlignment) * kAlignment;
   return slot;
 }
 
-Slot Sequence::Keep(absl::StatusOr<Buffer> buffer, int64_t bytes) {
+Slot Sequence::Keep(absl::StatusOr<Buffer> buffer, Element element, int64_t bytes) {
   Fail(buffer.status());
   void* const address = buffer.ok() ? buffers_.emplace_back(*std::move(buffer)).get() : nullptr;
-  return {Slot::Home::kFixed, 0, bytes, false, address};
+  return {Slot::Home::kFixed, 0, element, bytes, false, address};
 }
 
-Slot Sequence::Upload(std::span<const std::byte> table) {
-  const Slot slot = Keep(card_->Allocate(std::ssize(table)), std::ssize(table));
+Slot Sequence::Upload(std::span<const std::byte> table, Element element) {
+  const Slot slot = Keep(card_->Allocate(std::ssize(table)), element, std::ssize(table));
   if (status_.ok()) Fail(CopyAndWait(*card_, slot.address, table));
   return slot;
 }
 
-Slot Sequence::Pinned(int64_t bytes) {
-  const Slot slot = Keep(card_->AllocatePinned(bytes), bytes);
-  if (slot.address) std::fill_n(static_cast<std::byte*>(slot.address), bytes, std::byte{0});
+Slot Sequence::Pinned(Element element) {
+  const Slot slot = Keep(card_->AllocatePinned(SizeOf(element)), element, SizeOf(element));
+  if (slot.address) std::fill_n(static_cast<std::byte*>(slot.address), slot.bytes, std::byte{0});
   return slot.Written();
 }
 
 void Sequence::Add(KernelCode code, std::vector<Slot> slots) {
-  if (code.threads == 0 || !status_.ok()) return;
-  if (code.threads > kMaxTensorElements) return Fail(Invalid("it needs 2^31 threads or more"));
+  if (code.blocks == 0) return;
+  if (code.blocks > kMaxTensorElements) return Fail(Invalid("it needs 2^31 blocks or more"));
   code.operands = static_cast<int>(slots.size());
-  Add(card_->Compile(std::move(code)), std::move(slots));
-}
-
-void Sequence::Add(ProgramOr program, std::vector<Slot> slots) {
-  if (!program.ok()) return Fail(program.status());
-  std::vector<Operand> operands(slots.size());
-  calls_.push_back({*std::move(program), std::move(slots), std::move(operands)});
-}
-
-void Sequence::AddLibraryCall(ProgramOr program, std::vector<Slot> slots) {
-  if (program.ok()) slots.push_back(Scratch((*program)->workspace_bytes()).Written());
-  Add(std::move(program), std::move(slots));
+  calls_.push_back({std::move(code), nullptr, std::move(slots)});
 }
 
 void Sequence::AddFill(const Slot& slot, uint8_t byte) {
-  Add(ProgramOr(std::make_unique<FillProgram>(byte)), {slot.Written()});
+  calls_.push_back({std::nullopt, std::make_unique<FillProgram>(byte), {slot.Written()}});
+}
+
+void Sequence::Expect(Expectation expectation) {
+  if (!awaits_expectation()) return;
+  trials_.push_back({std::exchange(tried_, calls_.size()), calls_.size(), {std::move(expectation)}});
+}
+
+void Sequence::AddCheckedCall(std::unique_ptr<Program> program, std::vector<Slot> slots) {
+  if (awaits_expectation()) Fail(absl::InternalError("a launch has no expectation"));
+  if (const std::optional<int64_t> bytes = program->workspace_bytes()) {
+    slots.push_back(Scratch(Element::kU8, *bytes).Written());
+  }
+  calls_.push_back({std::nullopt, std::move(program), std::move(slots)});
+  tried_ = calls_.size();
+}
+
+Slot Sequence::PackInput(int input, std::string format, Sequence packer, const Slot& packed) {
+  absl::StatusOr<std::unique_ptr<Kernel>> kernel = std::move(packer).Finish();
+  Fail(kernel.status());
+  packings_.push_back({input, std::move(format), packed.bytes, std::move(kernel).value_or(nullptr)});
+  return {Slot::Home::kInput, input, packed.element, packed.bytes};
 }
 
 absl::StatusOr<std::unique_ptr<Kernel>> Sequence::Finish() && {
   BELFRY_RETURN_IF_ERROR(status_);
+  if (awaits_expectation()) return absl::InternalError("a launch has no expectation");
   return std::make_unique<Sequence>(std::move(*this));
+}
+
+bool Sequence::can_merge() const {
+  return calls_.size() == 1 && calls_[0].code && scratch_bytes_ == 0 && !refusal_;
+}
+
+std::unique_ptr<Kernel> Sequence::Merge(std::span<Device::MergedKernel> parts) {
+  auto whole = std::make_unique<Sequence>(static_cast<Sequence&>(*parts[0].kernel).card());
+  std::vector<KernelCode> codes;
+  std::vector<Slot> slots;
+  PlannedTrial trial = {0, 1};
+  int inputs = 0;
+  int outputs = 0;
+  const auto renumber = [&](Slot& slot) {
+    if (slot.home == Slot::Home::kInput) slot.place += inputs;
+    if (slot.home == Slot::Home::kOutput) slot.place += outputs;
+  };
+  for (const Device::MergedKernel& entry : parts) {
+    auto& part = static_cast<Sequence&>(*entry.kernel);
+    codes.push_back(*std::move(part.calls_[0].code));
+    for (const Slot& slot : part.calls_[0].slots) renumber(slots.emplace_back(slot));
+    Expectation& expectation =
+        trial.expectations.emplace_back(std::move(part.trials_[0].expectations[0]));
+    for (SeededInput& input : expectation.inputs) renumber(input.slot);
+    std::ranges::for_each(expectation.results, renumber);
+    for (const auto& [input, output] : part.overwrites_) {
+      whole->AllowOverwriting(inputs + input, outputs + output);
+    }
+    std::ranges::move(part.buffers_, std::back_inserter(whole->buffers_));
+    inputs += entry.inputs;
+    outputs += entry.outputs;
+  }
+  whole->Add(Together(std::move(codes)), std::move(slots));
+  whole->trials_.push_back(std::move(trial));
+  return whole;
 }
 
 int64_t Sequence::scratch_bytes() const {
@@ -120,6 +151,55 @@ int64_t Sequence::scratch_bytes() const {
 
 bool Sequence::MayOverwrite(int input, int output) const {
   return std::ranges::count(overwrites_, std::pair(input, output)) > 0;
+}
+
+KernelCost Sequence::cost() const {
+  KernelCost cost = {.launches = static_cast<int>(calls_.size())};
+  for (const Call& call : calls_) {
+    for (const Slot& slot : call.slots) cost.bytes += slot.bytes;
+    if (call.code) {
+      cost.serial_steps = std::max(cost.serial_steps, call.code->serial_steps);
+    } else {
+      cost.bytes -= call.program->workspace_bytes().value_or(0);
+    }
+  }
+  return cost;
+}
+
+absl::Status Sequence::Compile() {
+  for (Call& call : calls_) {
+    call.operands.resize(call.slots.size());
+    if (!call.code) continue;
+    BELFRY_ASSIGN_OR_RETURN(call.program, card_->Compile(*call.code));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Sequence::SelfCheck() {
+  static const uint64_t headers = Digest(DeviceHeaders());
+  Verdicts* const verdicts = card_->verdicts();
+  if (verdicts == nullptr) return absl::OkStatus();
+  for (const PlannedTrial& trial : trials_) {
+    std::string subject = absl::StrCat(card_->compiler(), " ", headers);
+    for (size_t call = trial.first_call; call < trial.end_call; ++call) {
+      absl::StrAppend(&subject, "\n", calls_[call].code ? calls_[call].code->source : "");
+    }
+    if (verdicts->Find(subject) == Verdicts::kRight) continue;
+    BELFRY_RETURN_IF_ERROR(Untrusted(RunTrial(trial), *card_));
+    verdicts->Record(subject, Verdicts::kRight);
+  }
+  trials_.clear();
+  return absl::OkStatus();
+}
+
+absl::Status Sequence::RunTrial(const PlannedTrial& planned) {
+  BELFRY_ASSIGN_OR_RETURN(Trial trial, Trial::Prepare(*card_, planned.expectations));
+  for (size_t call = planned.first_call; call < planned.end_call; ++call) {
+    BELFRY_ASSIGN_OR_RETURN(const std::vector<Operand> operands,
+                            trial.OperandsFor(calls_[call].slots));
+    BELFRY_RETURN_IF_ERROR(calls_[call].program->Launch(trial.queue(), operands));
+  }
+  return trial.Compare();
 }
 
 absl::Status Sequence::Run(const KernelArgs& args) {

@@ -1,12 +1,13 @@
-// A step's kernel on a GPU: some programs, one after another.
+// A step's kernel on a GPU: some launches, one after another, and what the host expects of them.
 #ifndef BELFRY_BACKENDS_GPU_SEQUENCE_H_
 #define BELFRY_BACKENDS_GPU_SEQUENCE_H_
 
-#include <string>
-#include <typeinfo>
+#include <optional>
 #include <vector>
 
 #include "belfry/backends/gpu/driver.h"
+#include "belfry/backends/gpu/slot.h"
+#include "belfry/backends/gpu/trial.h"
 
 namespace belfry::internal::gpu {
 
@@ -16,77 +17,74 @@ class QueueStream : public Stream {
   virtual Queue& queue() = 0;
 };
 
-// As C++ spells it.
-std::string NameOfType(const std::type_info& type);
-
-template <typename Body>
-KernelCode CodeOf(const Body& body, int64_t threads) {
-  return {"using Body = " + NameOfType(typeid(Body)) + ";\n",
-          {reinterpret_cast<const char*>(&body), sizeof(body)},
-          body,
-          threads};
-}
-
 // While it is put together, it keeps the first error for Finish().
 class Sequence final : public Kernel {
  public:
-  // Memory for an operand.
-  struct Slot {
-    enum class Home { kInput, kOutput, kScratch, kFixed };
-
-    Home home;
-    int64_t place;  // An index, or an offset in the scratch memory.
-    int64_t bytes;
-    bool is_written = false;
-    void* address = nullptr;
-
-    Slot Written() const { return {home, place, bytes, true, address}; }
-  };
-
-  explicit Sequence(Card& card) : card_(&card) {}
+  explicit Sequence(Card& card, Storages storages = {})
+      : card_(&card), storages_(std::move(storages)) {}
 
   Card& card() const { return *card_; }
 
   Slot Input(int index, const TensorType& type);
   Slot Output(int index, const TensorType& type);  // Is written.
-  Slot Scratch(int64_t bytes);
+  Slot Scratch(Element element, int64_t count);
   // A copy of `table`, on the card for as long as the kernel lives.
-  Slot Upload(std::span<const std::byte> table);
-  // Zeros in the host's memory, to be written.
-  Slot Pinned(int64_t bytes);
+  Slot Upload(std::span<const std::byte> table, Element element = Element::kU8);
+  // One zero in the host's memory, to be written.
+  Slot Pinned(Element element);
 
-  // Does nothing without threads.
+  // Does nothing without blocks.
   void Add(KernelCode code, std::vector<Slot> slots);
-  void Add(ProgramOr program, std::vector<Slot> slots);
-  // Gives the call its workspace.
-  void AddLibraryCall(ProgramOr program, std::vector<Slot> slots);
   void AddFill(const Slot& slot, uint8_t byte);
+  // Every launch of ours belongs to a trial: this one is of those since the last.
+  void Expect(Expectation expectation);
+  bool awaits_expectation() const { return tried_ < calls_.size(); }
+  // For a library's call, which has had a trial of its own. Gives it its workspace.
+  void AddCheckedCall(std::unique_ptr<Program> program, std::vector<Slot> slots);
 
-  void AddPacking(Packing packing) { packings_.push_back(std::move(packing)); }
+  // Has the input come through `packer`, whose one output is the result.
+  Slot PackInput(int input, std::string format, Sequence packer, const Slot& packed);
   void AllowOverwriting(int input, int output) { overwrites_.emplace_back(input, output); }
   void SetRefusal(std::function<absl::Status()> refusal) { refusal_ = std::move(refusal); }
   void Fail(const absl::Status& status) { status_.Update(status); }
   absl::StatusOr<std::unique_ptr<Kernel>> Finish() &&;
+
+  // As Device::Merge().
+  static std::unique_ptr<Kernel> Merge(std::span<Device::MergedKernel> parts);
 
   absl::Status Run(const KernelArgs& args) override;
   absl::Status Refusal() const override { return refusal_ ? refusal_() : absl::OkStatus(); }
   int64_t scratch_bytes() const override;
   bool MayOverwrite(int input, int output) const override;
   std::vector<Packing> TakePackings() override { return std::exchange(packings_, {}); }
+  absl::Status Compile() override;
+  absl::Status SelfCheck() override;
+  bool can_merge() const override;
+  KernelCost cost() const override;
 
  private:
   struct Call {
+    std::optional<KernelCode> code;  // Of a kernel of ours, whose program comes with Compile().
     std::unique_ptr<Program> program;
     std::vector<Slot> slots;
     std::vector<Operand> operands;
   };
+  struct PlannedTrial {
+    size_t first_call;
+    size_t end_call;
+    std::vector<Expectation> expectations;
+  };
 
-  Slot OfTensor(Slot::Home home, int index, const TensorType& type);
-  Slot Keep(absl::StatusOr<Buffer> buffer, int64_t bytes);
+  Slot OfTensor(Slot::Home home, int index, const TensorType& type, Storage storage);
+  Slot Keep(absl::StatusOr<Buffer> buffer, Element element, int64_t bytes);
+  absl::Status RunTrial(const PlannedTrial& planned);
 
   Card* card_;
+  Storages storages_;
   absl::Status status_;
   std::vector<Call> calls_;
+  size_t tried_ = 0;  // The calls before it need no further expectation.
+  std::vector<PlannedTrial> trials_;
   std::vector<Buffer> buffers_;
   int64_t scratch_bytes_ = 0;
   std::vector<Packing> packings_;

@@ -142,12 +142,12 @@ class MpiExchange final : public Exchange {
 
 class MpiNetwork final : public Network {
  public:
-  absl::Status Open() {
+  absl::Status Open(std::string (*visible_cards)()) {
     BELFRY_RETURN_IF_ERROR(world_.Open());
     std::array<char, 256> host{};
     gethostname(host.data(), host.size() - 1);
     Place own{.host = DeriveKey(0, host.data())};
-    own.cards = DeriveKey(own.host, Variable("CUDA_VISIBLE_DEVICES"));
+    own.cards = DeriveKey(own.host, visible_cards());
     sched_getaffinity(0, sizeof(own.cores), &own.cores);
     places_.resize(size());
     BELFRY_RETURN_IF_ERROR(
@@ -223,7 +223,7 @@ class MpiNetwork final : public Network {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Network>> JoinLaunchedJob() {
+absl::StatusOr<std::unique_ptr<Network>> JoinLaunchedJob(std::string (*visible_cards)()) {
   const bool has_pmix = !Variable("PMIX_RANK").empty();
   if (!IsAboveOne("OMPI_COMM_WORLD_SIZE") && !(has_pmix && IsAboveOne("SLURM_STEP_NUM_TASKS"))) {
     if (!IsAboveOne("PMI_SIZE")) return nullptr;
@@ -231,7 +231,7 @@ absl::StatusOr<std::unique_ptr<Network>> JoinLaunchedJob() {
         "another MPI's launcher started this job; use Open MPI's mpirun, or srun --mpi=pmix");
   }
   auto network = std::make_unique<MpiNetwork>();
-  BELFRY_RETURN_IF_ERROR(network->Open());
+  BELFRY_RETURN_IF_ERROR(network->Open(visible_cards));
   return network;
 }
 

@@ -49,11 +49,17 @@ class Meetings {
 
   void Abort() { is_aborted_ = true; }
 
-  absl::Status Arrive(const CollectiveSpec& spec, int rank, void* const* inputs) {
+  // What a rank brings begins with whether it was captured.
+  absl::Status Arrive(const CollectiveSpec& spec, int rank, bool is_captured, void* const* inputs) {
     const int64_t meeting = arrived_[rank]++;
     std::string& brought = meetings_[meeting].inputs[rank];
-    for (const TensorType& type : spec.tensors) {
-      brought.append(static_cast<const char*>(*inputs++), BytesOf(spec, type));
+    brought = is_captured ? "c" : "p";
+    for (size_t i = 0; i < spec.tensors.size(); ++i) {
+      const int64_t bytes = BytesOf(spec, spec.tensors[i]);
+      brought.append(bytes, '\xFF');
+      if (spec.routes[i].Sends(rank)) {
+        std::copy_n(static_cast<const char*>(inputs[i]), bytes, brought.end() - bytes);
+      }
     }
     for (int other = 0; other < std::ssize(cards_); ++other) {
       if (cards_[other] != gpu::kRemoteCard) continue;
@@ -88,19 +94,24 @@ class Meetings {
       if (bytes.size() != inputs.at(rank).size()) {
         return absl::InternalError("the ranks differ in the order of their collectives");
       }
+      if (bytes[0] != inputs.at(rank)[0]) {
+        return absl::InternalError("some ranks replay a collective that others launch plainly");
+      }
     }
-    int64_t offset = 0;
-    for (const TensorType& type : spec.tensors) {
-      void* const sum = *outputs++;
-      std::copy_n(inputs.at(std::max(spec.root, 0)).data() + offset, BytesOf(spec, type),
-                  static_cast<char*>(sum));
-      for (int other = 1; spec.root < 0 && other < std::ssize(inputs); ++other) {
+    int64_t offset = 1;
+    for (size_t i = 0; i < spec.tensors.size(); offset += BytesOf(spec, spec.tensors[i++])) {
+      const TensorType& type = spec.tensors[i];
+      const Route& route = spec.routes[i];
+      if (!route.Receives(rank)) continue;
+      std::copy_n(inputs.at(route.is_sum() ? 0 : route.root).data() + offset, BytesOf(spec, type),
+                  static_cast<char*>(outputs[i]));
+      for (int other = 1; route.is_sum() && other < std::ssize(inputs); ++other) {
         const auto add = [&]<typename T>(T) {
-          AddTo(static_cast<T*>(sum), inputs.at(other).data() + offset, type.shape.num_elements());
+          AddTo(static_cast<T*>(outputs[i]), inputs.at(other).data() + offset,
+                type.shape.num_elements());
         };
         spec.bfloat16_wire ? add(uint16_t{}) : VisitDType(type.dtype, add);
       }
-      offset += BytesOf(spec, type);
     }
     const auto remote = std::ranges::count(cards_, gpu::kRemoteCard);
     if (++meeting->second.left + remote == std::ssize(cards_)) meetings_.erase(meeting);
@@ -136,7 +147,8 @@ class RankProgram final : public gpu::Program {
     BELFRY_RETURN_IF_ERROR(
         machine_.Launch(queue, {"Collective",
                                 {operands.begin(), outputs},
-                                std::bind_front(&Meetings::Arrive, meetings_, spec_, rank_)}));
+                                std::bind_front(&Meetings::Arrive, meetings_, spec_, rank_,
+ machine_.IsCapturing(queue))}));
     // The inputs are in use until the end.
     const auto leave = [meetings = meetings_, spec = spec_, rank = rank_](void* const* all) {
       return meetings->Leave(spec, rank, all + spec.tensors.size());
@@ -159,6 +171,7 @@ class SimulatedCommunicator final : public gpu::Communicator {
   SimulatedCommunicator(Machine& machine, std::shared_ptr<Meetings> meetings)
       : machine_(machine), meetings_(std::move(meetings)) {}
 
+  std::string library() const override { return "the simulated NCCL"; }
   ProgramOr Plan(const CollectiveSpec& spec, int rank) override {
     return std::make_unique<RankProgram>(machine_, meetings_, spec, rank);
   }

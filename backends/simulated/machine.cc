@@ -78,6 +78,12 @@ class Machine::QueueHandle final : public gpu::Queue {
       absl::FunctionRef<absl::Status()> issue) override {
     return machine_.RunCapture(queue_, issue);
   }
+  absl::StatusOr<double> Time(absl::FunctionRef<absl::Status()> issue) override {
+    const double start = queue_.seconds;
+    BELFRY_RETURN_IF_ERROR(issue());
+    BELFRY_RETURN_IF_ERROR(IsDone().status());
+    return queue_.seconds - start;
+  }
 
  private:
   Machine& machine_;
@@ -88,6 +94,9 @@ class Machine::Graph final : public Recording {
  public:
   Graph(Machine& machine, std::vector<Submission> submissions)
       : machine_(machine), submissions_(std::move(submissions)) {}
+  ~Graph() override {
+    if (machine_.options_.on_release) machine_.options_.on_release("a graph");
+  }
 
   absl::Status Replay() override {
     const std::lock_guard lock(machine_.mutex_);
@@ -130,7 +139,8 @@ absl::StatusOr<Buffer> Machine::Allocate(int owner, std::optional<int> card, int
   BELFRY_ASSIGN_OR_RETURN(std::byte* const address,
                           memory_.Allocate(card ? owner : Memory::kPinned, bytes));
   used += bytes;
-  return Buffer(address, [this, &used, bytes](std::byte* block) {
+  return Buffer(address, [this, &used, bytes, card](std::byte* block) {
+    if (card && options_.on_release) options_.on_release("memory");
     const std::lock_guard held(mutex_);
     memory_.Free(block);
     used -= bytes;
@@ -159,6 +169,11 @@ absl::Status Machine::Launch(gpu::Queue& handle, Work work) {
   return Submit(queue, [this, &queue, work = std::move(work)] { return Enqueue(queue, work); });
 }
 
+bool Machine::IsCapturing(gpu::Queue& handle) {
+  const std::lock_guard lock(mutex_);
+  return static_cast<QueueHandle&>(handle).queue().capture != nullptr;
+}
+
 absl::Status Machine::Submit(Queue& queue, Submission submission) {
   if (!queue.capture) return submission();
   queue.captured.Tick(queue.id);
@@ -173,6 +188,7 @@ absl::Status Machine::Enqueue(Queue& queue, const Work& work, const VectorClock&
   queue.clock.Join(host_);
   queue.clock.Join(after);
   queue.clock.Tick(queue.id);
+  queue.seconds += work.seconds;
   Task& task = queue.tasks.emplace_back();
   std::vector<std::shared_ptr<void>> reached;
   for (const gpu::Operand& operand : work.operands) {
@@ -181,11 +197,17 @@ absl::Status Machine::Enqueue(Queue& queue, const Work& work, const VectorClock&
         memory_.Reach(operand, {queue.id, queue.clock, host_, queue.owner, work.call == "Copy"}));
   }
   task.may_start = fault == Fault::kHang ? [] { return false; } : work.may_start;
-  task.run = [run = work.run, call = work.call, reached, fault] {
+  task.run = [run = work.run, call = work.call, given = work.operands, reached, fault] {
     if (fault == Fault::kFailLater) return Injected(call);
     std::vector<void*> operands;
     for (const std::shared_ptr<void>& bytes : reached) operands.push_back(bytes.get());
-    return run ? run(operands.data()) : absl::OkStatus();
+    absl::Status status = run ? run(operands.data()) : absl::OkStatus();
+    for (size_t i = 0; fault == Fault::kCorrupt && i < given.size(); ++i) {
+      if (given[i].is_written && given[i].bytes > 0) {
+        static_cast<std::byte*>(operands[i])[given[i].bytes - 1] ^= std::byte{0x40};
+      }
+    }
+    return status;
   };
   while (random_.Below(4) == 0) RunAnyTask();
   return absl::OkStatus();

@@ -19,6 +19,7 @@ struct Work {
   std::vector<gpu::Operand> operands;
   std::function<absl::Status(void* const* operands)> run;  // May be empty, as may the next.
   std::function<bool()> may_start;
+  double seconds = 0;
 };
 
 // Thread-safe. An owner stands for a logical device.
@@ -36,6 +37,7 @@ class Machine {
   std::unique_ptr<gpu::Queue> NewQueue(int owner);
   std::unique_ptr<gpu::Marker> NewMarker();
   absl::Status Launch(gpu::Queue& queue, Work work);
+  bool IsCapturing(gpu::Queue& queue);
 
  private:
   class Graph;
@@ -58,6 +60,7 @@ class Machine {
     bool is_held = true;
     std::deque<Task> tasks;
     int64_t finished = 0;
+    double seconds = 0;  // Of all its work so far.
     VectorClock clock;
     std::shared_ptr<Capture> capture;
     VectorClock captured;  // Like `clock`, among the submissions of captures.

@@ -3,6 +3,9 @@
 
 The step is the towered trainer's: one forward pass, the gradients of both
 losses, then one Adam update per network. Prints one JSON line.
+
+On a GPU, `--mode eager` is PyTorch with its defaults. The other modes add what
+a user can turn on: cuDNN's timing, TF32 for matrix products, and the fused Adam.
 """
 
 import argparse
@@ -112,6 +115,24 @@ def captured(work: Callable[[], None]) -> Callable[[], None]:
     return graph.replay
 
 
+def uploader(inputs: list[Tensor]) -> Callable[[], None]:
+    """Refills `inputs` from pinned bytes on the host, which cross a step ahead, as Belfry's do."""
+    pixels = [torch.randint_like(t, 256, dtype=torch.uint8, device="cpu").pin_memory() for t in inputs]
+    landed = [t.cuda() for t in pixels]
+    side = torch.cuda.Stream()
+
+    def refill() -> None:
+        torch.cuda.current_stream().wait_stream(side)
+        for tensor, source in zip(inputs, landed, strict=True):
+            torch.sub(source, 127.5, out=tensor).div_(127.5)
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            for target, source in zip(landed, pixels, strict=True):
+                target.copy_(source, non_blocking=True)
+
+    return refill
+
+
 def worker(rank: int, args: argparse.Namespace, rendezvous: str) -> None:
     torch.set_num_threads(args.threads // args.processes)
     if args.processes > 1:
@@ -123,15 +144,17 @@ def worker(rank: int, args: argparse.Namespace, rendezvous: str) -> None:
     source = torch.randn(batch // args.processes, *source_shape, device=args.device)
     real = torch.rand(batch // args.processes, *image_shape, device=args.device) * 2 - 1
     on_gpu = args.device == "cuda"
-    torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = False
+    has_defaults = on_gpu and args.mode == "eager"
+    if on_gpu and not has_defaults:
+        torch.backends.cudnn.benchmark = True
+        torch.backends.cuda.matmul.allow_tf32 = True
     if args.mode != "eager":
         g, d = (m.to(memory_format=torch.channels_last) for m in (g, d))
         source, real = (t.contiguous(memory_format=torch.channels_last) if t.dim() == 4 else t for t in (source, real))
     states = [dict(m.named_parameters()) | dict(m.named_buffers()) for m in (g, d)]
 
     def gradients(g_state: dict, d_state: dict, source: Tensor, real: Tensor) -> list[Tensor]:
-        with torch.autocast("cpu", torch.bfloat16, enabled=args.bf16):
+        with torch.autocast(args.device, torch.bfloat16, enabled=args.bf16, cache_enabled=not args.graphs):
             g_loss, d_loss = losses(
                 args.workload,
                 lambda x: torch.func.functional_call(g, g_state, x),
@@ -154,7 +177,8 @@ def worker(rank: int, args: argparse.Namespace, rendezvous: str) -> None:
         traced = make_fx(gradients)(*inputs)
         compute = torch.no_grad()(torch.compile(traced))
     variables = [*g.parameters(), *d.parameters()]
-    optimizers = [torch.optim.Adam(m.parameters(), 2e-4, (0.5, 0.999), fused=True, capturable=on_gpu) for m in (g, d)]
+    fused = None if has_defaults else True
+    optimizers = [torch.optim.Adam(m.parameters(), 2e-4, (0.5, 0.999), fused=fused, capturable=args.graphs) for m in (g, d)]
 
     def update() -> None:
         grads = compute(*inputs)
@@ -169,18 +193,22 @@ def worker(rank: int, args: argparse.Namespace, rendezvous: str) -> None:
         for optimizer in optimizers:
             optimizer.step()
 
-    work = captured(update) if on_gpu else update
+    work = captured(update) if args.graphs else update
+    refill = uploader([real, source] if args.workload == "srgan" else [real]) if on_gpu else lambda: None
 
-    def step() -> float:
+    def seconds_per_step(steps: int) -> float:
         start = time.perf_counter()
-        work()
+        for _ in range(steps):
+            refill()
+            work()
         if on_gpu:
             torch.cuda.synchronize()
-        return time.perf_counter() - start
+        return (time.perf_counter() - start) / steps
 
-    first_step = step()
-    step(), step()
-    seconds = statistics.median(step() for _ in range(args.steps))
+    first_step = seconds_per_step(1)
+    seconds_per_step(2)
+    # Nobody waits for a GPU after each step.
+    seconds = seconds_per_step(args.steps) if on_gpu else statistics.median(seconds_per_step(1) for _ in range(args.steps))
     if rank == 0:
         rss = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024 * args.processes
         result = {"images_per_s": batch / seconds, "first_step_s": first_step, "peak_rss_mib": rss}
@@ -198,6 +226,7 @@ if __name__ == "__main__":
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--batch", type=int, help="in place of the workload's")
     parser.add_argument("--bf16", action="store_true")
+    parser.add_argument("--graphs", action="store_true", help="replays the step as a CUDA graph")
     parser.add_argument("--count-flops", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

@@ -78,7 +78,7 @@ void TwoTowers(benchmark::State& state, std::string_view name, Replication repli
                Aggregation aggregation) {
   const absl::StatusOr<internal::Workload> workload = internal::FindWorkload(name);
   Trainer trainer = internal::TrainerFor(*workload, {CpuDevices(2), replication, aggregation});
-  const Datapoint batch = internal::RandomBatch(*workload);
+  const Datapoint batch = internal::RandomBatch(*workload, {});
   Time(state, workload->batch_size, [&] { return trainer.Step(batch); });
 }
 using enum Replication;

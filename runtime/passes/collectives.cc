@@ -9,26 +9,17 @@ namespace {
 
 constexpr int64_t kBucketBytes = 4 << 20;
 
-// The device of each rank.
+// The device of each rank, of a step with one tensor.
 std::vector<int> RanksOf(const Plan& plan, const Step& step) {
   std::vector<int> ranks;
   for (const int output : step.outputs) ranks.push_back(plan.values[output].device);
   return ranks;
 }
 
-int RootOf(const Step& step) { return static_cast<int>(step.attrs->integer("root")); }
-
-std::unique_ptr<Collective> CreateCollective(const std::vector<int>& ranks,
-                                             const DeviceSet& devices) {
-  std::vector<Device*> members;
-  for (const int device : ranks) members.push_back(&devices.device(device));
-  return devices.backend().CreateCollective(members);
-}
-
 // In a job of several processes only the sums between them stay collectives, which every process
 // can tell alike.
 bool StaysCollective(const std::vector<int>& ranks, int root, const DeviceSet& devices) {
-  if (devices.network() == nullptr) return CreateCollective(ranks, devices) != nullptr;
+  if (devices.network() == nullptr) return devices.CreateCollective(ranks) != nullptr;
   return root < 0 &&
          std::ranges::any_of(
              ranks,
@@ -36,16 +27,18 @@ bool StaysCollective(const std::vector<int>& ranks, int root, const DeviceSet& d
 }
 
 void Inline(Plan& plan, const Step& collective) {
-  const int root = RootOf(collective);
+  const auto [kind, root] = collective.routes[0];
   for (const int output : collective.outputs) {
+    if (kind == Route::Kind::kReduce && output != collective.outputs[root]) continue;
     const Value result = plan.values[output];
     const auto add_step = [&](std::string_view op, std::vector<Use> inputs) {
       plan.steps.push_back(
           plan.MakeOp(op, std::move(inputs), result.type, result.device, result.node));
       return plan.UseOf(plan.steps.back().outputs[0]);
     };
-    Use sum = collective.inputs[std::max(root, 0)];
-    for (size_t rank = 1; root < 0 && rank < collective.inputs.size(); ++rank) {
+    const bool is_sum = collective.routes[0].is_sum();
+    Use sum = collective.inputs[is_sum ? 0 : root];
+    for (size_t rank = 1; is_sum && rank < collective.inputs.size(); ++rank) {
       sum = add_step("Add", {sum, collective.inputs[rank]});
     }
     add_step("BroadcastTo", {sum});  // A copy, which Simplify drops.
@@ -53,67 +46,97 @@ void Inline(Plan& plan, const Step& collective) {
   }
 }
 
-class Bucket {
- public:
-  bool empty() const { return steps_.empty(); }
+// A collective's round is the most collectives on any path to it. Those of one round do not depend
+// on each other, so any of them can travel together. They are taken in the order in which their
+// inputs are computed or, for variables, needed.
+struct Place {
+  int round;
+  std::vector<int> ranks;
+  int moment;
+  int step;
 
-  bool Takes(const Plan& plan, const Step& step) const {
-    const auto is_ours = [&](const Use& use) {
-      return std::ranges::any_of(steps_, [&](const Step& ours) {
-        return std::ranges::count(ours.outputs, use.value) > 0;
-      });
-    };
-    return step.kind == Step::Kind::kCollective && bytes_ < kBucketBytes &&
-           RootOf(step) == RootOf(steps_[0]) && RanksOf(plan, step) == RanksOf(plan, steps_[0]) &&
-           std::ranges::none_of(step.inputs, is_ours);
-  }
-
-  void Add(Step step) {
-    bytes_ += step.inputs[0].type.bytes();
-    steps_.push_back(std::move(step));
-  }
-
-  // Appends a step for each rank, and is then empty.
-  absl::Status Flush(Plan& plan, const DeviceSet& devices) {
-    const std::vector<int> ranks = RanksOf(plan, steps_[0]);
-    Collective*& collective = collectives_[ranks];
-    if (collective == nullptr)
-      collective = plan.collectives.emplace_back(CreateCollective(ranks, devices)).get();
-    CollectiveSpec spec{.root = RootOf(steps_[0])};
-    std::vector<int> all_inputs;
-    for (const Step& step : steps_) {
-      spec.tensors.push_back(step.inputs[0].type);
-      for (const Use& use : step.inputs) all_inputs.push_back(use.value);
-    }
-    for (int rank = 0; rank < std::ssize(ranks); ++rank) {
-      Step own{
-          .kind = Step::Kind::kCollective,
-          .node = plan.values[steps_[0].outputs[rank]].node,
-          .device = ranks[rank],
-          .stream = devices.OnHost(ranks[rank]) ? StreamUse::kCompute : StreamUse::kCommunication,
-          .after = all_inputs,
-          .joined_to_next = rank + 1 < std::ssize(ranks)};
-      for (const Step& step : steps_) {
-        own.inputs.push_back(step.inputs[rank]);
-        own.outputs.push_back(step.outputs[rank]);
-      }
-      absl::StatusOr<std::unique_ptr<Kernel>> kernel = collective->CreateKernel(spec, rank);
-      if (!kernel.ok()) {
-        return WithContext(kernel.status(), own.node->Describe(), " on ", devices.name(own.device));
-      }
-      own.kernel = *std::move(kernel);
-      plan.steps.push_back(std::move(own));
-    }
-    steps_.clear();
-    bytes_ = 0;
-    return absl::OkStatus();
-  }
-
- private:
-  std::vector<Step> steps_;
-  int64_t bytes_ = 0;
-  std::map<std::vector<int>, Collective*> collectives_;
+  friend auto operator<=>(const Place&, const Place&) = default;
 };
+
+std::vector<Place> PlacesOfCollectives(const Plan& plan) {
+  const std::vector<int> producers = plan.Producers();
+  std::vector<int> rounds(plan.values.size());
+  std::vector<Place> places;
+  for (int index = 0; index < std::ssize(plan.steps); ++index) {
+    const Step& step = plan.steps[index];
+    int round = 0;
+    int moment = kNone;
+    ForEachDependency(step, [&](int value) {
+      round = std::max(round, rounds[value]);
+      moment = std::max(moment, producers[value]);
+    });
+    if (step.kind == Step::Kind::kCollective) {
+      places.push_back({round++, RanksOf(plan, step), moment == kNone ? index : moment, index});
+    }
+    for (const int output : step.outputs) rounds[output] = round;
+  }
+  std::ranges::sort(places);
+  return places;
+}
+
+// A bucket is a step with the inputs and outputs of one tensor after those of another.
+void FillBuckets(Plan& plan, std::span<const Place> places) {
+  std::vector<bool> is_gone(plan.steps.size());
+  const Place* first = nullptr;
+  int64_t bytes = 0;
+  for (const Place& place : places) {
+    const Step& step = plan.steps[place.step];
+    if (first == nullptr || bytes >= kBucketBytes || first->round != place.round ||
+        first->ranks != place.ranks) {
+      first = &place;
+      bytes = 0;
+    } else {
+      Step& bucket = plan.steps[first->step];
+      std::ranges::copy(step.inputs, std::back_inserter(bucket.inputs));
+      std::ranges::copy(step.outputs, std::back_inserter(bucket.outputs));
+      bucket.routes.push_back(step.routes[0]);
+      is_gone[place.step] = true;
+    }
+    bytes += step.inputs[0].type.bytes();
+  }
+  plan.RemoveSteps(is_gone);
+}
+
+// Appends a step for each rank.
+absl::Status SplitBucket(const Step& bucket, Plan& plan, const DeviceSet& devices,
+                         std::map<std::vector<int>, Collective*>& collectives) {
+  const size_t size = bucket.inputs.size() / bucket.routes.size();
+  std::vector<int> ranks = RanksOf(plan, bucket);
+  ranks.resize(size);
+  Collective*& collective = collectives[ranks];
+  if (collective == nullptr)
+    collective = plan.collectives.emplace_back(devices.CreateCollective(ranks)).get();
+  CollectiveSpec spec{.routes = bucket.routes};
+  for (size_t i = 0; i < bucket.inputs.size(); i += size) spec.tensors.push_back(bucket.inputs[i].type);
+  std::vector<int> all_inputs;
+  ForEachDependency(bucket, [&](int value) { all_inputs.push_back(value); });
+  for (size_t rank = 0; rank < size; ++rank) {
+    Step own{.kind = Step::Kind::kCollective,
+             .node = plan.values[bucket.outputs[rank]].node,
+             .device = ranks[rank],
+             .stream = devices.OnHost(ranks[rank]) ? StreamUse::kCompute : StreamUse::kCommunication,
+             .after = all_inputs,
+             .joined_to_next = rank + 1 < size};
+    for (size_t i = rank; i < bucket.inputs.size(); i += size) {
+      own.inputs.push_back(bucket.inputs[i]);
+      own.outputs.push_back(bucket.outputs[i]);
+    }
+    absl::StatusOr<std::unique_ptr<Kernel>> kernel =
+        collective->CreateKernel(spec, static_cast<int>(rank));
+    if (!kernel.ok()) {
+      return WithContext(kernel.status(), own.node->Describe(), " on ", devices.name(own.device));
+    }
+    own.kernel = *std::move(kernel);
+    plan.steps.push_back(std::move(own));
+  }
+  ++plan.collective_buckets;
+  return absl::OkStatus();
+}
 
 }  // namespace
 
@@ -121,8 +144,9 @@ void InlineCollectives(Plan& plan, const DeviceSet& devices) {
   std::map<std::pair<std::vector<int>, int>, bool> offered;
   for (Step& step : std::exchange(plan.steps, {})) {
     if (step.kind == Step::Kind::kCollective) {
-      const auto [entry, is_new] = offered.try_emplace({RanksOf(plan, step), RootOf(step)});
-      if (is_new) entry->second = StaysCollective(entry->first.first, RootOf(step), devices);
+      const int root = step.routes[0].root;
+      const auto [entry, is_new] = offered.try_emplace({RanksOf(plan, step), root});
+      if (is_new) entry->second = StaysCollective(entry->first.first, root, devices);
       if (!entry->second) {
         Inline(plan, step);
         continue;
@@ -133,17 +157,19 @@ void InlineCollectives(Plan& plan, const DeviceSet& devices) {
 }
 
 absl::Status BucketCollectives(Plan& plan, const DeviceSet& devices) {
-  Bucket bucket;
+  const std::vector<Place> places = PlacesOfCollectives(plan);
+  if (places.empty()) return absl::OkStatus();
+  FillBuckets(plan, places);
+  BELFRY_RETURN_IF_ERROR(SortSteps(plan));
+  std::map<std::vector<int>, Collective*> collectives;
   for (Step& step : std::exchange(plan.steps, {})) {
-    if (!bucket.empty() && !bucket.Takes(plan, step))
-      BELFRY_RETURN_IF_ERROR(bucket.Flush(plan, devices));
     if (step.kind == Step::Kind::kCollective) {
-      bucket.Add(std::move(step));
+      BELFRY_RETURN_IF_ERROR(SplitBucket(step, plan, devices, collectives));
     } else {
       plan.steps.push_back(std::move(step));
     }
   }
-  return bucket.empty() ? absl::OkStatus() : bucket.Flush(plan, devices);
+  return absl::OkStatus();
 }
 
 }  // namespace belfry::internal

@@ -99,23 +99,58 @@ class Packer {
   std::map<std::tuple<int, Integers, std::string, int>, size_t> indexes_;
 };
 
+absl::Status Blame(const absl::Status& status, const Step& step, const DeviceSet& devices) {
+  if (status.ok()) return status;
+  return WithContext(status, step.node->Describe(), " on ", devices.name(step.device));
+}
+
+// A check on a GPU needs memory for its operands, which earlier plans' arenas can spare.
+absl::Status WithRoom(DeviceSet& devices, absl::FunctionRef<absl::Status()> work) {
+  const absl::Status status = work();
+  return absl::IsResourceExhausted(status) && devices.ReleaseGpuArenas() ? work() : status;
+}
+
 }  // namespace
 
-absl::Status CreateKernels(Plan& plan, const DeviceSet& devices) {
+absl::Status CreateKernels(Plan& plan, DeviceSet& devices) {
   Packer packer(plan, devices);
   for (int index = 0; index < std::ssize(plan.steps); ++index) {
     Step& step = plan.steps[index];
     if (step.kind != Step::Kind::kOp && step.kind != Step::Kind::kLoop) continue;
-    absl::StatusOr<std::unique_ptr<Kernel>> kernel =
-        plan.KernelFor(step, devices.device(step.device));
-    if (!kernel.ok())
-      return WithContext(kernel.status(), step.node->Describe(), " on ", devices.name(step.device));
-    step.kernel = *std::move(kernel);
+    const auto create = [&]() -> absl::Status {
+      BELFRY_ASSIGN_OR_RETURN(step.kernel, plan.KernelFor(step, devices.device(step.device),
+                                                          &devices.engine_choices()));
+      return absl::OkStatus();
+    };
+    BELFRY_RETURN_IF_ERROR(Blame(WithRoom(devices, create), step, devices));
     step.flops = CountFlops(plan, step);
     for (Packing& packing : step.kernel->TakePackings()) packer.Request(index, std::move(packing));
   }
   BELFRY_RETURN_IF_ERROR(packer.PackConstants());
   packer.InsertSteps();
+  return absl::OkStatus();
+}
+
+absl::Status CompileAndCheck(Plan& plan, DeviceSet& devices) {
+  std::vector<Step*> steps;
+  for (Step& step : plan.steps) {
+    if (step.kernel && !devices.OnHost(step.device)) steps.push_back(&step);
+  }
+  if (steps.empty()) return absl::OkStatus();
+  std::vector<absl::Status> compiled(steps.size());
+  ThreadPool pool(static_cast<int>(std::min(AvailableCores().size(), steps.size())));
+  pool.ParallelFor(std::ssize(steps), [&](int64_t index, int /*thread*/) {
+    try {
+      compiled[index] = steps[index]->kernel->Compile();
+    } catch (const std::bad_alloc&) {
+      compiled[index] = absl::ResourceExhaustedError("out of memory");
+    }
+  });
+  for (size_t index = 0; index < steps.size(); ++index) {
+    absl::Status status = compiled[index];
+    if (status.ok()) status = WithRoom(devices, [&] { return steps[index]->kernel->SelfCheck(); });
+    BELFRY_RETURN_IF_ERROR(Blame(status, *steps[index], devices));
+  }
   return absl::OkStatus();
 }
 

@@ -13,18 +13,15 @@ class Fuser {
   explicit Fuser(Plan& plan)
       : plan_(plan),
         producers_(plan.Producers()),
-        readers_(plan.values.size()),
-        leaves_plan_(plan.values.size()),
+        readers_(plan.Readers()),
+        leaves_plan_(plan.Results()),
         leader_(plan.steps.size()),
         groups_(plan.steps.size()) {
     std::iota(leader_.begin(), leader_.end(), 0);
     for (int index = 0; index < std::ssize(plan.steps); ++index) {
-      ForEachDependency(plan.steps[index], [&](int value) { readers_[value].push_back(index); });
       groups_[index] = {{index}, plan.steps[index].loop.layout};
     }
-    for (const Use& fetch : plan.fetches) leaves_plan_[fetch.value] = true;
     for (const Commit& commit : plan.commits) {
-      leaves_plan_[commit.value] = true;
       if (producers_[commit.value] != kNone) groups_[producers_[commit.value]].commits = true;
     }
   }
@@ -153,7 +150,8 @@ class Fuser {
         return slots.contains(use.value) ? slots[use.value] : find_input(use);
       });
       const int output = step.outputs[0];
-      LoopProgram::Result result{operands[0], step.loop.results[0].reduction};
+      LoopProgram::Result result = step.loop.results[0];
+      result.slot = operands[0];
       if (!result.reduction) {
         result.slot = slots[output] = static_cast<int>(fused.inputs.size() + fused.loop.ops.size());
         fused.loop.ops.push_back({step.loop.ops[0].op, operands});

@@ -45,13 +45,30 @@ class Lowering {
       const TensorType& type = feeds[index].value.type();
       Use& use = uses_[feeds[index].node.id()];
       if (use.value != kNone) return Invalid(node.Describe(), ": it is fed twice");
-      if (type.dtype != node.type.dtype || !type.shape.IsCompatibleWith(node.type.shape)) {
-        return Invalid(node.Describe(), ": it takes ", node.type, ", but is fed ", type);
+      const bool is_pixels = feeds[index].is_pixels;
+      const bool has_dtype =
+          is_pixels ? type.dtype == kU8 && node.type.dtype == kF32 : type.dtype == node.type.dtype;
+      if (!has_dtype || !type.shape.IsCompatibleWith(node.type.shape)) {
+        return Invalid(node.Describe(), ": it takes ", node.type, ", but is fed ",
+                       is_pixels ? "pixels of " : "", type);
       }
       use = plan_.UseOf(
           plan_.AddValue({.home = Home::kFeed, .type = type, .place = index, .node = &node}));
+      if (is_pixels) use = PixelsToFloats(use, node);
     }
     return absl::OkStatus();
+  }
+
+  // (x - 127.5) / 127.5 rounds once, and so gives the bits of augment::ToFloat().
+  Use PixelsToFloats(const Use& pixels, const Node& node) {
+    const auto add = [&](std::string_view op, std::vector<Use> inputs) {
+      const Step& step = plan_.steps.emplace_back(plan_.MakeOp(
+          op, std::move(inputs), {kF32, pixels.type.shape}, devices_.IndexOf(node.device), &node));
+      return plan_.UseOf(step.outputs[0]);
+    };
+    const Use middle = plan_.UseOf(plan_.AddValue(
+        {.home = Home::kConstant, .type = {kF32, {}}, .constant = Tensor::Scalar(127.5)}));
+    return add("Div", {add("Sub", {add("Cast", {pixels}), middle}), middle});
   }
 
   void MarkNeeded(const RunRequest& request) {
@@ -162,11 +179,14 @@ class Lowering {
     const auto [entry, is_first] =
         groups_.try_emplace(node.attrs.text("group"), plan_.steps.size());
     if (is_first) {
+      const int root = static_cast<int>(node.attrs.integer("root"));
       plan_.steps.push_back({.kind = Step::Kind::kCollective,
                              .node = &node,
                              .inputs = std::vector<Use>(size, {kNone, input.type}),
                              .outputs = std::vector<int>(size, kNone),
-                             .attrs = &node.attrs});
+                             .attrs = &node.attrs,
+                             .routes = {{root < 0 ? Route::Kind::kAllReduce : Route::Kind::kBroadcast,
+                                         root}}});
     }
     Step& step = plan_.steps[entry->second];
     const int64_t rank = node.attrs.integer("rank");

@@ -24,29 +24,17 @@ void BecomeLoop(Step& step, const Shape& shape, int inputs) {
 
 // A loop reduces one run of neighbouring axes, so each further run takes a loop of its own.
 void AddReductionLoops(Plan& plan, Step step, Reduction reduction) {
-  const Shape target = plan.values[step.outputs[0]].type.shape;
-  Shape shape = step.inputs[0].type.shape;
-  const auto goes = [&](int axis) {
-    const int from_end = axis - shape.rank();
-    return -from_end > target.rank() || target[from_end] == 1;
-  };
-  while (true) {
-    int last = shape.rank();
-    while (last > 0 && (!goes(last - 1) || shape[last - 1] == 1)) --last;
-    int first = last;
-    while (first > 0 && goes(first - 1)) --first;
-
+  const std::vector<ReduceStage> stages =
+      ReduceStagesOf(step.inputs[0].type.shape, plan.values[step.outputs[0]].type.shape);
+  for (size_t stage = 0;; ++stage) {
     const int output = step.outputs[0];
-    BecomeLoop(step, shape, 1);
+    BecomeLoop(step, stages[stage].input, 1);
     step.loop.results = {{0, reduction}};
-    step.loop.layout = {shape.Subshape(0, first).num_elements(),
-                        shape.Subshape(first, last).num_elements(),
-                        shape.Subshape(last, shape.rank()).num_elements()};
-    for (int axis = first; axis < last; ++axis) shape[axis] = 1;
-    if (shape.num_elements() == target.num_elements()) break;
+    step.loop.layout = stages[stage].layout;
+    if (stage + 1 == stages.size()) break;
 
     step.outputs.clear();
-    const int partial = plan.AddOutput(step, {kF32, shape});
+    const int partial = plan.AddOutput(step, {kF32, stages[stage + 1].input});
     Step rest{.node = step.node,
               .device = step.device,
               .inputs = {plan.UseOf(partial)},

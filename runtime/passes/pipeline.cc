@@ -9,33 +9,44 @@
 namespace belfry::internal {
 
 absl::StatusOr<Plan> BuildPlan(const GraphData& graph, const RunRequest& request,
-                               const DeviceSet& devices, const SessionOptions& options,
+                               DeviceSet& devices, const SessionOptions& options,
                                PlanPurpose purpose) {
   BELFRY_ASSIGN_OR_RETURN(Plan plan, Lower(graph, request, devices, options.seed));
   const auto verify = [&](std::string_view pass) {
     return options.plan.verify ? WithContext(VerifyPlan(plan), "after ", pass) : absl::OkStatus();
   };
   const bool optimize = purpose == PlanPurpose::kRun;
+  const bool tune = optimize && devices.has_gpus();
+  const bool has_owners = tune && devices.network() == nullptr;
 
   BELFRY_RETURN_IF_ERROR(SortSteps(plan));
   BELFRY_RETURN_IF_ERROR(verify("lowering"));
+  if (has_owners) ReduceToOwners(plan, devices);
   InlineCollectives(plan, devices);
-  if (!request.full_precision) LowerPrecision(plan, devices, options.precision);
+  if (!request.full_precision) LowerPrecision(plan, devices, options);
   if (optimize) BELFRY_RETURN_IF_ERROR(Simplify(plan, options.plan, devices.host()));
   RemoveDeadSteps(plan);
   BELFRY_RETURN_IF_ERROR(verify("simplifying"));
+  if (tune) JoinEpilogues(plan, devices);
   MakeLoops(plan);
+  if (tune) JoinMoments(plan, devices);
   if (optimize && options.plan.fuse) FuseLoops(plan);
   BELFRY_RETURN_IF_ERROR(verify("fusing"));
+  if (has_owners) BroadcastFromOwners(plan, devices);
   BELFRY_RETURN_IF_ERROR(devices.network() != nullptr
                              ? SplitAmongProcesses(plan, devices, options.mpi)
                              : BucketCollectives(plan, devices));
   if (!optimize) AddFiniteChecks(plan);
   Partition(plan, devices);
+  if (tune && options.precision == Precision::kBFloat16 && !request.full_precision) {
+ NarrowActivations(plan, devices);
+}
   BELFRY_RETURN_IF_ERROR(verify("partitioning"));
   BELFRY_RETURN_IF_ERROR(CreateKernels(plan, devices));
   Schedule(plan, devices);
+  if (tune && options.plan.fuse) MergeLaunches(plan, devices);
   BELFRY_RETURN_IF_ERROR(verify("scheduling"));
+  if (devices.has_gpus()) BELFRY_RETURN_IF_ERROR(CompileAndCheck(plan, devices));
   PlanMemory(plan, devices.size(), options.plan.reuse_memory);
   return plan;
 }
@@ -77,9 +88,7 @@ absl::Status SortSteps(Plan& plan) {
 }
 
 void RemoveDeadSteps(Plan& plan) {
-  std::vector<bool> live(plan.values.size());
-  for (const Use& fetch : plan.fetches) live[fetch.value] = true;
-  for (const Commit& commit : plan.commits) live[commit.value] = true;
+  std::vector<bool> live = plan.Results();
   std::vector<Step> kept;
   for (auto step = plan.steps.rbegin(); step != plan.steps.rend(); ++step) {
     if (!step->may_refuse &&

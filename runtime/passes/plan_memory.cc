@@ -96,12 +96,12 @@ void PlanMemory(Plan& plan, int devices, bool reuse) {
   std::vector<Arena> arenas(devices);
   std::vector<int> last = reuse ? LastUses(plan) : std::vector<int>(plan.values.size(), kEndOfRun);
   const auto place = [&](Value& value) {
-    value.place = arenas[value.device].Take(value.type.bytes());
+    value.place = arenas[value.device].Take(value.bytes());
   };
   const auto release = [&](int id, int index) {
     if (id == kNone || last[id] != index) return;
     last[id] = kEndOfRun;
-    arenas[plan.values[id].device].Release(plan.values[id].place, plan.values[id].type.bytes());
+    arenas[plan.values[id].device].Release(plan.values[id].place, plan.values[id].bytes());
   };
 
   // What another device or stream writes may arrive at any time.
@@ -121,7 +121,7 @@ void PlanMemory(Plan& plan, int devices, bool reuse) {
       if (value.home != Value::Home::kArena || !IsInTurn(step, value)) continue;
       const auto dying = std::ranges::find_if(step.inputs, [&](const Use& use) {
         return use.value != kNone && last[use.value] == index &&
-               use.type.bytes() == value.type.bytes() &&
+               plan.values[use.value].bytes() == value.bytes() &&
                step.MayWriteOver(output,
                                  [&](const Use& other) { return other.value == use.value; });
       });

@@ -8,9 +8,7 @@ namespace belfry::internal {
 namespace {
 
 bool IsFloat32Product(const Plan& plan, const Step& step) {
-  return step.kind == Step::Kind::kOp && plan.values[step.outputs[0]].type.dtype == kF32 &&
-         (step.op == "MatMul" || step.op == "Conv2D" || step.op == "Conv2DInputGrad" ||
-          step.op == "Conv2DFilterGrad");
+  return step.is_product() && plan.values[step.outputs[0]].type.dtype == kF32;
 }
 
 // Veltkamp's splitting: with s = x (2^16 + 1), s - (s - x) is x to eight bits. It overflows past
@@ -34,12 +32,13 @@ void RoundOperands(Plan& plan) {
 
 }  // namespace
 
-void LowerPrecision(Plan& plan, const DeviceSet& devices, Precision precision) {
-  if (precision == Precision::kEmulatedBFloat16) RoundOperands(plan);
-  if (precision != Precision::kBFloat16) return;
+void LowerPrecision(Plan& plan, const DeviceSet& devices, const SessionOptions& options) {
+  if (options.precision == Precision::kEmulatedBFloat16) RoundOperands(plan);
   for (Step& step : plan.steps) {
-    step.allows_bfloat16 = IsFloat32Product(plan, step) && !DeviceSet::IsRemote(step.device) &&
-                           devices.device(step.device).has_bfloat16();
+    if (!IsFloat32Product(plan, step) || DeviceSet::IsRemote(step.device)) continue;
+    step.allows_tf32 = options.gpu.tf32.value_or(step.op != "MatMul");
+    step.allows_bfloat16 =
+        options.precision == Precision::kBFloat16 && devices.device(step.device).has_bfloat16();
   }
 }
 

@@ -102,11 +102,7 @@ class Simplifier {
     const auto is_whole = [&](int input) {
       return step.inputs[input].type.shape.num_elements() == elements;
     };
-    const auto is_one = [&](int input) {
-      const Value& value = plan_.values[step.inputs[input].value];
-      return value.home == Value::Home::kConstant && value.constant.num_elements() == 1 &&
-             value.constant.At(0) == 1;
-    };
+    const auto is_one = [&](int input) { return plan_.ScalarOf(step.inputs[input].value) == 1; };
     if ((step.op == "BroadcastTo" || FindReduction(step.op)) && is_whole(0))
       return step.inputs[0].value;
     if ((step.op == "Mul" || step.op == "Div") && is_one(1)) return step.inputs[0].value;

@@ -94,6 +94,10 @@ class Splitter {
 
   absl::Status AddOnDevices(const Shipment& shipment, const std::vector<int>& terms,
                             Collective& collective) {
+    const std::vector<TensorType>& tensors = shipment.spec.tensors;
+    const CollectiveSpec sums = {tensors, std::vector<Route>(tensors.size()),
+                                 shipment.spec.bfloat16_wire};
+    ++plan_.collective_buckets;
     std::vector<int> after = std::exchange(latest_, {});
     for (const int term : terms) {
       for (const Use& use : TermOf(shipment, term)) after.push_back(use.value);
@@ -107,9 +111,7 @@ class Splitter {
                 .after = after,
                 .joined_to_next = term != terms.back()};
       for (const std::vector<int>& tensor : shipment.results) step.outputs.push_back(tensor[term]);
-      BELFRY_ASSIGN_OR_RETURN(
-          step.kernel,
-          collective.CreateKernel({shipment.spec.tensors, -1, shipment.spec.bfloat16_wire}, term));
+      BELFRY_ASSIGN_OR_RETURN(step.kernel, collective.CreateKernel(sums, term));
       latest_.push_back(step.outputs[0]);
       plan_.steps.push_back(std::move(step));
     }

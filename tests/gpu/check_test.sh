@@ -4,8 +4,13 @@ set -euo pipefail
 
 pack="$TEST_TMPDIR/the check"
 report=$TEST_TMPDIR/report
-tests/gpu/pack.sh "$pack"
-(($(du -sm "$pack" | cut -f1) < 50))
+{ # An IDX file of 12 pictures.
+  printf '\0\0\10\3\0\0\0\14\0\0\0\34\0\0\0\34'
+  head -c $((12 * 784)) tests/gpu/belfry
+} >"$TEST_TMPDIR/train-images-idx3-ubyte"
+tests/gpu/pack.sh "$pack" "$TEST_TMPDIR/train-images-idx3-ubyte"
+# The real pictures take 8 MiB.
+(($(du -sm "$pack" | cut -f1) + 8 < 50))
 [[ $(ls "$pack/lib") != *dnnl* && $(ldd "$pack"/bin/*) != *dnnl* ]]
 if tests/gpu/pack.sh "$pack"; then exit 1; fi
 
@@ -15,13 +20,15 @@ loader=/lib64/ld-linux-x86-64.so.2
 
 # Without a GPU nothing passes.
 if CUDA_VISIBLE_DEVICES="" "$pack/check.sh" "$report"; then exit 1; fi
-grep -q "^skipped  OpTable: There is no GPU" "$report"
+grep -q "^skipped  .*: There is no GPU" "$report"
 grep -q "^0 passed and 0 failed" "$report"
 
 # It goes on past a failure, and runs every test that there is.
 rm "$pack/tests/reference/cases/gan_one_tower/case.json"
 if "$pack/check.sh" --simulated "$report"; then exit 1; fi
 grep -q "^FAILED   ReferenceCases" "$report"
-grep -q "^timed    mlp" "$report"
+grep -q "^passed   the main job, with a kill" "$report"
+grep -q "^timed    mlp at batch 2, our best" "$report"
+grep -q "MatMul" "$report"
 tests=$(tests/gpu/device_test --gtest_list_tests | grep -c /sim)
-grep -q "^$((tests - 1)) passed and 1 failed" "$report"
+grep -q "^$tests passed and 1 failed" "$report"

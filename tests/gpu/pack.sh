@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# pack.sh DIR: fills a new folder with the GPU check. Runs among Bazel's runfiles.
+# pack.sh DIR [DATA]: fills a new folder with the GPU check, and pictures of Fashion-MNIST or of DATA.
+# Runs among Bazel's runfiles.
 set -euo pipefail
 
 folder=$1
@@ -8,9 +9,11 @@ if [[ -e $folder && -n $(ls -A "$folder") ]]; then
   exit 2
 fi
 mkdir -p "$folder/bin" "$folder/lib" "$folder/tests/reference"
-programs=(tests/gpu/device_test bench/gpu/time_workload)
+programs=(tests/gpu/device_test tests/gpu/belfry)
 install "${programs[@]}" "$folder/bin"
 install tests/gpu/check.sh bench/race/pytorch_step.py "$folder"
+install -m 644 examples/dcgan/fashion.yaml "$folder"
+tests/gpu/pack_pictures "$folder/pictures.npz" "${@:2}"
 cp -RL --no-preserve=mode tests/reference/cases "$folder/tests/reference"
 
 # All libraries but the system's are in one folder.

@@ -8,7 +8,7 @@ namespace {
 class RulesTest : public testing::Test {
  protected:
   std::shared_ptr<gpu::Driver> driver = simulated::NewDriver({});
-  std::unique_ptr<gpu::Card> card = Must(driver->Open(0));
+  std::unique_ptr<gpu::Card> card = Must(driver->Open(0, {}));
   std::unique_ptr<gpu::Queue> first = Must(card->NewQueue());
   std::unique_ptr<gpu::Queue> second = Must(card->NewQueue());
   std::unique_ptr<gpu::Marker> marker = Must(card->NewMarker());
@@ -23,7 +23,7 @@ TEST_F(RulesTest, MemoryStartsAsNanAndIsOutOfReach) {
   EXPECT_TRUE(std::isnan(value));
   EXPECT_DEATH(*static_cast<volatile std::byte*>(memory.get()) = {}, "");
   EXPECT_ERROR(first->Fill(memory.get() + 4, 0, 8), "past the end");
-  EXPECT_ERROR(Must(Must(driver->Open(1))->NewQueue())->Fill(memory.get(), 0, 8), "another device");
+  EXPECT_ERROR(Must(Must(driver->Open(1, {}))->NewQueue())->Fill(memory.get(), 0, 8), "another device");
 }
 
 TEST_F(RulesTest, OnlyAnEarlierRecordOrdersAccesses) {
@@ -60,6 +60,20 @@ TEST_F(RulesTest, ACaptureHasItsRules) {
   };
   EXPECT_ERROR(first->Capture(fork), "waited for all its queues");
   EXPECT_ERROR(second->Wait(*marker), "once it has ended");
+}
+
+TEST_F(RulesTest, AllRanksReplayACollectiveOrNone) {
+  const auto other = Must(driver->Open(1, {}));
+  const auto others_queue = Must(other->NewQueue());
+  const Buffer others_memory = Must(other->Allocate(8));
+  const auto communicator = Must(driver->Connect(std::vector{0, 1}, nullptr, 1));
+  const auto launch = [&](int rank, gpu::Queue& queue, const Buffer& buffer) {
+    const std::vector<gpu::Operand> operands = {{buffer.get(), 4, false}, {buffer.get() + 4, 4, true}};
+    return Must(communicator->Plan({{{kF32, {}}}, {{}}}, rank))->Launch(queue, operands);
+  };
+  ASSERT_OK(Must(first->Capture([&] { return launch(0, *first, memory); }))->Replay());
+  ASSERT_OK(launch(1, *others_queue, others_memory));
+  EXPECT_ERROR(first->IsDone(), "some ranks replay a collective that others launch plainly");
 }
 
 }  // namespace

@@ -90,8 +90,8 @@ TEST_F(StepTest, RemovingANeededWaitFails) {
       ++caught;
     }
   }
-  // In each run each device waits for its feed, before its collective, and after it.
-  EXPECT_GE(caught, 3 * 2 * 3);
+  // In each run each device waits before its collective, and after it.
+  EXPECT_GE(caught, 3 * 2 * 2);
 }
 
 TEST_F(StepTest, AnyCallThatFailsGivesAnErrorWithItsDevice) {
@@ -100,6 +100,7 @@ TEST_F(StepTest, AnyCallThatFailsGivesAnErrorWithItsDevice) {
       Session faulty = Faulty(fault == Fault::kFailNow ? "" : "Launch", nth, fault);
       const absl::Status status = RunThrice(faulty);
       if (struck.empty()) break;
+      if (struck == "Capture") continue;  // The next test has those.
       EXPECT_THAT(status.message(), HasSubstr("an injected failure of " + struck));
       EXPECT_THAT(status.message(), HasSubstr(" sim:")) << struck;
       if (struck == "Launch") {
@@ -110,6 +111,19 @@ TEST_F(StepTest, AnyCallThatFailsGivesAnErrorWithItsDevice) {
       }
     }
   }
+}
+
+TEST_F(StepTest, ARefusedCaptureLeavesPlainLaunches) {
+  int refused = 0;
+  for (int nth = 0; nth == 0 || !struck.empty(); ++nth) {
+    log.clear();
+    Session faulty = Faulty("Capture", nth, Fault::kFailNow);
+    EXPECT_OK(RunThrice(faulty)) << nth;
+    if (struck.empty()) break;
+    EXPECT_THAT(log, testing::ElementsAre(HasSubstr("launched one by one")));
+    ++refused;
+  }
+  EXPECT_GE(refused, 2);
 }
 
 TEST_F(StepTest, AHangEndsAtTheDeadline) {
@@ -130,6 +144,40 @@ TEST_F(StepTest, ACommunicatorsErrorEndsTheWait) {
 }
 
 using GpuTest = GraphTest;
+
+// NCCL has registered the buffers of a graph, and a new arena may get the old one's address.
+TEST_F(GpuTest, NoGraphOutlivesItsArena) {
+  const DeviceScope placed(Sim(0));
+  const Output x = Placeholder("x", kF32, {kAny});
+  const Output total = Sum(x * x);
+  std::string events;
+  const auto note = [&](std::string_view what) { absl::StrAppend(&events, what, ", "); };
+  Session tried = SimulatedSession(graph, {.on_release = note});
+  const auto run = [&](int64_t size) {
+    for (int i = 0; i < 3; ++i) {
+      EXPECT_EQ(Must(tried.Run({{total}, {}, {{x, Tensor::Full(kF32, {size}, 1)}}}))[0].At(0), size);
+    }
+  };
+  for (const int64_t size : {10, 1000, 10}) run(size);
+  EXPECT_EQ(events, "a graph, memory, ");
+}
+
+TEST_F(GpuTest, AnAnnouncedFeedCrossesDuringTheRunBefore) {
+  const DeviceScope placed(Sim(0));
+  const Output x = Placeholder("x", kF32, {2});
+  const Output total = Sum(x);
+  std::vector<Feed> batches;
+  for (int i = 0; i < 6; ++i) batches.push_back({x, Tensor::Full(kF32, {2}, i)});
+  Session tried = SimulatedSession(graph, {});
+  for (int i = 0; i + 1 < std::ssize(batches); ++i) {
+    const RunRequest request = {.fetches = {total}, .feeds = {batches[i]}, .next_feeds = {batches[i + 1]}};
+    EXPECT_EQ(Must(tried.Run(request))[0].At(0), 2 * i);
+    // The next run must not need it any more, even after one with another feed.
+    batches[i + 1].value.values<float>()[0] = NAN;
+    if (i != 2) continue;
+    EXPECT_EQ(Must(tried.Run({{total}, {}, {batches[0]}}))[0].At(0), 0);
+  }
+}
 
 TEST_F(GpuTest, SaysHowMuchMemoryThePlanNeeds) {
   const DeviceScope placed(Sim(1));

@@ -1,22 +1,25 @@
 // What CUDA's libraries can check without a GPU.
+#include <dlfcn.h>
+#include <link.h>
+
 #include <atomic>
 #include <cstdlib>
-#include <set>
+#include <map>
 #include <thread>
 
+#include "absl/strings/match.h"
 #include "belfry/backends/cuda/collectives.h"
 #include "belfry/backends/cuda/compiler.h"
 #include "belfry/backends/cuda/context.h"
 #include "belfry/backends/cuda/convolutions.h"
 #include "belfry/backends/cuda/products.h"
-#include "belfry/backends/gpu/device/indices.h"
+#include "belfry/backends/cuda/search.h"
+#include "belfry/backends/gpu/device/sources.h"
 #include "belfry/backends/gpu/loop_code.h"
-#include "belfry/backends/gpu/sequence.h"
 #include "belfry/cli/batches.h"
 #include "belfry/cli/job.h"
+#include "belfry/cli/workloads.h"
 #include "belfry/examples/models.h"
-#include "belfry/ops/conv_ops.h"
-#include "belfry/ops/shape_ops.h"
 #include "belfry/tests/examples/configurations.h"
 #include "belfry/tests/formats/scratch.h"
 #include "belfry/tests/gpu/simulation.h"
@@ -32,27 +35,60 @@ using testing::StartsWith;
 
 constexpr char kMachineCode[] = "\177ELF";
 
+// An H100 by its public specifications, as cuDNN describes a card.
+constexpr char kH100[] = R"({"deviceName": "NVIDIA H100 80GB HBM3", "deviceVer": 900,
+    "driverVer": 13000, "cudaDeviceId": 0, "pciDeviceId": 0, "isTccDriver": 0, "supportCoopLaunch": 1,
+    "multiProcessorCount": 132, "warpSize": 32, "maxGridSize": [2147483647, 65535, 65535],
+    "maxBlockSize": [1024, 1024, 64], "maxThreadsPerBlock": 1024, "maxThreadsPerSM": 2048,
+    "maxCtasPerSM": 32, "regsPerBlock": 65536, "maxRegistersPerSM": 65536,
+    "maxSharedMemoryPerBlock": 49152, "maxSharedMemoryPerBlockOptin": 232448,
+    "reservedSharedMemoryPerBlock": 1024, "l2CacheSize": 52428800, "totalGlobalMem": 85899345920,
+    "smClockRateKHz": 1980000, "memClockRateKHz": 2619000})";
+
 class ToolkitTest : public GraphTest {
  protected:
-  // Has cuDNN check the convolutions, and notes the kernels.
-  void PlanOnly(const Graph& planned, const std::vector<RunRequest>& requests,
-                const SessionOptions& options = {}) {
-    const auto note = [this](gpu::KernelCode& code) {
-      sources.insert(gpu::WholeSource(code));
+  // Notes the kernels and the libraries' calls.
+  PlanSummary PlanOnly(const Graph& planned, const RunRequest& request, const SessionOptions& options = {}) {
+    const auto note_kernel = [this](gpu::KernelCode& code) {
+      kernels.try_emplace(code.source, code);
       return absl::OkStatus();
     };
-    Session planner = SimulatedSession(
-        planned, {.on_compile = note, .on_convolution = cuda::DescribeConvolution}, options);
-    for (const RunRequest& request : requests) EXPECT_OK(planner.Summarize(request));
+    const auto note_product = [this](const gpu::Product& product) {
+      products.push_back(product);
+      return std::vector<simulated::EngineTraits>(1);
+    };
+    return Must(SimulatedSession(planned, {.on_compile = note_kernel, .engines = note_product}, options)
+                    .Summarize(request));
   }
 
-  void CompileAll(int capability) const {
-    const std::vector<std::string> all(sources.begin(), sources.end());
-    std::cout << all.size() << " kernels for sm_" << capability << "\n";
+  PlanSummary PlanDcgan64(int devices, Precision precision) {
+    Workload workload = Must(FindWorkload("dcgan64"));
+    workload.batch_size = 128;
+    DeviceList names;
+    for (int i = 0; i < devices; ++i) names.push_back(Sim(i));
+    const Trainer trainer = TrainerFor(workload, {.devices = names});
+    return PlanOnly(trainer.graph(), Must(StepOf(workload, trainer)), {.precision = precision});
+  }
+
+  // Every nth, where there are too many. None may spill a register or keep an array in memory.
+  void CompileAll(int capability, size_t nth = 1) const {
+    std::vector<std::string> all;
+    size_t count = 0;
+    for (const auto& [source, code] : kernels) {
+      if (count++ % nth == 0) all.push_back(gpu::WholeSource(code));
+    }
+    std::cout << all.size() << " of " << count << " kernels for sm_" << capability << "\n";
     std::atomic<size_t> next = 0;
     const auto work = [&] {
       for (size_t i = next++; i < all.size() && !HasFailure(); i = next++) {
-        EXPECT_THAT(Must(cuda::Compile(all[i], capability)), StartsWith(kMachineCode));
+        // These two functions of CUDA's keep a table on the stack, for huge arguments.
+        const std::string_view own = std::string_view(all[i]).substr(gpu::DeviceHeaders().size());
+        const bool has_table = absl::StrContains(own, "= Sin(") || absl::StrContains(own, "= Cos(");
+        const absl::StatusOr<std::string> image = cuda::Compile(
+            all[i], capability,
+            {"-Xptxas=--warning-as-error", has_table ? "-Xptxas=--warn-on-spills" : "-Xptxas=--warn-on-local-memory-usage"});
+        ASSERT_TRUE(image.ok()) << image.status() << own;
+        EXPECT_THAT(*image, StartsWith(kMachineCode));
       }
     };
     const std::jthread other(work);
@@ -60,15 +96,16 @@ class ToolkitTest : public GraphTest {
   }
 
   static std::string AnySource() {
-    gpu::KernelCode code = gpu::CodeOf(device::TopK<float>{}, 1);
-    code.operands = 2;
+    gpu::KernelCode code = gpu::CodeOfThreads(device::Fill{}, 1);
+    code.operands = 1;
     return gpu::WholeSource(code);
   }
 
-  std::set<std::string> sources;
+  std::map<std::string, gpu::KernelCode> kernels;
+  std::vector<gpu::Product> products;
 };
 
-TEST_F(ToolkitTest, TakesEveryKernelAndConvolutionOfEveryExample) {
+TEST_F(ToolkitTest, NoThreadOfAnyExampleTakesLongAndItsKernelsCompile) {
   const Scratch scratch;
   WritePictures(scratch / "data");
   for (const std::string& path : Configurations()) {
@@ -76,13 +113,17 @@ TEST_F(ToolkitTest, TakesEveryKernelAndConvolutionOfEveryExample) {
     const Job job = Must(LoadJob(
         path, {{"devices", "sim:0,sim:1"}, {"data.path", scratch / "data"}}, examples::Models()));
     const DataFlow samples = Must(OpenSamples(job, DataSplit::kTrain)).samples;
-    const Datapoint batch = Must(OrderedBatches(job, samples, 2).Get(0)).value.value();
+    const Datapoint batch = Must(OrderedBatches(job, samples, 1).Get(0)).value.value();
     Trainer trainer = BuildTrainer(job, job.trainer);
     std::vector<TowerHandle> towers = trainer.towers();
     const TowerHandle inference = towers.emplace_back(trainer.BuildInference().towers()[0]);
     std::vector<Feed> feeds;
     for (const TowerHandle& tower : towers) {
-      for (size_t i = 0; i < batch.size(); ++i) feeds.push_back({tower.inputs[i], batch[i]});
+      for (size_t i = 0; i < batch.size(); ++i) {
+        TensorType type = batch[i].type();
+        type.shape[0] = job.batch_size / 2;
+        feeds.push_back({tower.inputs[i], Must(Tensor::Allocate(type))});
+      }
     }
 
     std::vector<RunRequest> requests = {{.fetches = inference.costs, .feeds = feeds}};
@@ -96,20 +137,65 @@ TEST_F(ToolkitTest, TakesEveryKernelAndConvolutionOfEveryExample) {
       requests.push_back({{}, {together.targets.back()}, feeds});
     }
     requests.push_back(together);
-    PlanOnly(trainer.graph(), requests);
+    for (const RunRequest& request : requests) {
+      EXPECT_LE(PlanOnly(trainer.graph(), request).serial_steps, 1024);
+    }
   }
-  CompileAll(90);
+  const char* const all = std::getenv("BELFRY_COMPILE_ALL");
+  CompileAll(90, all != nullptr ? 1 : 20);
 }
 
-TEST_F(ToolkitTest, TakesEveryKernelAndConvolutionOfTheOpTable) {
+// Release 1.0.0 had 324 launches, and moved 3,533 MiB in float32 and more in bfloat16.
+TEST_F(ToolkitTest, Dcgan64StaysWithinItsLaunchesBytesAndTransfers) {
+  const PlanSummary eight = PlanDcgan64(8, Precision::kFloat32);
+  EXPECT_LE(eight.transfers + eight.collectives, 40);
+  kernels.clear();
+  EXPECT_LE(PlanDcgan64(1, Precision::kFloat32).launches, 324 * 2 / 3);
+  EXPECT_LE(PlanDcgan64(1, Precision::kBFloat16).bytes_moved >> 20, 3533 / 2);
+  CompileAll(90);
+
+  int loops = 0;
+  for (const auto& [source, code] : kernels) {
+    if (!source.starts_with("struct Pass") || code.blocks < 256 || loops++ % 4 != 0) continue;
+    const std::string ptx = Must(cuda::Compile(gpu::WholeSource(code), 990));
+    // Pixels come eight bytes at a time, and leave as floats.
+    EXPECT_THAT(ptx, testing::ContainsRegex(absl::StrContains(source, "unsigned char>(block, 0")
+                                                ? R"(st\.global\.v4\..32)"
+                                                : R"(ld\.global(\.nc)?\.v4\..32)"))
+        << source;
+  }
+  EXPECT_GT(loops, 20);
+}
+
+// cuDNN ranks and builds its engines for a card that is only described.
+TEST_F(ToolkitTest, CudnnHasEnginesForDcgan64OnAnH100) {
+  PlanDcgan64(1, Precision::kFloat32);
+  PlanDcgan64(1, Precision::kBFloat16);
+  cuda::Convolutions cudnn(/*deterministic=*/true, kH100);
+  int epilogues = 0;
+  for (const gpu::Product& product : products) {
+    if (std::holds_alternative<MatMulGeometry>(product.shape)) {
+      EXPECT_OK(cuda::DescribeProduct(product));
+      continue;
+    }
+    const std::vector<gpu::Engine> engines = Must(cudnn.ListEngines(product));
+    const auto built = std::ranges::find_if(engines, [](const gpu::Engine& e) { return e.build().ok(); });
+    ASSERT_NE(built, engines.end());
+    std::cout << gpu::Literal(std::get<gpu::Convolution>(product.shape)) << int(product.operands) << product.epilogue.has_value() << built->name << "\n";
+    epilogues += product.epilogue ? 1 : 0;
+  }
+  EXPECT_GT(epilogues, 0);
+}
+
+TEST_F(ToolkitTest, TheKernelsOfTheOpTableCompile) {
   for (const OpRow& entry : AllRows()) {
     SCOPED_TRACE(entry.name);
     for (const DType dtype : {kF32, kF64}) {
       const RowGraph row(entry, dtype, Sim(0));
-      PlanOnly(row.graph, {row.Request(row.everything)});
+      PlanOnly(row.graph, row.Request({row.everything.front(), row.everything.back()}));
     }
   }
-  CompileAll(80);
+  CompileAll(80, std::getenv("BELFRY_COMPILE_ALL") != nullptr ? 1 : 4);
 }
 
 TEST_F(ToolkitTest, LaterCardsGetPtxWithoutFusedArithmetic) {
@@ -117,7 +203,7 @@ TEST_F(ToolkitTest, LaterCardsGetPtxWithoutFusedArithmetic) {
                                .inputs = {{8}, {8}},
                                .ops = {{Elementwise::kMul, {0, 1}}, {Elementwise::kAdd, {2, 1}}},
                                .results = {{3}}};
-  gpu::KernelCode code = gpu::LoopCode(program, {kF32, kF32}, kF32, 1);
+  gpu::KernelCode code = gpu::MapCode({program, {gpu::Element::kF32, gpu::Element::kF32}, {gpu::Element::kF32}});
   code.operands = 3;
   EXPECT_THAT(Must(cuda::Compile(gpu::WholeSource(code), 990)),
               AllOf(HasSubstr(".target sm_90"), HasSubstr("mul.rn.ftz.f32"), HasSubstr("ld.global"),
@@ -144,16 +230,14 @@ TEST_F(ToolkitTest, TheCacheOnDiskSurvivesDamage) {
   }
 }
 
-TEST_F(ToolkitTest, TheKernelsOfMixedPrecisionCompile) {
-  const Graph narrow;
-  const GraphScope building(narrow);
-  const DeviceScope placed(Sim(0));
-  const Output y = Convolve(Fill({2, 32, 32, 8}, 1), Fill({3, 3, 8, 8}, 1));
-  PlanOnly(narrow, {{.fetches = {y}}}, {.precision = Precision::kBFloat16});
-  for (const char* body : {"device::Narrow;", "device::Widen;"}) {
-    EXPECT_THAT(sources, testing::Contains(testing::HasSubstr(body)));
-  }
-  CompileAll(90);
+TEST_F(ToolkitTest, NvrtcsBuiltInsAreOpenedWithIt) {
+  ASSERT_OK(cuda::LoadNvrtc());
+  // In a process of its own, where nothing has been compiled.
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto is_builtins = [](dl_phdr_info* library, size_t, void*) {
+    return absl::StrContains(library->dlpi_name, "libnvrtc-builtins") ? 7 : 0;
+  };
+  EXPECT_EXIT(std::_Exit(dl_iterate_phdr(is_builtins, nullptr)), testing::ExitedWithCode(7), "");
 }
 
 TEST_F(ToolkitTest, CudnnRefusesWrongSizes) {
@@ -161,15 +245,16 @@ TEST_F(ToolkitTest, CudnnRefusesWrongSizes) {
   ConvAxis wrong = uneven;
   wrong.output = 2;
   for (const ConvPass pass : {ConvPass::kForward, ConvPass::kInputGrad, ConvPass::kFilterGrad}) {
-    EXPECT_OK(cuda::DescribeConvolution(pass, {2, 4, 6, 2, uneven, uneven}));
-    EXPECT_ERROR(cuda::DescribeConvolution(pass, {2, 4, 6, 2, uneven, wrong}), "CUDNN_STATUS");
+    cuda::Convolutions cudnn(/*deterministic=*/true, kH100);
+    EXPECT_OK(cudnn.ListEngines({gpu::Convolution{pass, {2, 4, 6, 2, uneven, uneven}}}));
+    EXPECT_ERROR(cudnn.ListEngines({gpu::Convolution{pass, {2, 4, 6, 2, uneven, wrong}}}), "CUDNN_STATUS");
   }
 }
 
 TEST_F(ToolkitTest, TheLibrariesHaveAllThatIsImported) {
-  EXPECT_OK(cuda::CudaApi("stubs/libcuda.so").status());
+  EXPECT_OK(cuda::CudaApi(cuda::Locate("stubs/libcuda.so").value_or("libcuda.so.1")).status());
   EXPECT_OK(cuda::LoadNccl());
-  EXPECT_OK(cuda::DescribeProduct({3, 4, 5, 6, true, false}));
+  EXPECT_OK(cuda::DescribeProduct({MatMulGeometry{3, 4, 5, 6, true, false}}));
   EXPECT_ERROR(Library("libabsent.so.9", "").status(), "libabsent.so.9: cannot open");
 }
 

@@ -3,6 +3,7 @@
 
 #include "belfry/belfry.h"
 #include "belfry/runtime/network.h"
+#include "belfry/tests/gpu/simulation.h"
 #include "belfry/tests/reference/recorded_cases.h"
 #include "belfry/tests/reference/replayer.h"
 #include "belfry/tests/trainers/models.h"
@@ -112,6 +113,39 @@ TEST_F(ClusterTest, GpusWorkThroughTheirOwnCollectivesOrThroughTheHost) {
   }
 }
 
+// The simulated communicator refuses a collective that some ranks replay and others do not.
+TEST_F(ClusterTest, AllRanksReplayOrNone) {
+  const int ranks = cluster->size();
+  const Graph graph;
+  const GraphScope scope(graph);
+  RunRequest sum;
+  for (int rank = 0; rank < ranks; ++rank) {
+    const DeviceScope placed(DeviceName{"sim", rank});
+    sum.feeds.push_back({Placeholder("x", kF32, {}), Tensor::Scalar(1)});
+    sum.fetches = {AllReduce(sum.feeds.back().node, {"x", rank, ranks})};
+  }
+  const DeviceScope on_first(DeviceName{"sim", 0});
+  const RunRequest larger = {{Sum(RandomNormal({5000}))}};
+
+  for (const bool refuses_capture : {false, true}) {
+    const auto fault = [&](std::string_view call) {
+      const bool fails = refuses_capture && IsChief(cluster) && call == "Capture";
+      return fails ? internal::simulated::Fault::kFailNow : internal::simulated::Fault::kNone;
+    };
+    Session session = internal::SimulatedSession(graph, {.fault = fault}, Together());
+    const auto run_thrice = [&] {
+      for (int run = 0; run < 3; ++run) EXPECT_EQ(Must(session.Run(sum))[0].At(0), ranks);
+    };
+    run_thrice();
+    run_thrice();
+    if (IsChief(cluster)) session.StartProfile();
+    run_thrice();
+    session.StopProfile();
+    ASSERT_OK(session.Run(larger));  // Only the first rank's arena moves.
+    run_thrice();
+  }
+}
+
 // Each rank's term is its own, and their sum is known.
 TEST_F(ClusterTest, EveryWayToSumGivesTheSum) {
   const auto sum = [](std::string_view kind, const Shape& shape, MpiOptions mpi) {
@@ -186,6 +220,10 @@ int main(int argc, char** argv) {
     const absl::Status status = belfry::RunOutOfData(argv[2]);
     std::cerr << status.message() << "\n";
     return status.ok() && joined->Finish().ok() ? 0 : 1;
+  }
+  if (argc == 2 && std::string_view(argv[1]) == "--shares-cards") {
+    std::cout << (joined->network().SharesCardsWith(1 - joined->rank()) ? "shared\n" : "own\n");
+    return joined->Finish().ok() ? 0 : 1;
   }
   testing::InitGoogleMock(&argc, argv);
   return RUN_ALL_TESTS() == 0 && joined->Finish().ok() ? 0 : 1;

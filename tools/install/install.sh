@@ -8,6 +8,8 @@ case $#:$1:${2:-} in
   2:install:[!-]* | 2:archive:[!-]*.tar.gz | 2:archive:[!-]*.tgz) ;;
   *) echo "Usage: ./run install PREFIX, or ./run archive FILE.tar.gz" >&2 && exit 2 ;;
 esac
+# An archive is for other machines, which may have GPUs though this one has none.
+[[ $1 == install ]] || export BELFRY_CUDA=${BELFRY_CUDA:-13}
 tools=$(environment "$root/tools/install/environment.yml")
 libraries=$(environment "$root/environment.yml")
 bazel build --show_result=0 //examples:belfry //tools/install:all >&2 || fail "The build failed."

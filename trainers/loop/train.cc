@@ -199,6 +199,7 @@ class Loop final : public TrainLoop {
             absl::StrCat(file, " is of a run with the seed ", from->seed, ", not ", options_.seed));
       }
       restored_state_ = from->state;
+      BELFRY_RETURN_IF_ERROR(trainer_.session().RestoreGpuChoices(restored_state_));
       const absl::StatusOr<int64_t> position =
           internal::Resume(*std::move(from), trainer_, batching_);
       BELFRY_RETURN_IF_ERROR(WithContext(position.status(), file));
@@ -301,7 +302,8 @@ class Loop final : public TrainLoop {
     fetches_.clear();
     BELFRY_RETURN_IF_ERROR(CallAll(&Callback::BeforeStep));
     absl::Status status =
-        trainer_.Step([this](Datapoint& batch) { return batches_.Next(batch); }, fetches_);
+        trainer_.Step([this](Datapoint& batch) { return batches_.Next(batch); }, fetches_,
+ [this] { return input_.Peek(); });
     if (!status.ok()) {
       // These are found before a variable is written. A NaN of the model's own making may have
       // been long in coming, and any other failure may have left some variables updated.
@@ -391,6 +393,8 @@ class Loop final : public TrainLoop {
     BELFRY_RETURN_IF_ERROR(writer_.Wait());
     BELFRY_ASSIGN_OR_RETURN(auto variables, CopyVariables(trainer_.session()));
     Checkpoint checkpoint{std::move(variables), step_, options_.seed, position_, state_};
+    BELFRY_ASSIGN_OR_RETURN(auto gpu_choices, trainer_.session().GpuChoices());
+    checkpoint.state.merge(gpu_choices);
     internal::NoteBatching(batching_, checkpoint);
     internal::NoteAccumulation(trainer_.objectives(), checkpoint);
     BELFRY_RETURN_IF_ERROR(internal::NoteSchedules(trainer_, checkpoint));

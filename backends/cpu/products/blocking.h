@@ -14,7 +14,6 @@ namespace belfry::internal::cpu {
 
 inline constexpr int64_t kLineFloats = 16;  // A cache line, and the longest vector.
 
-constexpr int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t RoundUp(int64_t a, int64_t b) { return DivideUp(a, b) * b; }
 
 // The size of the fewest nearly equal pieces of `total` that are at most `limit`, or 1.

@@ -1,91 +1,135 @@
-// What all GPU kernels share. NVRTC compiles the files of this folder for a GPU, and the host's
-// compiler for the simulated device, so they use only fixed-width integers and C's mathematics.
+// Loading and storing the elements of tensors, several at a time.
 //
-// A kernel is a plain struct, called once for each thread. Threads share no memory and never wait
-// for each other. Indices have 32 bits, which divide several times faster than 64.
+// A kernel computes in a type Real: float, double or an integer. How each tensor holds its elements is
+// a field of the kernel, so one template serves all dtypes and bfloat16.
 #ifndef BELFRY_BACKENDS_GPU_DEVICE_ELEMENTS_H_
 #define BELFRY_BACKENDS_GPU_DEVICE_ELEMENTS_H_
 
-#include <math.h>
-
-#include <cstdint>
+#include "belfry/backends/gpu/device/block.h"
+#include "belfry/backends/gpu/device/formulas.h"
+#include "belfry/base/bfloat16.h"
 
 namespace belfry::internal::device {
 
-// The addresses of a kernel's tensors.
-using Operands = void* const*;
+// The dtypes in their order, and float32 that is stored as bfloat16.
+enum class Element { kF32, kF64, kI32, kI64, kU8, kBFloat16 };
 
-// What T is computed in.
-template <typename T>
-struct Precision {
-  using Type = double;
-};
-template <>
-struct Precision<float> {
-  using Type = float;
-};
-template <typename T>
-using RealFor = typename Precision<T>::Type;
-
-// What the formulas of ops/elementwise_table.h are written in.
-inline float K(float x) { return x; }
-template <typename A, typename B>
-auto If(bool condition, A a, B b) {
-  return condition ? a : b;
-}
-#define BELFRY_FUNCTION(name, function)                 \
-  inline float name(float x) { return function##f(x); } \
-  inline double name(double x) { return function(x); }
-BELFRY_FUNCTION(Abs, fabs)
-BELFRY_FUNCTION(Sqrt, sqrt)
-BELFRY_FUNCTION(Exp, exp)
-BELFRY_FUNCTION(Expm1, expm1)
-BELFRY_FUNCTION(Log, log)
-BELFRY_FUNCTION(Log1p, log1p)
-BELFRY_FUNCTION(Tanh, tanh)
-BELFRY_FUNCTION(Sin, sin)
-BELFRY_FUNCTION(Cos, cos)
-BELFRY_FUNCTION(Floor, floor)
-BELFRY_FUNCTION(Round, nearbyint)
-#undef BELFRY_FUNCTION
-inline float Pow(float x, float y) { return powf(x, y); }
-inline double Pow(double x, double y) { return pow(x, y); }
-
-template <typename T>
-bool IsNan(T x) {
-  return x != x;  // NOLINT(misc-redundant-expression)
-}
-
-// In rankings, a NaN counts as the largest.
-template <typename T>
-bool IsAbove(T a, T b) {
-  return a > b || (IsNan(a) && !IsNan(b));
+// Calls `visit` with a zero of the type in memory.
+template <typename Visitor>
+BELFRY_INLINE auto VisitElement(Element element, Visitor visit) {
+  if (element == Element::kF32) return visit(float{});
+  if (element == Element::kF64) return visit(double{});
+  if (element == Element::kI32) return visit(int32_t{});
+  if (element == Element::kI64) return visit(int64_t{});
+  if (element == Element::kU8) return visit(uint8_t{});
+  return visit(uint16_t{});
 }
 
 template <typename T>
-T& At(void* tensor, int64_t index) {
-  return static_cast<T*>(tensor)[index];
+inline constexpr bool kIsInteger = static_cast<T>(0.5) == 0;
+
+template <typename Real, typename T>
+Real Decode(T stored) {
+  if constexpr (sizeof(T) == sizeof(uint16_t)) {
+    return static_cast<Real>(FromBFloat16(stored));
+  } else {
+    return static_cast<Real>(stored);
+  }
 }
 
 // Integers saturate, and NaN becomes 0.
 template <typename T, typename Real>
-void Store(void* tensor, uint32_t index, Real value) {
-  T& element = At<T>(tensor, index);
-  if constexpr (static_cast<T>(0.5) == 0) {
+T Encode(Real value) {
+  if constexpr (sizeof(T) == sizeof(uint16_t)) {
+    return ToBFloat16(static_cast<float>(value));
+  } else if constexpr (kIsInteger<T>) {
     constexpr bool kSigned = static_cast<T>(-1) < 1;
     constexpr T kMax = static_cast<T>(~uint64_t{0} >> (64 - 8 * sizeof(T) + kSigned));
     constexpr T kMin = kSigned ? -kMax - 1 : 0;
-    element = IsNan(value)                       ? T{0}
-              : value <= static_cast<Real>(kMin) ? kMin
-              : value >= static_cast<Real>(kMax) ? kMax
-                                                 : static_cast<T>(value);
+    return IsNan(value)                       ? T{0}
+           : value <= static_cast<Real>(kMin) ? kMin
+           : value >= static_cast<Real>(kMax) ? kMax
+                                              : static_cast<T>(value);
   } else {
-    element = static_cast<T>(value);
+    return static_cast<T>(value);
   }
 }
 
+// Neighbouring elements that one thread handles. A kernel uses the first 1, 2, 4 or 8.
+inline constexpr uint32_t kMaxLanes = 8;
+template <typename T>
+struct Lanes {
+  T at[kMaxLanes];
+};
+
+// Unrolled, so that Lanes stay in registers.
+template <typename Visitor>
+BELFRY_INLINE void ForEachLane(uint32_t lanes, Visitor visit) {
+  BELFRY_UNROLL
+  for (uint32_t lane = 0; lane < kMaxLanes; ++lane) {
+    if (lane < lanes) visit(lane);
+  }
+}
+
+// `first` is a multiple of `lanes`.
+template <typename Real, typename T>
+BELFRY_INLINE Lanes<Real> LoadAs(const Block& block, int operand, uint32_t first, uint32_t lanes) {
+  Lanes<T> stored;
+  block.Read(operand, first, lanes, stored.at);
+  Lanes<Real> values = {};
+  ForEachLane(lanes, [&](uint32_t lane) { values.at[lane] = Decode<Real>(stored.at[lane]); });
+  return values;
+}
+
+template <typename T, typename Real>
+BELFRY_INLINE void StoreAs(const Block& block, int operand, uint32_t first, uint32_t lanes,
+                           const Lanes<Real>& values) {
+  Lanes<T> stored;
+  ForEachLane(lanes, [&](uint32_t lane) { stored.at[lane] = Encode<T>(values.at[lane]); });
+  block.Write(operand, first, lanes, stored.at);
+}
+
+// One element of an operand whose type the kernel knows.
+template <typename T>
+BELFRY_INLINE T Get(const Block& block, int operand, uint32_t index) {
+  T value;
+  block.Read(operand, index, 1, &value);
+  return value;
+}
+template <typename T>
+BELFRY_INLINE void Put(const Block& block, int operand, uint32_t index, T value) {
+  block.Write(operand, index, 1, &value);
+}
+
+// One of a kernel's operands.
+struct Array {
+  int operand;
+  Element element;
+
+  template <typename Real>
+  BELFRY_INLINE Lanes<Real> Load(const Block& block, uint32_t first, uint32_t lanes) const {
+    return VisitElement(
+        element, [&]<typename T>(T) { return LoadAs<Real, T>(block, operand, first, lanes); });
+  }
+  template <typename Real>
+  BELFRY_INLINE Real Load(const Block& block, uint32_t index) const {
+    return VisitElement(element,
+                        [&]<typename T>(T) { return Decode<Real>(Get<T>(block, operand, index)); });
+  }
+
+  template <typename Real>
+  BELFRY_INLINE void Store(const Block& block, uint32_t first, uint32_t lanes,
+                           const Lanes<Real>& values) const {
+    VisitElement(element, [&]<typename T>(T) { StoreAs<T>(block, operand, first, lanes, values); });
+  }
+  template <typename Real>
+  BELFRY_INLINE void Store(const Block& block, uint32_t index, Real value) const {
+    VisitElement(element, [&]<typename T>(T) { Put(block, operand, index, Encode<T>(value)); });
+  }
+};
+
 // Takes the innermost axis, of that size, off a row-major index.
-inline uint32_t Take(uint32_t& index, int64_t size) {
+BELFRY_INLINE uint32_t Take(uint32_t& index, int64_t size) {
   const uint32_t place = index % static_cast<uint32_t>(size);
   index /= static_cast<uint32_t>(size);
   return place;
@@ -99,22 +143,40 @@ struct Strided {
   uint32_t sizes[kMaxAxes];  // Innermost first.
   uint32_t strides[kMaxAxes];
 
-  uint32_t operator()(uint32_t index) const {
+  BELFRY_INLINE uint32_t operator()(uint32_t index) const {
     uint32_t offset = 0;
+    BELFRY_UNROLL
     for (int axis = 0; axis < kMaxAxes; ++axis) {
-      if (axis < axes) offset += Take(index, sizes[axis]) * strides[axis];
+      if (axis < axes) offset += (axis + 1 < axes ? Take(index, sizes[axis]) : index) * strides[axis];
     }
     return offset;
   }
 };
 
-// The one thing that a GPU does in its own way.
-inline void LowerAtomically(uint32_t& least, uint32_t value) {
-#ifdef __CUDACC__
-  atomicMin(&least, value);
-#else
-  if (value < least) least = value;
-#endif
+// The elements at where(first), where(first + 1), ..., in one access if they lie together or are
+// all the same.
+template <typename Real, typename T>
+BELFRY_INLINE Lanes<Real> LoadStridedAs(const Block& block, int operand, const Strided& where,
+                                        uint32_t first, uint32_t lanes) {
+  const bool is_in_one_row = where.axes == 0 || where.sizes[0] % lanes == 0;
+  if (is_in_one_row && where.strides[0] == 1) {
+    return LoadAs<Real, T>(block, operand, where(first), lanes);
+  }
+  Lanes<Real> values = {};
+  ForEachLane(lanes, [&](uint32_t lane) {
+    values.at[lane] = lane > 0 && is_in_one_row && where.strides[0] == 0
+                          ? values.at[0]
+                          : Decode<Real>(Get<T>(block, operand, where(first + lane)));
+  });
+  return values;
+}
+
+template <typename Real>
+BELFRY_INLINE Lanes<Real> LoadStrided(const Block& block, const Array& array, const Strided& where,
+                                      uint32_t first, uint32_t lanes) {
+  return VisitElement(array.element, [&]<typename T>(T) {
+    return LoadStridedAs<Real, T>(block, array.operand, where, first, lanes);
+  });
 }
 
 }  // namespace belfry::internal::device

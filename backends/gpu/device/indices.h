@@ -1,184 +1,225 @@
-// Kernels that pick elements by position, and those that check their data.
+// Kernels that pick elements by position, and their transposes.
 #ifndef BELFRY_BACKENDS_GPU_DEVICE_INDICES_H_
 #define BELFRY_BACKENDS_GPU_DEVICE_INDICES_H_
 
 #include "belfry/backends/gpu/device/elements.h"
-#include "belfry/ops/geometry.h"
 
 namespace belfry::internal::device {
 
 // The table is [batch, outer, length, inner], the indices [batch, picks], and the picked entries
-// [batch, outer, picks, inner]. Work goes on after an index is refused, so it must be harmless.
+// [batch, outer, picks, inner]. A thread takes `lanes` of the inner axis.
 struct Picking {
+  Array indices;
   uint32_t outer;
   uint32_t picks;
   uint32_t inner;
   uint32_t length;
-  bool wide_indices;
+  uint32_t lanes;
 
-  // Negative if the index is out of range. `row` counts [batch, outer].
-  int64_t PlaceInTable(void* indices, uint32_t row, uint32_t pick, uint32_t column) const {
-    const uint32_t at = row / outer * picks + pick;
-    const int64_t index = wide_indices ? At<int64_t>(indices, at) : At<int32_t>(indices, at);
-    return index < 0 || index >= length ? -1 : (int64_t{row} * length + index) * inner + column;
+  // Work goes on after an index is refused, so one out of range becomes `length` and is skipped.
+  BELFRY_INLINE uint32_t IndexAt(const Block& block, uint32_t batch, uint32_t pick) const {
+    const int64_t index = indices.Load<int64_t>(block, batch * picks + pick);
+    return index < 0 || index >= length ? length : static_cast<uint32_t>(index);
   }
 };
 
-// (table, indices, picked)
-template <typename T>
+template <typename Real>
 struct Gather {
-  Picking picking;
+  Array table;
+  Array picked;
+  Picking p;
 
-  void operator()(Operands operands, uint32_t thread) const {
-    uint32_t row = thread;
-    const uint32_t column = Take(row, picking.inner);
-    const uint32_t pick = Take(row, picking.picks);
-    const int64_t place = picking.PlaceInTable(operands[1], row, pick, column);
-    At<T>(operands[2], thread) = place < 0 ? T{0} : At<T>(operands[0], place);
+  BELFRY_INLINE void operator()(const Block& block, uint32_t thread) const {
+    uint32_t row = thread * p.lanes;
+    const uint32_t column = Take(row, p.inner);
+    const uint32_t pick = Take(row, p.picks);
+    const uint32_t index = p.IndexAt(block, row / p.outer, pick);
+    Lanes<Real> values = {};
+    if (index < p.length) {
+      values = table.Load<Real>(block, (row * p.length + index) * p.inner + column, p.lanes);
+    }
+    picked.Store(block, thread * p.lanes, p.lanes, values);
   }
 };
 
-// (picked, indices, table of zeros), with [batch, outer, inner] threads that each add in order.
-template <typename T>
-struct ScatterAdd {
-  Picking picking;
+template <typename Real>
+BELFRY_INLINE void AddLanes(Lanes<Real>& sums, const Lanes<Real>& terms, uint32_t lanes) {
+  ForEachLane(lanes, [&](uint32_t lane) { sums.at[lane] += terms.at[lane]; });
+}
 
-  void operator()(Operands operands, uint32_t thread) const {
-    uint32_t row = thread;
-    const uint32_t column = Take(row, picking.inner);
-    for (uint32_t pick = 0; pick < picking.picks; ++pick) {
-      const int64_t place = picking.PlaceInTable(operands[1], row, pick, column);
-      if (place < 0) continue;
-      const RealFor<T> term =
-          At<T>(operands[0], (row * picking.picks + pick) * picking.inner + column);
-      Store<T>(operands[2], place, At<T>(operands[2], place) + term);
+// For few picks. It has a thread for each `lanes` of the table, which looks at all of them.
+template <typename Real>
+struct ScatterFew {
+  Array picked;
+  Array table;
+  Picking p;
+
+  BELFRY_INLINE void operator()(const Block& block, uint32_t thread) const {
+    uint32_t row = thread * p.lanes;
+    const uint32_t column = Take(row, p.inner);
+    const uint32_t index = Take(row, p.length);
+    Lanes<Real> sums = {};
+    for (uint32_t pick = 0; pick < p.picks; ++pick) {
+      if (p.IndexAt(block, row / p.outer, pick) != index) continue;
+      const uint32_t at = (row * p.picks + pick) * p.inner + column;
+      AddLanes(sums, picked.Load<Real>(block, at, p.lanes), p.lanes);
+    }
+    table.Store(block, thread * p.lanes, p.lanes, sums);
+  }
+};
+
+// The sorted scatter. Each pick has the key (index, pick). Once a batch's keys are sorted, the
+// picks of one index are a run, which one thread adds up in order. So that a long run makes no long
+// chain, aligned stretches of 64, 64^2, ... keys with one index are summed beforehand, and a run
+// takes the longest stretch that fits.
+BELFRY_INLINE uint32_t IndexOfKey(uint64_t key) { return static_cast<uint32_t>(key >> 32); }
+
+// How many of the sorted keys from `first` up to `end` are below `key`.
+BELFRY_INLINE uint32_t CountBelow(const Block& block, int keys, uint32_t first, uint32_t end,
+                                  uint64_t key) {
+  uint32_t low = first;
+  while (low < end) {
+    const uint32_t middle = low + (end - low) / 2;
+    if (Get<uint64_t>(block, keys, middle) < key) {
+      low = middle + 1;
+    } else {
+      end = middle;
     }
   }
+  return low - first;
+}
+
+// (indices, keys). A block sorts 256 keys: all differ, so each goes where as many are below it.
+struct SortTiles {
+  Picking p;
+
+  BELFRY_INLINE void operator()(const Block& block) const {
+    uint32_t batch = block.index();
+    const uint32_t first = Take(batch, (p.picks + kThreads - 1) / kThreads) * kThreads;
+    const uint32_t count = p.picks - first < kThreads ? p.picks - first : kThreads;
+    block.ForEachThread([&](uint32_t thread) {
+      if (thread >= count) return;
+      const uint64_t index = p.IndexAt(block, batch, first + thread);
+      block.WriteShared(thread, index << 32 | (first + thread));
+    });
+    block.Barrier();
+    block.ForEachThread([&](uint32_t thread) {
+      if (thread >= count) return;
+      const uint64_t key = block.ReadShared<uint64_t>(thread);
+      uint32_t rank = 0;
+      for (uint32_t i = 0; i < count; ++i) rank += block.ReadShared<uint64_t>(i) < key ? 1 : 0;
+      Put(block, 1, batch * p.picks + first + rank, key);
+    });
+  }
 };
 
-// (x, indices), with a thread for each row. Ties go to the lower index.
-template <typename T>
-struct TopK {
-  int32_t length;
-  int32_t k;
+// (keys in sorted tiles, keys in tiles kWays times as long), with a thread for each key.
+struct MergeTiles {
+  static constexpr uint32_t kWays = 16;
 
-  void operator()(Operands operands, uint32_t thread) const {
-    const T* const row = &At<T>(operands[0], int64_t{thread} * length);
-    int32_t last = -1;
-    for (int32_t place = 0; place < k; ++place) {
-      int32_t best = -1;
-      for (int32_t i = 0; i < length; ++i) {
-        const bool is_left =
-            last < 0 || (i > last ? !IsAbove(row[i], row[last]) : IsAbove(row[last], row[i]));
-        if (is_left && (best < 0 || IsAbove(row[i], row[best]))) best = i;
+  uint32_t picks;
+  uint32_t tile;
+
+  BELFRY_INLINE void operator()(const Block& block, uint32_t thread) const {
+    const uint32_t start = thread / picks * picks;
+    const uint32_t first = start + thread % picks / tile / kWays * kWays * tile;
+    const uint64_t key = Get<uint64_t>(block, 0, thread);
+    uint32_t rank = 0;
+    uint32_t begin = first;
+    for (uint32_t way = 0; way < kWays && begin < start + picks; ++way) {
+      const uint32_t end = start + picks - begin < tile ? start + picks : begin + tile;
+      rank += CountBelow(block, 0, begin, end, key);
+      begin = end;
+    }
+    Put(block, 1, first + rank, key);
+  }
+};
+
+// Reads the terms of a sorted scatter from the operands (picked, keys, the sums of each level).
+// Level 0 is the picks themselves, and level n holds [batch, outer, picks / 64^n, inner] in Real.
+template <typename Real>
+struct Stretches {
+  static constexpr uint32_t kBits = 6;
+  static constexpr uint32_t kMaxLevels = 5;
+
+  Element picked;
+  Picking p;
+
+  BELFRY_INLINE uint64_t KeyAt(const Block& block, uint32_t row, uint32_t position) const {
+    return Get<uint64_t>(block, 1, row / p.outer * p.picks + position);
+  }
+
+  BELFRY_INLINE Lanes<Real> SumFrom(const Block& block, uint32_t level, uint32_t row,
+                                    uint32_t position, uint32_t column) const {
+    if (level == 0) {
+      const auto pick = static_cast<uint32_t>(KeyAt(block, row, position));
+      return Array{0, picked}.Load<Real>(block, (row * p.picks + pick) * p.inner + column, p.lanes);
+    }
+    const uint32_t stretch = row * (p.picks >> kBits * level) + (position >> kBits * level);
+    return LoadAs<Real, Real>(block, 1 + level, stretch * p.inner + column, p.lanes);
+  }
+};
+
+// Writes one level, with a thread for each `lanes` of it. Stretches of several indices stay unset.
+template <typename Real>
+struct SumStretches {
+  static constexpr uint32_t kBits = Stretches<Real>::kBits;
+
+  Stretches<Real> terms;
+  uint32_t level;
+
+  BELFRY_INLINE void operator()(const Block& block, uint32_t thread) const {
+    const Picking& p = terms.p;
+    uint32_t row = thread * p.lanes;
+    const uint32_t column = Take(row, p.inner);
+    const uint32_t first = Take(row, p.picks >> kBits * level) << kBits * level;
+    const uint32_t end = first + (1U << kBits * level);
+    if (IndexOfKey(terms.KeyAt(block, row, first)) != IndexOfKey(terms.KeyAt(block, row, end - 1))) {
+      return;
+    }
+    Lanes<Real> sums = {};
+    for (uint32_t position = first; position < end; position += 1U << kBits * (level - 1)) {
+      AddLanes(sums, terms.SumFrom(block, level - 1, row, position, column), p.lanes);
+    }
+    block.Write(1 + level, thread * p.lanes, p.lanes, sums.at);
+  }
+};
+
+// Takes a table of zeros last. It has a thread for each `lanes` of the picked entries, of which
+// those at the head of a run do the work.
+template <typename Real>
+struct SumRuns {
+  static constexpr uint32_t kBits = Stretches<Real>::kBits;
+
+  Stretches<Real> terms;
+  uint32_t levels;
+  Array table;
+
+  BELFRY_INLINE void operator()(const Block& block, uint32_t thread) const {
+    const Picking& p = terms.p;
+    uint32_t row = thread * p.lanes;
+    const uint32_t column = Take(row, p.inner);
+    uint32_t position = Take(row, p.picks);
+    const uint32_t index = IndexOfKey(terms.KeyAt(block, row, position));
+    if (index == p.length) return;
+    if (position > 0 && IndexOfKey(terms.KeyAt(block, row, position - 1)) == index) return;
+    const uint32_t start = row / p.outer * p.picks;
+    const uint32_t end =
+        position + CountBelow(block, 1, start + position, start + p.picks, uint64_t{index + 1} << 32);
+    Lanes<Real> sums = {};
+    while (position < end) {
+      bool is_taken = false;
+      BELFRY_UNROLL
+      for (uint32_t shorter = 0; shorter <= Stretches<Real>::kMaxLevels; ++shorter) {
+        const uint32_t level = Stretches<Real>::kMaxLevels - shorter;
+        const uint32_t size = 1U << kBits * level;
+        if (is_taken || level > levels || position % size != 0 || end - position < size) continue;
+        AddLanes(sums, terms.SumFrom(block, level, row, position, column), p.lanes);
+        position += size;
+        is_taken = true;
       }
-      At<int32_t>(operands[1], thread * k + place) = last = best;
     }
-  }
-};
-
-struct Pixel {
-  uint32_t image;
-  int64_t row;
-  int64_t column;
-  uint32_t channel;
-};
-
-inline Pixel PixelOf(uint32_t index, int64_t height, int64_t width, int64_t channels) {
-  const uint32_t channel = Take(index, channels);
-  const uint32_t column = Take(index, width);
-  const uint32_t row = Take(index, height);
-  return {index, row, column, channel};
-}
-
-inline int64_t IndexOf(const Pixel& pixel, int64_t height, int64_t width, int64_t channels) {
-  return ((pixel.image * height + pixel.row) * width + pixel.column) * channels + pixel.channel;
-}
-
-// Where in x the first maximum of an output's window lies.
-template <typename T>
-int64_t PlaceOfMaximum(const ConvGeometry& pool, void* x, const Pixel& output) {
-  const int64_t top = output.row * pool.h.stride - pool.h.pad;
-  const int64_t left = output.column * pool.w.stride - pool.w.pad;
-  int64_t best = -1;
-  Pixel at = output;
-  for (at.row = top < 0 ? 0 : top; at.row < top + pool.h.kernel && at.row < pool.h.input;
-       ++at.row) {
-    for (at.column = left < 0 ? 0 : left;
-         at.column < left + pool.w.kernel && at.column < pool.w.input; ++at.column) {
-      const int64_t place = IndexOf(at, pool.h.input, pool.w.input, pool.in_channels);
-      if (best < 0 || IsAbove(At<T>(x, place), At<T>(x, best))) best = place;
-    }
-  }
-  return best;
-}
-
-// (x, values to pick from, result)
-template <typename T>
-struct MaxPool {
-  ConvGeometry pool;
-
-  void operator()(Operands operands, uint32_t thread) const {
-    const Pixel output = PixelOf(thread, pool.h.output, pool.w.output, pool.in_channels);
-    At<T>(operands[2], thread) = At<T>(operands[1], PlaceOfMaximum<T>(pool, operands[0], output));
-  }
-};
-
-// (x, dy, dx). Each element of dx asks the windows that hold it, so no two threads add to one.
-template <typename T>
-struct MaxPoolGrad {
-  ConvGeometry pool;
-
-  static int64_t FirstWindow(const ConvAxis& axis, int64_t input) {
-    const int64_t beyond = input + axis.pad - axis.kernel;
-    return beyond < 0 ? 0 : beyond / axis.stride + 1;
-  }
-  static bool Holds(const ConvAxis& axis, int64_t window, int64_t input) {
-    return window < axis.output && window * axis.stride - axis.pad <= input;
-  }
-
-  void operator()(Operands operands, uint32_t thread) const {
-    const Pixel input = PixelOf(thread, pool.h.input, pool.w.input, pool.in_channels);
-    RealFor<T> sum = 0;
-    Pixel at = input;
-    for (at.row = FirstWindow(pool.h, input.row); Holds(pool.h, at.row, input.row); ++at.row) {
-      for (at.column = FirstWindow(pool.w, input.column); Holds(pool.w, at.column, input.column);
-           ++at.column) {
-        if (PlaceOfMaximum<T>(pool, operands[0], at) != thread) continue;
-        sum += At<T>(operands[1], IndexOf(at, pool.h.output, pool.w.output, pool.in_channels));
-      }
-    }
-    Store<T>(operands[2], thread, sum);
-  }
-};
-
-inline constexpr uint32_t kNoElement = ~uint32_t{0};
-
-// (x, the first element that is outside [low, high], from kNoElement down)
-template <typename T>
-struct FindOutside {
-  T low;
-  T high;
-
-  void operator()(Operands operands, uint32_t thread) const {
-    const T value = At<T>(operands[0], thread);
-    if (!(value >= low && value <= high)) LowerAtomically(At<uint32_t>(operands[1], 0), thread);
-  }
-};
-
-template <typename T>
-struct Finding {
-  uint32_t element;
-  T value;
-};
-
-// (x, what FindOutside found, a Finding in the host's memory), with one thread.
-template <typename T>
-struct Report {
-  void operator()(Operands operands, uint32_t /*thread*/) const {
-    const uint32_t element = At<uint32_t>(operands[1], 0);
-    At<Finding<T>>(operands[2], 0) = {element,
-                                      element == kNoElement ? T{0} : At<T>(operands[0], element)};
+    table.Store(block, (row * p.length + index) * p.inner + column, p.lanes, sums);
   }
 };
 

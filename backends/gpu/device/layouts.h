@@ -1,79 +1,135 @@
-// Joining, transposing, and maps along an axis. Each takes (x, result).
+// Joining, transposing, and maps along an axis. Each may change how its elements are stored.
 #ifndef BELFRY_BACKENDS_GPU_DEVICE_LAYOUTS_H_
 #define BELFRY_BACKENDS_GPU_DEVICE_LAYOUTS_H_
 
 #include "belfry/backends/gpu/device/elements.h"
-#include "belfry/base/bfloat16.h"
 
 namespace belfry::internal::device {
 
-template <typename T>
+// result[i] = x[source(i)], with a thread for each `lanes` of the result.
+template <typename Real>
 struct Permute {
+  Array x;
+  Array result;
   Strided source;
+  uint32_t lanes;
 
-  void operator()(Operands operands, uint32_t thread) const {
-    At<T>(operands[1], thread) = At<T>(operands[0], source(thread));
+  BELFRY_INLINE void operator()(const Block& block, uint32_t thread) const {
+    const uint32_t first = thread * lanes;
+    result.Store(block, first, lanes, LoadStrided<Real>(block, x, source, first, lanes));
   }
 };
 
-// As Permute, from float32 to bfloat16 and back.
-struct Narrow {
-  Strided source;
+// One side of a Transpose: matrices whose rows lie together in memory.
+struct Matrices {
+  Array array;
+  uint32_t columns;
+  uint32_t row_stride;
+  Strided start;  // Of each matrix.
+};
 
-  void operator()(Operands operands, uint32_t thread) const {
-    At<uint16_t>(operands[1], thread) = ToBFloat16(At<float>(operands[0], source(thread)));
+// For a permutation that changes the innermost axis. A block carries a tile of 32 x 32 through
+// shared memory, so that both its reads and its writes run along rows. A thread has four of each.
+template <typename Real>
+struct Transpose {
+  static constexpr uint32_t kSide = 32;
+  static constexpr uint32_t kLanes = 4;
+  // With one more, the threads that walk down a column use different banks.
+  static constexpr uint32_t kPitch = kSide + 1;
+
+  Matrices x;
+  Matrices result;
+
+  BELFRY_INLINE void operator()(const Block& block) const {
+    uint32_t matrix = block.index();
+    const uint32_t left = Take(matrix, (x.columns + kSide - 1) / kSide) * kSide;
+    const uint32_t top = Take(matrix, (result.columns + kSide - 1) / kSide) * kSide;
+    block.ForEachThread([&](uint32_t thread) {
+      ForEachRun(thread, x, matrix, top, left, result.columns,
+                 [&](uint32_t row, uint32_t column, uint32_t at, uint32_t lanes) {
+                   const Lanes<Real> values = x.array.Load<Real>(block, at, lanes);
+                   ForEachLane(lanes, [&](uint32_t lane) {
+                     block.WriteShared(row * kPitch + column + lane, values.at[lane]);
+                   });
+                 });
+    });
+    block.Barrier();
+    block.ForEachThread([&](uint32_t thread) {
+      ForEachRun(thread, result, matrix, left, top, x.columns,
+                 [&](uint32_t row, uint32_t column, uint32_t at, uint32_t lanes) {
+                   Lanes<Real> values = {};
+                   ForEachLane(lanes, [&](uint32_t lane) {
+                     values.at[lane] = block.ReadShared<Real>((column + lane) * kPitch + row);
+                   });
+                   result.array.Store(block, at, lanes, values);
+                 });
+    });
+  }
+
+  // Calls visit(row and column in the tile, index in the tensor, lanes) for the thread's elements.
+  template <typename Visitor>
+  static BELFRY_INLINE void ForEachRun(uint32_t thread, const Matrices& side, uint32_t matrix,
+                                       uint32_t top, uint32_t left, uint32_t rows, Visitor visit) {
+    const uint32_t lanes = side.columns % kLanes == 0 ? kLanes : 1;
+    BELFRY_UNROLL
+    for (uint32_t turn = 0; turn < kLanes; ++turn) {
+      uint32_t row = (turn * kThreads + thread) * lanes;
+      const uint32_t column = Take(row, kSide);
+      if (turn * lanes < kLanes && top + row < rows && left + column < side.columns) {
+        visit(row, column, side.start(matrix) + (top + row) * side.row_stride + left + column,
+              lanes);
+      }
+    }
   }
 };
 
-struct Widen {
-  Strided source;
-
-  void operator()(Operands operands, uint32_t thread) const {
-    At<float>(operands[1], thread) = FromBFloat16(At<uint16_t>(operands[0], source(thread)));
-  }
-};
-
-// Puts each row of x into a longer one, with a thread for each element of x.
-template <typename T>
+// Puts each row of x into a longer one, with a thread for each `lanes` of x.
+template <typename Real>
 struct PlaceRows {
+  Array x;
+  Array result;
   uint32_t length;
   uint32_t result_length;
   uint32_t offset;
+  uint32_t lanes;
 
-  void operator()(Operands operands, uint32_t thread) const {
-    uint32_t row = thread;
+  BELFRY_INLINE void operator()(const Block& block, uint32_t thread) const {
+    uint32_t row = thread * lanes;
+    const Lanes<Real> values = x.Load<Real>(block, row, lanes);
     const uint32_t column = Take(row, length);
-    At<T>(operands[1], row * result_length + offset + column) = At<T>(operands[0], thread);
+    result.Store(block, row * result_length + offset + column, lanes, values);
   }
 };
 
-struct Tap {
-  int64_t position;
-  double weight;
-};
-
-// A sparse matrix times the middle axis of [outer, input, inner]. Two further operands hold it:
-// where each output's taps begin, and the taps.
-template <typename T>
+// A sparse matrix times the middle axis of [outer, input, inner], with a thread for each `lanes` of
+// the result. The operands 2 to 4 hold it: where each output's taps begin, their positions, and
+// their weights in Real.
+template <typename Real>
 struct MapAxis {
+  Array x;
+  Array result;
   uint32_t input;
   uint32_t output;
   uint32_t inner;
+  uint32_t lanes;
 
-  void operator()(Operands operands, uint32_t thread) const {
-    uint32_t outer = thread;
+  BELFRY_INLINE void operator()(const Block& block, uint32_t thread) const {
+    uint32_t outer = thread * lanes;
     const uint32_t column = Take(outer, inner);
     const uint32_t position = Take(outer, output);
-    const Tap* tap = &At<Tap>(operands[3], At<int64_t>(operands[2], position));
-    const Tap* const end = &At<Tap>(operands[3], At<int64_t>(operands[2], position + 1));
-    const T* const x = &At<T>(operands[0], outer * input * inner + column);
-    if (tap + 1 == end && tap->weight == 1) {  // Keeps all of an i64.
-      At<T>(operands[1], thread) = x[tap->position * inner];
-      return;
+    const uint32_t first = Get<uint32_t>(block, 2, position);
+    const uint32_t end = Get<uint32_t>(block, 2, position + 1);
+    Lanes<Real> sums = {};
+    for (uint32_t tap = first; tap < end; ++tap) {
+      const uint32_t row = outer * input + Get<uint32_t>(block, 3, tap);
+      const Lanes<Real> terms = x.Load<Real>(block, row * inner + column, lanes);
+      const Real weight = Get<Real>(block, 4, tap);
+      ForEachLane(lanes, [&](uint32_t lane) {
+        const Real term = weight == 1 ? terms.at[lane] : weight * terms.at[lane];
+        sums.at[lane] = tap == first ? term : sums.at[lane] + term;
+      });
     }
-    RealFor<T> sum = 0;
-    for (; tap < end; ++tap) sum += static_cast<RealFor<T>>(tap->weight) * x[tap->position * inner];
-    Store<T>(operands[1], thread, sum);
+    result.Store(block, thread * lanes, lanes, sums);
   }
 };
 

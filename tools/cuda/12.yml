@@ -1,0 +1,13 @@
+# CUDA's headers and libraries, for a driver of CUDA 12. ./run adds them where it finds no toolkit.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - cuda-version=12.9
+  - cuda-crt-dev_linux-64
+  - cuda-cudart-dev
+  - cuda-driver-dev
+  - cuda-nvrtc-dev
+  - cudnn=9.10
+  - libcublas-dev
+  - nccl
