@@ -7,11 +7,13 @@
 
 #include "belfry/base/convert.h"
 #include "belfry/base/status.h"
+#include "belfry/base/system_limits.h"
 
 namespace belfry {
 namespace {
 
 constexpr int64_t kAlignment = 64;
+constexpr int64_t kCheckedBytes = 64 << 20;  // Touching so much takes far longer than the check.
 
 template <typename... Pieces>
 [[noreturn]] void Refuse(const Pieces&... pieces) {
@@ -34,6 +36,10 @@ Tensor::Tensor(DType dtype, Shape shape) : Tensor(AllocateOrThrow({dtype, std::m
 absl::StatusOr<Tensor> Tensor::Allocate(TensorType type) {
   BELFRY_RETURN_IF_ERROR(type.shape.Check());
   if (!type.shape.is_known()) return Invalid("a tensor needs a known shape, not ", type.shape);
+  if (type.bytes() >= kCheckedBytes) {
+    BELFRY_RETURN_IF_ERROR(
+        WithContext(internal::CheckFitsInMemory(type.bytes()), "a tensor ", type));
+  }
   void* memory = std::aligned_alloc(kAlignment, (type.bytes() / kAlignment + 1) * kAlignment);
   if (memory == nullptr) {
     return absl::ResourceExhaustedError(

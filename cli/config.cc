@@ -175,6 +175,10 @@ Config Config::Section(std::string_view key) const {
 
 bool Config::Has(std::string_view key) const { return document_->Peek(PathOf(key)) != nullptr; }
 
+std::optional<int64_t> internal::ParseWholeNumber(std::string_view text) {
+  return NumberReader<int64_t>{}.Parse(text);
+}
+
 int64_t Config::Integer(std::string_view key, int64_t fallback, Bounds<int64_t> bounds) const {
   return ReadOne(*document_, PathOf(key), fallback, NumberReader<int64_t>{bounds});
 }

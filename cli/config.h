@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -12,6 +13,8 @@
 namespace belfry {
 namespace internal {
 class ConfigDocument;
+// As Config::Integer reads a value, for a section whose keys are numbers.
+std::optional<int64_t> ParseWholeNumber(std::string_view text);
 }  // namespace internal
 
 // Both ends included.

@@ -17,7 +17,7 @@
 #include "belfry/ops/registry.h"
 #include "belfry/serving/export_file.h"
 #include "belfry/trainers/loop/checkpoint.h"
-#include "belfry/trainers/loop/weights.h"
+#include "belfry/trainers/loop/weight_files.h"
 
 namespace belfry::internal {
 namespace {

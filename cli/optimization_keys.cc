@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/strings/numbers.h"
 #include "belfry/graph/name_pattern.h"
 
 namespace belfry::internal {
@@ -26,9 +25,9 @@ bool CheckPattern(const Config& section, std::string_view key, const std::string
 LearningRate ReadPiecewise(const Config& section, double initial) {
   std::vector<std::pair<int64_t, double>> changes;
   for (const std::string& key : section.Keys()) {
-    int64_t step = 0;
+    const int64_t step = ParseWholeNumber(key).value_or(0);
     const double rate = section.Number(key, initial, kNotNegative);
-    if (absl::SimpleAtoi(key, &step) && step > (changes.empty() ? 0 : changes.back().first)) {
+    if (step > (changes.empty() ? 0 : changes.back().first)) {
       changes.emplace_back(step, rate);
     } else {
       section.Refuse(key, "must be a step, and a later one than the key before it");
@@ -67,7 +66,8 @@ OptimizerPtr ReadOptimizer(const Config& section, const std::string& kind, bool 
       .beta2 = section.Number("beta2", defaults.beta2, kBelowOne),
       .epsilon = section.Number("epsilon", defaults.epsilon, kTiny)};
   if (kind == "adam") return Adam(rate, options);
-  return AdamW(rate, section.Number("weight_decay", 0.01, kNotNegative), options);
+  const double decay = section.Number("weight_decay", 0.01, kNotNegative);
+  return AdamW(rate, decay, options, ReadPattern(section, "weight_decay_pattern", ""));
 }
 
 }  // namespace

@@ -113,7 +113,7 @@ absl::StatusOr<int> CountGpusOfJob(const Cluster* cluster) {
 TrainerOptions ReadTowerKeys(const Config& top, const TowerDefaults& defaults) {
   DeviceList named = ReadNamedDevices(top);
   const int64_t towers = ReadTowerCount(top, defaults, std::ssize(named));
-  TrainerOptions options{.devices = CpuDevices(towers)};
+  TrainerOptions options{.devices = CpuDevices(towers), .batch_size = defaults.batch_size};
   SessionOptions& session = options.session;
   session.precision = Chosen<Precision>(kDtypeNames, top.Choice("dtype", kDtypeNames));
   session.gpu = ReadGpuOptions(top.Section("gpu"));

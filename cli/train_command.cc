@@ -193,8 +193,7 @@ class TrainCommand {
     if (path.empty()) return absl::OkStatus();
     if (std::error_code error; fs::is_directory(path, error)) {
       BELFRY_ASSIGN_OR_RETURN(const std::optional<Checkpoint> newest, ReadNewestCheckpoint(path));
-      if (!newest) return WrongCall(Invalid(path.string(), " holds no checkpoint to fine-tune"));
-      path = newest->file;
+      if (newest) path = newest->file;
     }
     const absl::StatusOr<WeightReport> report = LoadWeights(path, session, job_.weight_options);
     BELFRY_RETURN_IF_ERROR(WrongCallIfMisnamed(report.status()));

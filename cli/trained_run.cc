@@ -122,7 +122,7 @@ absl::StatusOr<TrainedRun> OfStoredGraph(Job job, int64_t step, const TrainerOpt
                              "still builds that graph, add --set trainer.stored_graph=false"));
   }
   Inference inference(trainer.session(), parts.inputs, {sets.front().towers[0]});
-  Inference validation(trainer.session(), parts.inputs, sets.back().towers);
+  Inference validation(trainer.session(), parts.inputs, sets.back().towers, sets.back().single);
   return TrainedRun{std::move(job), step, std::move(trainer), std::move(inference),
                     std::move(validation)};
 }

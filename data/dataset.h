@@ -44,7 +44,8 @@ struct DatasetOptions {
   DataSplit split = DataSplit::kTrain;
   LabelUse labels = LabelUse::kIfPresent;
   // For data without a test part of its own: the share of it that is set aside as one. Which
-  // samples those are depends on their names, not on their order or a seed. At 1 all of it is the test part.
+  // samples those are depends on their names, not on their order or a seed. At 1 all of it is the
+  // test part.
   double holdout = 0;
   // The classes that a model knows, by label. Data with another is refused. If empty, those of the
   // data are numbered in sorted order.

@@ -1,6 +1,7 @@
 #include "belfry/graph/autodiff.h"
 
 #include <algorithm>
+#include <optional>
 #include <tuple>
 
 #include "belfry/base/text.h"
@@ -13,6 +14,7 @@ namespace {
 struct Term {
   Output value;
   const Node* origin;
+  bool is_masked = false;
 };
 
 class Backpropagation {
@@ -49,9 +51,11 @@ class Backpropagation {
       StateGuard state;
       const SourceGuard at_forward_op(node.source);
       state->name_scope = absl::StrCat(prefix_, node.name, "/");
-      terms = {{Sum(terms, node.device, node.tower), &node}};
+      // Where any term uses an element, a NaN in it is no longer hidden.
+      const bool is_masked = std::ranges::all_of(terms, &Term::is_masked);
+      terms = {{Sum(terms, node.device, node.tower), &node, is_masked}};
       PlaceLike(node, *state);
-      if (AnyInputWanted(node)) Differentiate(id, terms[0].value);
+      if (AnyInputWanted(node)) Differentiate(id, terms[0]);
     }
   }
 
@@ -81,6 +85,21 @@ class Backpropagation {
                        [this](int input) { return Wanted(input); });
   }
 
+  // With the terms of an op that can merge them replaced by what it makes of them.
+  static std::vector<Output> Merged(std::vector<Output> terms) {
+    const auto first = std::ranges::find_if(
+        terms, [](const Output& term) { return term.node().op->merge_terms != nullptr; });
+    if (first == terms.end()) return terms;
+    const OpDef* const op = first->node().op;
+    const auto is_other = [op](const Output& term) { return term.node().op != op; };
+    if (std::ranges::count_if(terms, is_other) + 1 == std::ssize(terms)) return terms;
+    const auto own = std::ranges::stable_partition(terms, is_other);
+    const std::vector<Output> merged = op->merge_terms(own);
+    terms.erase(own.begin(), own.end());
+    terms.insert(terms.end(), merged.begin(), merged.end());
+    return terms;
+  }
+
   Output Sum(std::vector<Term> terms, const DeviceName& device, int tower) {
     if (terms.size() == 1) return terms[0].value;
     const auto place = [](const Term& term) {
@@ -90,11 +109,14 @@ class Backpropagation {
     StateGuard state;
     Output total;
     for (auto term = terms.begin(); term != terms.end();) {
-      const Term& leader = *term++;
+      const Term& leader = *term;
       PlaceLike(*leader.origin, *state);
-      Output local = leader.value;
-      while (term != terms.end() && place(*term) == place(leader))
-        local = add_(local, term++->value);
+      std::vector<Output> values;
+      while (term != terms.end() && place(*term) == place(leader)) values.push_back(term++->value);
+      Output local;
+      for (const Output& value : Merged(std::move(values))) {
+        local = local ? add_(local, value) : value;
+      }
       state->device = device;
       state->tower = tower;
       total = total ? add_(total, local) : local;
@@ -102,40 +124,60 @@ class Backpropagation {
     return total;
   }
 
-  void Differentiate(int id, const Output& gradient) {
-    const Node& node = graph_.node(id);
-    std::vector<Output> inputs;
-    for (const int input : node.inputs) inputs.emplace_back(&graph_, input);
-
-    std::vector<Output> custom;
+  // Those of all inputs, if the node has a rule that gives them together.
+  static std::optional<std::vector<Output>> AllGradients(const Node& node,
+                                                         const GradientContext& context) {
     if (node.custom_gradient) {
+      std::vector<Output> custom;
       {
         const SourceGuard users_code;
-        custom = node.custom_gradient(gradient);
+        custom = node.custom_gradient(context.gradient);
       }
-      if (custom.size() + 1 != inputs.size()) {
-        Fail("a custom gradient returned ", custom.size(), " values for ", inputs.size() - 1,
+      if (custom.size() + 1 != node.inputs.size()) {
+        Fail("a custom gradient returned ", custom.size(), " values for ", node.inputs.size() - 1,
              " inputs");
       }
       custom.insert(custom.begin(), Output());
-    } else if (!node.op->gradient) {
+      return custom;
+    }
+    if (node.op->gradients) {
+      std::vector<Output> all = node.op->gradients(context);
+      if (std::ssize(all) != node.num_data_inputs()) {
+        Fail("the gradient rule of ", node.op->name, " returned ", all.size(), " values for ",
+             node.num_data_inputs(), " inputs");
+      }
+      return all;
+    }
+    if (!node.op->gradient) {
       Fail(node.op->name, " ", Quoted(node.name),
            " cannot be differentiated: it has no gradient rule, or had a custom one that a stored "
            "graph does not keep. If no gradient should flow here, use StopGradient.");
     }
+    return std::nullopt;
+  }
+
+  void Differentiate(int id, const Term& gradient) {
+    const Node& node = graph_.node(id);
+    std::vector<Output> inputs;
+    for (const int input : node.inputs) inputs.emplace_back(&graph_, input);
+    GradientContext context{inputs, node.attrs, {&graph_, id}, gradient.value};
+    context.is_masked = gradient.is_masked;
+    const std::optional<std::vector<Output>> all = AllGradients(node, context);
+    const GradientMask mask = node.op->gradient_mask;
+    const bool is_masked =
+        mask == GradientMask::kInherited ? gradient.is_masked : mask == GradientMask::kAlways;
 
     for (int i = 0; i < node.num_data_inputs(); ++i) {
       if (!Wanted(node.inputs[i])) continue;
-      const Output term = node.custom_gradient
-                              ? custom[i]
-                              : node.op->gradient({inputs, node.attrs, {&graph_, id}, gradient, i});
+      context.input = i;
+      const Output term = all ? (*all)[i] : node.op->gradient(context);
       if (!term) continue;
       RequireCurrent(term);
       if (term.dtype() != inputs[i].dtype() || !term.shape().IsCompatibleWith(inputs[i].shape())) {
         Fail("the gradient of ", Quoted(node.name), " gives ", term.type(), " for an input ",
              inputs[i].type());
       }
-      terms_[node.inputs[i] - first_].push_back({term, &node});
+      terms_[node.inputs[i] - first_].push_back({term, &node, is_masked});
     }
   }
 

@@ -28,6 +28,8 @@ struct BuildState {
   DeviceSetter* setter = nullptr;  // Overrides `device`.
   std::vector<int> control_inputs;
   std::vector<const std::function<Output(Variable, Output)>*> getters;  // Outermost first.
+  // What layers see of their statistics, which the other getters never meet.
+  const std::function<Output(Variable, Output)>* statistics_getter = nullptr;
   TowerContext* tower_context = nullptr;
   int tower = kNoTower;
 };

@@ -3,6 +3,7 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/graph/build_state.h"
+#include "belfry/graph/layer_updates.h"
 #include "belfry/graph/scopes.h"
 
 namespace belfry {
@@ -95,6 +96,9 @@ Operation Group(const std::vector<Operation>& operations, std::string_view name,
 Operation Assign(const Variable& variable, Input value) {
   const CallSite site(value);
   internal::RequireCurrent(variable);
+  const ControlDependencies layers(variable.role() == VariableRole::kTrainable
+                                       ? internal::UpdatesDueWith(value)
+                                       : std::vector<Operation>());
   const DeviceScope beside(variable.device());
   return AddOp(kAssign, {value}, {{"variable", variable.name()}});
 }
@@ -107,6 +111,12 @@ Output Variable::Read(Location location) const {
 }
 
 namespace internal {
+
+Output IntegerConstant(int64_t value, DType dtype, Location location) {
+  Tensor exact(kI64, {});
+  exact.values<int64_t>()[0] = value;
+  return Constant(exact.Cast(dtype), location);
+}
 
 std::vector<const OpDef*> CoreOps() {
   return {&kPlaceholder, &kConstant, &kIdentity, &kGroup, &kRead, &kAssign};

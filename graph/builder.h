@@ -69,6 +69,16 @@ Output Placeholder(std::string_view name, DType dtype, const Shape& shape,
 Output Constant(const Tensor& value, Location location = Location::current());
 Output Constant(double value, DType dtype = kF32, Location location = Location::current());
 
+namespace internal {
+Output IntegerConstant(int64_t value, DType dtype, Location location);
+}  // namespace internal
+
+// Keeps all 64 bits in an i64.
+template <std::signed_integral Integer>
+Output Constant(Integer value, DType dtype = kF32, Location location = Location::current()) {
+  return internal::IntegerConstant(value, dtype, location);
+}
+
 // `x` under a name of its own, by which it can be found, fetched and fed. Costs nothing.
 Output Identity(Input x, std::string_view name = {});
 Layer Named(std::string name);
@@ -77,7 +87,9 @@ Layer Named(std::string name);
 Operation Group(const std::vector<Operation>& operations, std::string_view name = {},
                 Location location = Location::current());
 
-// Later reads see `value`; earlier ones keep what they read.
+// Later reads see `value`; earlier ones keep what they read. Assigning to a trainable variable also
+// runs the updates of the layers that `value` comes from, unless a trainer or the caller built
+// them.
 Operation Assign(const Variable& variable, Input value);
 
 namespace internal {

@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
+#include "belfry/graph/build_notes.h"
 
 namespace belfry::internal {
 namespace {
@@ -96,7 +97,8 @@ struct GraphData::Indexes {
   std::set<std::string, std::less<>> interned;
 };
 
-GraphData::GraphData() : indexes_(std::make_unique<Indexes>()) {}
+GraphData::GraphData()
+    : indexes_(std::make_unique<Indexes>()), notes_(std::make_unique<BuildNotes>()) {}
 GraphData::~GraphData() = default;
 
 absl::Status GraphData::Verify(Node& node) const {

@@ -17,6 +17,8 @@
 
 namespace belfry::internal {
 
+struct BuildNotes;
+
 inline constexpr int kNoTower = -1;
 inline constexpr size_t kMaxNameBytes = 4096;
 
@@ -99,6 +101,8 @@ class GraphData {
   // How often this was called with `key` before. Builders number scopes and groups with it.
   int CountUse(std::string_view key);
   std::string_view Intern(std::string_view text);
+  BuildNotes& notes() { return *notes_; }
+  const BuildNotes& notes() const { return *notes_; }
 
   // Only before a session has seen the graph. The device must be one that Parse() gives.
   void MoveNode(int id, DeviceName device) { nodes_[id].device = std::move(device); }
@@ -117,6 +121,7 @@ class GraphData {
   std::deque<Node> nodes_;
   std::deque<VariableInfo> variables_;
   std::unique_ptr<Indexes> indexes_;
+  std::unique_ptr<BuildNotes> notes_;
 };
 
 }  // namespace belfry::internal

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "absl/strings/match.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/graph/graph_data.h"
@@ -35,8 +36,15 @@ void Write(const Tensor& tensor, proto::TensorDef& out) {
                                 tensor.bytes().size()));
 }
 
+// Graphs are handed on, and the folders around a project name its author. So of a path that does
+// not stay within the folder of the build, only the file's name is kept.
+std::string_view WithoutOuterFolders(std::string_view file) {
+  const bool leaves = file.starts_with('/') || absl::StrContains(file, "../");
+  return leaves ? file.substr(file.rfind('/') + 1) : file;
+}
+
 void Write(const SourceLine& source, proto::SourceDef& out) {
-  out.set_file(source.file);
+  out.set_file(WithoutOuterFolders(source.file));
   out.set_line(source.line);
 }
 

@@ -73,6 +73,11 @@ absl::Status CheckInitialValue(const InitialValue& initial, const TensorType& ty
 
 absl::StatusOr<Tensor> Draw(const InitialValue& initial, const TensorType& type, uint64_t key) {
   BELFRY_ASSIGN_OR_RETURN(Tensor result, Tensor::Allocate(type));
+  if (initial.kind == Kind::kValues && initial.values.dtype() == type.dtype && initial.scale == 1 &&
+      initial.offset == 0 && !IsFloat(type.dtype)) {  // A double would drop the low bits of an i64.
+    std::ranges::copy(initial.values.bytes(), result.bytes().begin());
+    return result;
+  }
   Tensor draws = initial.values;
   if (initial.kind != Kind::kConstant && initial.kind != Kind::kValues) {
     BELFRY_ASSIGN_OR_RETURN(draws,

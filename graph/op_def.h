@@ -33,6 +33,9 @@ struct GradientContext {
   Output output;
   Output gradient;  // Of the cost with respect to `output`.
   int input = 0;    // Which one is asked for.
+  // Whether zeros in `gradient` may stand for elements that a Select or its like left out. They
+  // must give zeros, whatever the inputs hold there.
+  bool is_masked = false;
 };
 
 enum class OpKind {
@@ -49,6 +52,13 @@ enum class OpKind {
   kGroup,
 };
 
+// Whether the gradients that an op's rule gives are masked.
+enum class GradientMask {
+  kInherited,  // If the gradient that it is given is.
+  kAlways,     // It chooses among its inputs.
+  kNever,      // It mixes many elements.
+};
+
 // An op has one output, or none. An OpDef must outlive the graphs that use it.
 struct OpDef {
   static constexpr int kVariadic = -1;
@@ -62,6 +72,12 @@ struct OpDef {
   std::function<absl::StatusOr<TensorType>(const ShapeContext&)> infer;
   // Without one, differentiating through the op is an error.
   std::function<Output(const GradientContext&)> gradient;
+  // In its place, a rule that gives the gradients of all inputs at once.
+  std::function<std::vector<Output>(const GradientContext&)> gradients;
+  GradientMask gradient_mask = GradientMask::kInherited;
+  // For an op whose results are mostly zeros: turns those that are terms of one gradient into fewer
+  // terms with the same sum.
+  std::function<std::vector<Output>(std::span<const Output>)> merge_terms;
 };
 
 // The gradient rule of an op through which no gradient flows.

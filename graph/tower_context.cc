@@ -4,6 +4,7 @@
 
 #include "belfry/base/text.h"
 #include "belfry/graph/build_state.h"
+#include "belfry/graph/layer_updates.h"
 
 namespace belfry {
 namespace {
@@ -41,14 +42,9 @@ void TowerContext::AddSummary(Summary summary) {
   summaries_.push_back(std::move(summary));
 }
 
-void TowerContext::AddUpdate(LayerUpdate update) {
-  if (!is_main_training_tower()) return;
-  // Its nodes belong to the layer's line, not to the trainer's.
-  update.build = [build = std::move(update.build), source = internal::CurrentSource()] {
-    const internal::SourceGuard at_layer(source);
-    return build();
-  };
-  updates_.push_back(std::move(update));
+void TowerContext::AddUpdate(LayerUpdate update, Location location) {
+  const CallSite site(location);
+  if (is_main_training_tower()) updates_.push_back(internal::RegisterUpdate(std::move(update)));
 }
 
 void ScalarSummary(std::string_view name, Input value) {

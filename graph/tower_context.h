@@ -24,6 +24,7 @@ struct TowerOptions {
   int index = 0;
   int count = 1;  // Of the towers that are built together.
   TowerVariables variables = TowerVariables::kCreate;
+  int64_t batch_size = 0;  // Of all of them together, or 0 if it is not known.
 };
 
 struct Summary {
@@ -35,10 +36,12 @@ struct Summary {
 };
 
 // A change to a layer's state, such as moving statistics. It is built after all towers, so that
-// they all read the state from before the step, and runs whenever `cause` does.
+// they all read the state from before the step. It runs with each cost that passes through `cause`,
+// or once a step if none does.
 struct LayerUpdate {
   Output cause;
   std::function<Operation()> build;
+  bool only_with_cause = false;  // Never runs if no cost passes through `cause`.
 };
 
 class [[nodiscard]] TowerContext : internal::Scope {
@@ -55,11 +58,12 @@ class [[nodiscard]] TowerContext : internal::Scope {
   bool is_main_training_tower() const { return options_.training && options_.index == 0; }
   int index() const { return options_.index; }
   int count() const { return options_.count; }
+  int64_t batch_size() const { return options_.batch_size; }
   TowerVariables variables() const { return options_.variables; }
 
   // Both do nothing in any tower but the main training tower.
   void AddSummary(Summary summary);
-  void AddUpdate(LayerUpdate update);
+  void AddUpdate(LayerUpdate update, Location location = Location::current());
 
   const std::vector<Summary>& summaries() const { return summaries_; }
   const std::vector<LayerUpdate>& updates() const { return updates_; }

@@ -1,7 +1,7 @@
 #include "belfry/layers/dorefa.h"
 
 #include "belfry/graph/build_state.h"
-#include "belfry/graph/name_pattern.h"
+#include "belfry/graph/variable_patterns.h"
 #include "belfry/ops/activation_ops.h"
 #include "belfry/ops/gradients.h"
 #include "belfry/ops/math_ops.h"
@@ -59,7 +59,8 @@ Output QuantizeWeight(Input weight, int bits) {
 RemapVariables::Getter QuantizeWeights(int bits, std::string pattern, Location location) {
   return [bits, pattern = std::move(pattern), location](Variable weight, Output value) {
     const CallSite site(location);
-    return internal::NameMatches(weight.name(), pattern) ? QuantizeWeight(value, bits) : value;
+    return internal::Selects("QuantizeWeights", pattern, weight) ? QuantizeWeight(value, bits)
+                                                                 : value;
   };
 }
 

@@ -24,6 +24,7 @@ Regularizer L2Regularizer(double scale);  // scale * sum w^2 / 2
 
 // The sum of `regularizer` over the stored values of the trainable variables, made so far, whose
 // names the regular expression `pattern` matches anywhere. It is an error if it matches none.
+// A frozen variable adds to the sum, but gets no gradient from it.
 Output RegularizeCost(const std::string& pattern, const Regularizer& regularizer,
                       Location location = Location::current());
 

@@ -2,7 +2,10 @@
 
 #include <numeric>
 
+#include "belfry/base/log.h"
+#include "belfry/graph/build_notes.h"
 #include "belfry/graph/build_state.h"
+#include "belfry/graph/layer_updates.h"
 #include "belfry/graph/tower_context.h"
 #include "belfry/graph/variables.h"
 #include "belfry/layers/arg_scope.h"
@@ -63,6 +66,26 @@ Operation MoveStatistics(const Variable& mean, const Variable& variance,
   return Group({move(mean, batch.moments.mean), move(variance, unbiased)});
 }
 
+// The statistics of a single sample are not those that inference will use, and those of a single
+// value leave nothing of it.
+bool NeedsOtherTowers(const Output& x, BatchNormMode mode, const TowerContext& tower) {
+  const int64_t fewest = x.shape()[0] != kAny ? x.shape()[0] : tower.batch_size() / tower.count();
+  return fewest == 1 && (mode == BatchNormMode::kByTower ||
+                         x.shape().Subshape(1, x.rank() - 1).num_elements() == 1);
+}
+
+void WarnIfOverOneValue(const Output& x, const Axes& axes) {
+  const std::vector<bool> reduced = axes.Of(x);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (reduced[axis] && x.shape()[axis] != 1) return;
+  }
+  const std::string& layer = internal::CurrentState().variable_scope;
+  if (internal::CurrentGraph().CountUse("one value in " + layer) > 0) return;
+  Log(absl::StrCat("Warning: ", internal::CurrentSource().ToString(),
+                   ": this layer normalizes each ", "value of ", x.shape(),
+                   " by itself, so it puts out a constant."));
+}
+
 Output BuildBatchNorm(const Output& x, const BatchNormOptions& options) {
   const Shape channels = {internal::ChannelsOf(x, 2)};
   const double momentum = options.momentum.value_or(0.9);
@@ -75,28 +98,54 @@ Output BuildBatchNorm(const Output& x, const BatchNormOptions& options) {
       GetVariable("mean/EMA", channels, {ConstantInit(0), x.dtype(), VariableRole::kModelState});
   const Variable variance = GetVariable("variance/EMA", channels,
                                         {ConstantInit(1), x.dtype(), VariableRole::kModelState});
-  if (!by_batch) return Normalize(x, {mean.Read(), variance.Read()}, options);
+  if (!by_batch) {
+    return Normalize(x, {internal::ReadStatistic(mean), internal::ReadStatistic(variance)},
+                     options);
+  }
 
   const Axes axes = AxesBetween(0, x.rank() - 1);
-  BatchStatistics batch{Moments(x, axes), ReducedCount(x, axes)};
-  TowerContext* const tower = TowerContext::Current();
-  if (options.sync.value_or(false) && tower != nullptr && tower->is_training() &&
-      tower->count() > 1) {
-    batch = OverAllTowers(batch);
+  BatchStatistics batch{internal::UncorrectedMoments(x, axes), ReducedCount(x, axes)};
+  if (const TowerContext* tower = TowerContext::Current(); tower && tower->is_training()) {
+    if (tower->count() > 1 && options.sync.value_or(NeedsOtherTowers(x, mode, *tower))) {
+      batch = OverAllTowers(batch);
+    } else if (!options.sync) {
+      internal::CurrentGraph().notes().unsynchronized_norms.push_back(
+          {batch.count.id(), batch.moments.variance.id()});
+    }
   }
-  const Output y = Normalize(x, batch.moments, options);
-  if (tower != nullptr && mode != BatchNormMode::kBatchOnly) {
-    tower->AddUpdate({y, [=] { return MoveStatistics(mean, variance, batch, momentum); }});
+  if (mode != BatchNormMode::kBatchOnly) {
+    internal::MarkAsStatistic(mean);
+    internal::MarkAsStatistic(variance);
+    internal::AddLayerUpdate(
+        {batch.moments.variance, [=] { return MoveStatistics(mean, variance, batch, momentum); }});
   }
-  return y;
+  return Normalize(x, batch.moments, options);
 }
 
-// Over the axes from 1 on, but for the last `spared`.
-Layer PerSampleNorm(std::string name, int spared, NormOptions options, Location location) {
-  const auto build = [spared, own = std::move(options)](const Output& x) {
-    internal::ChannelsOf(x, 2 + spared);
-    return Normalize(x, Moments(x, AxesBetween(1, x.rank() - spared), kKeepDims),
-                     ArgScope<NormOptions>::Resolve(own));
+Axes AxesOfLayerNorm(const Output& x) {
+  internal::ChannelsOf(x, 2);
+  const bool has_one_position = x.shape().Subshape(1, x.rank() - 1).num_elements() == 1;
+  if (x.rank() != 4 && !has_one_position) {
+    internal::Fail("LayerNorm needs to be told its axes for ", x.shape(),
+                   ". In a sequence, {.axes = {-1}} takes each position alone, as a transformer "
+                   "does. Naming all axes but the batch lets each position see the later ones.");
+  }
+  return AxesBetween(1, x.rank());
+}
+
+Axes AxesOfInstanceNorm(const Output& x) {
+  internal::ChannelsOf(x, 3);
+  return AxesBetween(1, x.rank() - 1);
+}
+
+Layer PerSampleNorm(std::string name, Axes (*usual_axes)(const Output&), NormOptions options,
+                    Location location) {
+  const auto build = [usual_axes, own = std::move(options)](const Output& x) {
+    const NormOptions all = ArgScope<NormOptions>::Resolve(own);
+    const Axes axes = all.axes ? all.axes : usual_axes(x);
+    internal::ChannelsOf(x, 2);
+    WarnIfOverOneValue(x, axes);
+    return Normalize(x, Moments(x, axes, kKeepDims), all);
   };
   return ScopedLayer(std::move(name), build, location);
 }
@@ -111,11 +160,11 @@ Layer BatchNorm(std::string name, BatchNormOptions options, Location location) {
 }
 
 Layer LayerNorm(std::string name, NormOptions options, Location location) {
-  return PerSampleNorm(std::move(name), 0, std::move(options), location);
+  return PerSampleNorm(std::move(name), AxesOfLayerNorm, std::move(options), location);
 }
 
 Layer InstanceNorm(std::string name, NormOptions options, Location location) {
-  return PerSampleNorm(std::move(name), 1, std::move(options), location);
+  return PerSampleNorm(std::move(name), AxesOfInstanceNorm, std::move(options), location);
 }
 
 }  // namespace belfry

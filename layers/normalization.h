@@ -8,6 +8,7 @@
 
 #include "belfry/graph/builder.h"
 #include "belfry/graph/initial_value.h"
+#include "belfry/ops/reduction_ops.h"
 
 namespace belfry {
 
@@ -21,7 +22,8 @@ enum class BatchNormMode {
 struct BatchNormOptions {
   std::optional<BatchNormMode> mode;  // kByTower
   // Whether the batch is that of all training towers together, each sample counting once.
-  std::optional<bool> sync;        // false
+  // By default it is only where the trainer knows that a tower gets a single sample.
+  std::optional<bool> sync;
   std::optional<double> momentum;  // 0.9, on the old value.
   std::optional<double> epsilon;   // 1e-5
   std::optional<bool> scale;       // true: has gamma.
@@ -41,14 +43,16 @@ struct NormOptions {
   std::optional<bool> scale;      // true: has gamma.
   std::optional<bool> center;     // true: has beta.
   std::optional<Initializer> gamma_init;
+  Axes axes;  // Over which the mean and the variance are taken.
 
-  auto fields() { return std::tie(epsilon, scale, center, gamma_init); }
+  auto fields() { return std::tie(epsilon, scale, center, gamma_init, axes); }
 };
 
-// Over all axes but the batch.
+// Over all axes but the batch, of vectors and of pictures. Other inputs need `axes`: in
+// [batch, time, width], {-1} takes each position alone, and {1, 2} lets it see all the others.
 Layer LayerNorm(std::string name, NormOptions options = {},
                 Location location = Location::current());
-// Over all axes but the batch and the channels.
+// By default over all axes but the batch and the channels.
 Layer InstanceNorm(std::string name, NormOptions options = {},
                    Location location = Location::current());
 

@@ -2,8 +2,8 @@
 
 #include "belfry/base/text.h"
 #include "belfry/graph/build_state.h"
-#include "belfry/graph/name_pattern.h"
-#include "belfry/graph/tower_context.h"
+#include "belfry/graph/layer_updates.h"
+#include "belfry/graph/variable_patterns.h"
 #include "belfry/layers/initializers.h"
 #include "belfry/ops/gradients.h"
 #include "belfry/ops/math_ops.h"
@@ -40,19 +40,18 @@ Output Normalize(const Variable& weight, const Output& value) {
   }
   const Output matrix = Reshape(value, {-1, DimOf(value, -1)});
   const Variable u = PowerVector(weight);
-  const Output old_u = u.Read();
+  internal::MarkAsStatistic(u);
+  const Output old_u = internal::ReadStatistic(u);
   const Output v = StopGradient(Unit(MatMul(matrix, old_u)));
   const Output image = MatMul(matrix, v, {.transpose_a = true});
   const Output new_u = StopGradient(Unit(image));
   const Output sigma = Sum(image * new_u);
   const Output normalized = value / Maximum(sigma, kTiny);
-  if (TowerContext* tower = TowerContext::Current()) {
-    // From a vector of zeros the iteration would never recover.
-    tower->AddUpdate({normalized, [=] {
-                        const DeviceScope beside(u.device());
-                        return Assign(u, Select(sigma, new_u, old_u));
-                      }});
-  }
+  // From a vector of zeros the iteration would never recover.
+  internal::AddLayerUpdate({normalized, [=] {
+                              const DeviceScope beside(u.device());
+                              return Assign(u, Select(sigma, new_u, old_u));
+                            }});
   return normalized;
 }
 
@@ -61,7 +60,7 @@ Output Normalize(const Variable& weight, const Output& value) {
 RemapVariables::Getter SpectralNorm(std::string pattern, Location location) {
   return [pattern = std::move(pattern), location](Variable weight, Output value) {
     const CallSite site(location);
-    return internal::NameMatches(weight.name(), pattern) ? Normalize(weight, value) : value;
+    return internal::Selects("SpectralNorm", pattern, weight) ? Normalize(weight, value) : value;
   };
 }
 

@@ -10,6 +10,7 @@
 #include "belfry/ops/image_ops.h"
 #include "belfry/ops/layout_ops.h"
 #include "belfry/ops/shape_ops.h"
+#include "belfry/ops/slice_gradients.h"
 
 namespace belfry::internal {
 namespace {
@@ -169,6 +170,7 @@ OpDef MapOp(std::string_view name) {
                 {"parameters", AttrKind::kIntegers}},
       .infer = Infer<kTransposed>,
       .gradient = std::bind_front(Differentiate, kTransposed),
+      .merge_terms = kTransposed ? MergeSliceGradients : nullptr,
   };
 }
 
@@ -225,6 +227,13 @@ Output MapAxis(const Output& x, int axis, AxisMap::Kind kind, Integers parameter
                {{"axis", int64_t{axis}},
                 {"map", std::string(kKinds[static_cast<int>(kind)].name)},
                 {"parameters", std::move(parameters)}});
+}
+
+Output SliceGradient(const Output& gradient, const Output& x, int axis, int64_t begin,
+                     int64_t end) {
+  return AddOp(
+      kMapAxisGrad, {gradient, x},
+      {{"axis", int64_t{axis}}, {"map", "slice"}, {"parameters", Integers{begin, end, 1}}});
 }
 
 Output Ruler(int axis, const Dim& length) {

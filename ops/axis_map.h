@@ -62,6 +62,8 @@ struct AxisMap {
 
 Output MapAxis(const Output& x, int axis, AxisMap::Kind kind, Integers parameters,
                std::vector<Output> rulers = {});
+// The gradient of `x`, given that of its slice from `begin` to `end`.
+Output SliceGradient(const Output& gradient, const Output& x, int axis, int64_t begin, int64_t end);
 // It is never computed.
 Output Ruler(int axis, const Dim& length);
 

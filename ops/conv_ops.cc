@@ -1,6 +1,7 @@
 #include "belfry/ops/conv_ops.h"
 
 #include "belfry/base/status.h"
+#include "belfry/graph/graph_data.h"
 #include "belfry/ops/geometry.h"
 
 namespace belfry {
@@ -59,6 +60,7 @@ const OpDef kConv2D = WithWindow({
           return c.input == 0 ? ConvolveInputGrad(c.gradient, c.inputs[1], dims, window)
                               : ConvolveFilterGrad(c.inputs[0], c.gradient, dims, window);
         },
+    .gradient_mask = GradientMask::kNever,
 });
 
 const OpDef kConv2DInputGrad = WithDims(WithWindow({
@@ -72,6 +74,7 @@ const OpDef kConv2DInputGrad = WithDims(WithWindow({
                      ? Convolve(c.gradient, c.inputs[1], window)
                      : ConvolveFilterGrad(c.gradient, c.inputs[0], DimsOf(c.inputs[1]), window);
         },
+    .gradient_mask = GradientMask::kNever,
 }));
 
 const OpDef kConv2DFilterGrad = WithDims(WithWindow({
@@ -85,12 +88,39 @@ const OpDef kConv2DFilterGrad = WithDims(WithWindow({
                      ? ConvolveInputGrad(c.inputs[1], c.gradient, DimsOf(c.inputs[0]), window)
                      : Convolve(c.inputs[0], c.gradient, window);
         },
+    .gradient_mask = GradientMask::kNever,
 }));
+
+// Moves a Pad that shifts the picture, as causal convolutions do, into the window. Only there can a
+// kernel see that later pixels must not touch earlier results, not even through its rounding.
+void AbsorbUnevenPad(Output& x, Padding& padding) {
+  if (padding.same || x.rank() != 4) return;
+  Output source = x;
+  Padding sum = padding;
+  bool is_uneven = false;
+  while (source.op() == "MapAxis" && source.node().attrs.text("map") == "zero_pad") {
+    const internal::Node& pad = source.node();
+    const int64_t axis = pad.attrs.integer("axis");
+    const Integers& margins = pad.attrs.integers("parameters");
+    if ((axis != 1 && axis != 2) || !pad.control_inputs.empty()) break;
+    (axis == 1 ? sum.top : sum.left) += margins[0];
+    (axis == 1 ? sum.bottom : sum.right) += margins[1];
+    is_uneven |= margins[0] != margins[1];
+    source = Output(x.graph(), pad.inputs[0]);
+  }
+  if (!is_uneven) return;
+  x = source;
+  padding = sum;
+}
 
 }  // namespace
 
 Output Convolve(Input x, Input filter, const Window& window) {
-  return AddOp(kConv2D, {x, filter}, WindowAttrs(window), x.location());
+  const CallSite site(x);
+  Output images = x;
+  Window whole = window;
+  AbsorbUnevenPad(images, whole.padding);
+  return AddOp(kConv2D, {images, filter}, WindowAttrs(whole));
 }
 
 Output ConvolveInputGrad(Input dy, Input filter, const Dims& x_dims, const Window& window) {

@@ -5,6 +5,7 @@
 #include "belfry/base/status.h"
 #include "belfry/graph/build_state.h"
 #include "belfry/ops/elementwise_table.h"
+#include "belfry/ops/math_ops.h"
 #include "belfry/ops/reduction_ops.h"
 
 namespace belfry::internal {
@@ -31,6 +32,33 @@ bool MayBeBroadcast(const GradientContext& c) {
       c.inputs, [&](const Output& other) { return other != input && other.rank() > 0; });
 }
 
+bool Chooses(Elementwise op) {
+  return op == Elementwise::kSelect || op == Elementwise::kMaximum || op == Elementwise::kMinimum;
+}
+
+// Whether the op's rule may meet a NaN or an infinity at an element that the cost does not use.
+bool MayMultiplyZeroByNan(Elementwise op, const GradientContext& c) {
+  using enum Elementwise;
+  // Their slopes are infinite at 0, and a Gather, a Slice or a Relu leaves elements out as well.
+  if (op == kLog || op == kPow) return true;
+  if (!c.is_masked || Chooses(op) || op == kAdd || op == kSub || op == kNeg || op == kRelu) {
+    return false;
+  }
+  const bool scales = op == kMul || (op == kDiv && c.input == 0);
+  return !scales || c.inputs[1 - c.input].node().op->kind != OpKind::kConstant;
+}
+
+// Only NaNs are replaced: a gradient that happens to be 0 still has a derivative of its own.
+Output ZeroWhereUnused(const Output& term, const Output& gradient) {
+  const Output cleared = Select(gradient, term, 0);
+  return Select(Equal(term, term), term, cleared);
+}
+
+Output ConstantOf(const Operand& number, DType dtype) {
+  return number.integer && dtype == kI64 ? Constant(*number.integer, dtype)
+                                         : Constant(number.number, dtype);
+}
+
 }  // namespace
 
 absl::StatusOr<Shape> BroadcastShapes(const Shape& a, const Shape& b) {
@@ -52,10 +80,13 @@ OpDef ElementwiseOp(Elementwise op, std::function<Output(const GradientContext&)
       .inputs = info.inputs,
       .infer = [&info](const ShapeContext& c) { return InferElementwise(info, c); },
       .gradient =
-          [gradient = std::move(gradient)](const GradientContext& c) {
-            const Output term = gradient(c);
-            return term && MayBeBroadcast(c) ? SumTo(term, DimsOf(c.inputs[c.input])) : term;
+          [op, gradient = std::move(gradient)](const GradientContext& c) {
+            Output term = gradient(c);
+            if (!term) return term;
+            if (MayMultiplyZeroByNan(op, c)) term = ZeroWhereUnused(term, c.gradient);
+            return MayBeBroadcast(c) ? SumTo(term, DimsOf(c.inputs[c.input])) : term;
           },
+      .gradient_mask = Chooses(op) ? GradientMask::kAlways : GradientMask::kInherited,
   };
 }
 
@@ -69,7 +100,7 @@ Output AddElementwise(const OpDef& op, std::initializer_list<Operand> operands) 
         Tensor::Scalar(operand.number, dtype).At(0) != operand.number) {
       Fail(op.name, ": ", operand.number, " is not a value of ", dtype, "; Cast the tensor first");
     }
-    inputs.push_back(operand.is_number ? Constant(operand.number, dtype) : operand.tensor);
+    inputs.push_back(operand.is_number ? ConstantOf(operand, dtype) : operand.tensor);
   }
   return AddOp(op, inputs);
 }

@@ -2,8 +2,10 @@
 #ifndef BELFRY_OPS_ELEMENTWISE_H_
 #define BELFRY_OPS_ELEMENTWISE_H_
 
+#include <concepts>
 #include <functional>
 #include <initializer_list>
+#include <optional>
 
 #include "absl/status/statusor.h"
 #include "belfry/graph/builder.h"
@@ -19,10 +21,14 @@ struct Operand {
       : tensor(variable.Read(caller)), location(caller) {}
   Operand(double value, Location caller = Location::current())
       : is_number(true), number(value), location(caller) {}
+  template <std::signed_integral Integer>
+  Operand(Integer value, Location caller = Location::current())
+      : is_number(true), number(static_cast<double>(value)), integer(value), location(caller) {}
 
   Output tensor;
   bool is_number = false;
   double number = 0;
+  std::optional<int64_t> integer;  // The same exactly, if it was given as one.
   Location location;
 };
 
@@ -32,8 +38,8 @@ enum class Elementwise : uint8_t;
 
 absl::StatusOr<Shape> BroadcastShapes(const Shape& a, const Shape& b);
 
-// The definition of a row of elementwise_table.h. `gradient` may ignore broadcasting: its result is
-// summed to the input's shape.
+// The definition of a row of elementwise_table.h. `gradient` may ignore broadcasting and masks: its
+// result is cleared of the NaNs that masked elements would give, and summed to the input's shape.
 OpDef ElementwiseOp(Elementwise op, std::function<Output(const GradientContext&)> gradient);
 Output AddElementwise(const OpDef& op, std::initializer_list<Operand> operands);
 

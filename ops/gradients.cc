@@ -1,8 +1,13 @@
 #include "belfry/ops/gradients.h"
 
+#include <algorithm>
+
 #include "belfry/base/text.h"
+#include "belfry/graph/ancestors.h"
 #include "belfry/graph/autodiff.h"
+#include "belfry/graph/build_notes.h"
 #include "belfry/graph/build_state.h"
+#include "belfry/graph/variable_patterns.h"
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/shape_ops.h"
 
@@ -35,6 +40,22 @@ std::vector<Output> Differentiate(const Output& y, const std::vector<GradientTar
                                  [](const Output& a, const Output& b) { return a + b; });
 }
 
+// Empties the lists of the variables that are frozen but for a regularizer.
+void SpareFrozen(const Output& y, std::vector<std::vector<int>>& reads) {
+  const internal::GraphData& graph = internal::CurrentGraph();
+  const std::set<int>& regularized = graph.notes().regularized_reads;
+  if (regularized.empty()) return;
+  const std::vector<bool> used = internal::AncestorsOf(graph, {y.id()});
+  const std::vector<bool> reached = internal::DifferentiableAncestorsOf(graph, {y.id()});
+  for (std::vector<int>& own : reads) {
+    const auto any_by_model = [&](const std::vector<bool>& marks) {
+      return std::ranges::any_of(own,
+                                 [&](int id) { return marks[id] && !regularized.contains(id); });
+    };
+    if (any_by_model(used) && !any_by_model(reached)) own.clear();
+  }
+}
+
 template <typename Target>
 Output RequireGradient(const Input& y, const Target& x) {
   const CallSite site(y);
@@ -65,6 +86,10 @@ std::vector<Output> Gradients(Input y, const std::vector<Variable>& variables) {
     if (node.op->kind == OpKind::kRead && IsFloat(node.type.dtype))
       reads[node.variable].push_back(id);
   }
+  internal::RequireCurrent(y);
+  SpareFrozen(y, reads);
+  // Outside a tower, this is where the building of a model by hand ends.
+  if (TowerContext::Current() == nullptr) internal::RequirePatternsMatched();
   std::vector<GradientTarget> targets;
   for (const Variable& variable : variables) {
     internal::RequireCurrent(variable);

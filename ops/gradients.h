@@ -12,7 +12,8 @@ namespace belfry {
 
 // The gradient of the sum of y's elements with respect to each of `xs`; empty where none flows.
 std::vector<Output> Gradients(Input y, const std::vector<Output>& xs);
-// For a variable, the sum over all its reads, on its device.
+// For a variable, the sum over all its reads, on its device. One that `y` uses only behind a
+// StopGradient is frozen, and gets none from RegularizeCost either.
 std::vector<Output> Gradients(Input y, const std::vector<Variable>& variables);
 // Throws if none flows.
 Output Gradient(Input y, const Output& x);

@@ -40,15 +40,48 @@ absl::StatusOr<TensorType> InferConcat(const ShapeContext& c) {
   return result;
 }
 
+// Cuts `x` into parts as long as `rulers`. A part that only a feed can place needs the rulers of
+// all its siblings, so many such parts are cut from groups, which keeps the graph linear in size.
+std::vector<Output> SplitLike(const Output& x, int axis, std::span<const Output> rulers) {
+  constexpr int64_t kMaxSiblings = 16;
+  std::vector<int64_t> bounds = {0};
+  for (const Output& ruler : rulers) {
+    if (ruler.shape()[axis] != kAny) bounds.push_back(bounds.back() + ruler.shape()[axis]);
+  }
+  const int64_t count = std::ssize(rulers);
+  std::vector<Output> parts;
+  if (std::ssize(bounds) > count && bounds.back() == x.shape()[axis]) {
+    for (int64_t i = 0; i < count; ++i) parts.push_back(Slice(x, axis, bounds[i], bounds[i + 1]));
+    return parts;
+  }
+  if (count <= kMaxSiblings) {
+    for (int64_t i = 0; i < count; ++i) {
+      parts.push_back(MapAxis(x, axis, Kind::kPart, {i}, {rulers.begin(), rulers.end()}));
+    }
+    return parts;
+  }
+  const int64_t each = (count + kMaxSiblings - 1) / kMaxSiblings;
+  std::vector<std::span<const Output>> groups;
+  std::vector<Output> group_rulers;
+  for (int64_t first = 0; first < count; first += each) {
+    const auto group = groups.emplace_back(rulers.subspan(first, std::min(each, count - first)));
+    group_rulers.push_back(Concat({group.begin(), group.end()}, axis));
+  }
+  const std::vector<Output> pieces = SplitLike(x, axis, group_rulers);
+  for (size_t i = 0; i < groups.size(); ++i) {
+    std::ranges::copy(SplitLike(pieces[i], axis, groups[i]), std::back_inserter(parts));
+  }
+  return parts;
+}
+
 const OpDef kConcat{
     .name = "Concat",
     .inputs = OpDef::kVariadic,
     .attrs = {{"axis", AttrKind::kInteger}},
     .infer = InferConcat,
-    .gradient =
+    .gradients =
         [](const GradientContext& c) {
-          return MapAxis(c.gradient, static_cast<int>(c.attrs.integer("axis")), Kind::kPart,
-                         {c.input}, {c.inputs.begin(), c.inputs.end()});
+          return SplitLike(c.gradient, static_cast<int>(c.attrs.integer("axis")), c.inputs);
         },
 };
 
@@ -149,11 +182,7 @@ std::vector<Output> Split(Input x, const Dims& sizes, int axis) {
   if (sizes.empty()) Fail("Split needs at least one part");
   std::vector<Output> rulers;
   for (const Dim& size : sizes) rulers.push_back(internal::Ruler(axis, size));
-  std::vector<Output> parts;
-  for (int i = 0; i < std::ssize(sizes); ++i) {
-    parts.push_back(MapAxis(x, axis, Kind::kPart, {i}, rulers));
-  }
-  return parts;
+  return SplitLike(x, axis, rulers);
 }
 
 Output Slice(Input x, int axis, int64_t begin, int64_t end, int64_t step) {

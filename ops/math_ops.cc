@@ -30,7 +30,7 @@ Output ScaledDifferenceGradient(Context c) {
   if (c.input == 2) return ScaledDifference(c.inputs[0], c.inputs[1], c.gradient);
   // Summing first saves batch norm a product, and a sum that the gradient of beta needs anyway.
   const Shape& subtracted = c.inputs[1].shape();
-  if (c.input == 1 && subtracted.is_known() && subtracted == c.inputs[2].shape()) {
+  if (c.input == 1 && !c.is_masked && subtracted.is_known() && subtracted == c.inputs[2].shape()) {
     return -(SumTo(c.gradient, DimsOf(c.inputs[1])) * c.inputs[2]);
   }
   const Output scaled = c.gradient * c.inputs[2];

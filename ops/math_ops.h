@@ -42,7 +42,8 @@ Output Less(const Operand& a, const Operand& b);
 Output LessEqual(const Operand& a, const Operand& b);
 Output Greater(const Operand& a, const Operand& b);
 Output GreaterEqual(const Operand& a, const Operand& b);
-// `if_true` where the condition is not 0.
+// `if_true` where the condition is not 0. The elements that it leaves out have the gradient 0, also
+// where the elementwise ops that made them give a NaN or an infinity.
 Output Select(Input condition, const Operand& if_true, const Operand& if_false);
 
 // To an integer dtype it truncates and saturates, and NaN becomes 0.

@@ -51,6 +51,7 @@ const OpDef kMatMul{
     .attrs = {{"transpose_a", AttrKind::kInteger}, {"transpose_b", AttrKind::kInteger}},
     .infer = InferMatMul,
     .gradient = MatMulGradient,
+    .gradient_mask = GradientMask::kNever,
 };
 
 }  // namespace

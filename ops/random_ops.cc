@@ -1,5 +1,7 @@
 #include "belfry/ops/random_ops.h"
 
+#include <cmath>
+
 #include "belfry/base/random.h"
 #include "belfry/base/status.h"
 #include "belfry/ops/math_ops.h"
@@ -33,7 +35,10 @@ Output Draw(const OpDef& op, const Dims& dims, double offset, double scale, DTyp
 
 Output RandomUniform(const Dims& dims, double low, double high, DType dtype, Location location) {
   const CallSite site(location);
-  return Draw(kRandomUniform, dims, low, high - low, dtype);
+  const Output draws = Draw(kRandomUniform, dims, low, high - low, dtype);
+  if (IsFloat(dtype) || !(low < high)) return draws;
+  // The greatest draws round up to `high`, which as an index would be out of range.
+  return Minimum(draws, Constant(std::ceil(high) - 1, dtype));
 }
 
 Output RandomNormal(const Dims& dims, double mean, double deviation, DType dtype,

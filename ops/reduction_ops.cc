@@ -3,6 +3,7 @@
 #include "belfry/base/status.h"
 #include "belfry/graph/build_state.h"
 #include "belfry/ops/elementwise_table.h"
+#include "belfry/ops/gradients.h"
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/shape_ops.h"
 
@@ -86,7 +87,10 @@ Output Max(Input x, const Axes& axes, KeepDims keep) {
 
 Output Min(Input x, const Axes& axes, KeepDims keep) {
   const CallSite site(x);
-  if (x.dtype() == kU8) return 255 - Max(255 - x, axes, keep);
+  if (!IsFloat(x.dtype())) {  // Negating the least integer would saturate.
+    const int mirror = x.dtype() == kU8 ? 255 : -1;
+    return mirror - Max(mirror - x, axes, keep);
+  }
   return -Max(-x, axes, keep);
 }
 
@@ -95,7 +99,24 @@ Output SumTo(Input x, const Dims& dims) {
   return AddOpWithDims(kSum, {x}, dims);
 }
 
+// The deviations from a mean that is off by e have the mean -e, and their squares e^2 too much. In
+// exact arithmetic e is 0 for every x, so no gradient flows through it.
 MeanAndVariance Moments(Input x, const Axes& axes, KeepDims keep) {
+  const CallSite site(x);
+  const auto [mean, variance] = internal::UncorrectedMoments(x, axes, kKeepDims);
+  const Output error = StopGradient(Mean(x - mean, axes, kKeepDims));
+  const Output excess = StopGradient(Minimum(Square(error), variance));
+  const MeanAndVariance kept = {mean + error, variance - excess};
+  if (keep == kKeepDims) return kept;
+  const std::vector<bool> reduced = axes.Of(x);
+  Dims dims;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (!reduced[axis]) dims.push_back(DimOf(x, axis));
+  }
+  return {Reshape(kept.mean, dims), Reshape(kept.variance, dims)};
+}
+
+MeanAndVariance internal::UncorrectedMoments(Input x, const Axes& axes, KeepDims keep) {
   const CallSite site(x);
   const Output mean = Mean(x, axes, kKeepDims);
   const Output variance = Mean(internal::AddElementwise(kSquaredDeviation, {x, mean}), axes, keep);

@@ -16,6 +16,9 @@ class Axes {
   Axes(std::initializer_list<int> axes) : axes_(axes) {}
   Axes(std::vector<int> axes) : axes_(std::move(axes)) {}
 
+  // Whether any were named.
+  explicit operator bool() const { return axes_.has_value(); }
+
   // For each axis of `x`, whether it is among them. Negative axes count from the end.
   std::vector<bool> Of(const Output& x) const;
 
@@ -40,13 +43,16 @@ struct MeanAndVariance {
   Output variance;  // Biased.
 };
 
-// In two passes, so a large mean costs no precision.
+// In two passes, so a large mean costs no precision. The second also corrects the rounding of the
+// first: equal values have exactly their value as the mean, and the variance 0.
 MeanAndVariance Moments(Input x, const Axes& axes, KeepDims keep = KeepDims::kNo);
 
 // How many elements of `x` go into each element of a reduction, as a scalar of x's dtype.
 Output ReducedCount(Input x, const Axes& axes);
 
 namespace internal {
+// Without that correction.
+MeanAndVariance UncorrectedMoments(Input x, const Axes& axes, KeepDims keep = KeepDims::kNo);
 std::vector<const OpDef*> ReductionOps();
 }  // namespace internal
 

@@ -11,10 +11,16 @@
 namespace belfry {
 namespace {
 
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
 // No derivative of a softmax depends on the shift, so none needs to flow through it.
 Output BelowTheLargest(const Output& logits, int axis) {
   if (!IsFloat(logits.dtype())) internal::Fail("logits must be floats, not ", logits.type());
-  return logits - StopGradient(Max(logits, {axis}, kKeepDims));
+  const Output largest = StopGradient(Max(logits, {axis}, kKeepDims));
+  // Infinity less itself would be NaN. In a row whose largest is finite, nothing equals this.
+  const Output infinite = Select(Less(Abs(largest), kInfinity), kInfinity, largest);
+  const Output shifted = logits - largest;
+  return Select(Equal(logits, infinite), 0, shifted);
 }
 
 }  // namespace
@@ -49,10 +55,13 @@ Output SoftmaxCrossEntropy(Input logits, Input labels) {
   }
   const Output logarithms = LogSoftmax(logits);
   if (!distribution) return -internal::GatherInRows(logarithms, labels, "label");
-  // An impossible class without weight must add 0, not 0 * infinity.
-  const double lowest = logits.dtype() == kF32 ? std::numeric_limits<float>::lowest()
-                                               : std::numeric_limits<double>::lowest();
-  return -Sum(labels * Maximum(logarithms, lowest), {-1});
+  return Sum(internal::WeightedLoss(-logarithms, labels), {-1});
+}
+
+Output internal::WeightedLoss(const Output& loss, const Output& weight) {
+  const double largest =
+      loss.dtype() == kF32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
+  return weight * Select(weight, loss, Minimum(loss, largest));
 }
 
 }  // namespace belfry

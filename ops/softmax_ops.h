@@ -1,4 +1,5 @@
-// Softmax and its cross-entropy. Large logits do not overflow, and a logit may be minus infinity.
+// Softmax and its cross-entropy. Large logits do not overflow, and infinite ones give the limit:
+// the largest logits of a row share all of its probability, also if they are minus infinity.
 #ifndef BELFRY_OPS_SOFTMAX_OPS_H_
 #define BELFRY_OPS_SOFTMAX_OPS_H_
 
@@ -14,6 +15,11 @@ Layer LogSoftmax(int axis = -1);
 // The loss of each sample: logits [..., classes] give [...]. The labels are integers [...], of
 // which one out of range fails the run, or a distribution of floats [..., classes].
 Output SoftmaxCrossEntropy(Input logits, Input labels);
+
+namespace internal {
+// weight * loss, but 0 where an infinite loss has no weight.
+Output WeightedLoss(const Output& loss, const Output& weight);
+}  // namespace internal
 
 }  // namespace belfry
 

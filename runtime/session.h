@@ -151,8 +151,9 @@ class Session {
   // Reuses the tensors in `results` that nothing else shares, so that a warm run allocates nothing.
   absl::Status Run(const RunRequest& request, std::vector<Tensor>& results);
 
-  // Repeats a run op by op, without writing variables. The error, OutOfRange, names the first op,
-  // feed or variable that holds a NaN or an infinity. Unimplemented with a cluster.
+  // Repeats a run op by op, without writing variables. The error, OutOfRange, names the op, feed or
+  // variable where a NaN or an infinity began that reaches a CheckFinite, a fetch or a variable.
+  // Unimplemented with a cluster.
   absl::Status FindNonFinite(const RunRequest& request);
 
   absl::StatusOr<PlanSummary> Summarize(const RunRequest& request);

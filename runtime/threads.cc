@@ -4,9 +4,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <climits>
+#include <stdexcept>
+#include <system_error>
 #include <utility>
+
+#include "absl/strings/str_cat.h"
 
 #ifdef __SSE2__
 #include <xmmintrin.h>
@@ -15,12 +20,83 @@
 namespace belfry::internal {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
 // Waking a sleeping core costs tens of microseconds, so most waits within a step should spin.
-constexpr auto kSpinTime = std::chrono::microseconds(500);
+constexpr auto kSpinTime = 500us;
+constexpr auto kCrowdedSpinTime = 20us;
 
 void Futex(std::atomic<Progress::Count>& word, int operation, uint32_t value) {
   syscall(SYS_futex, &word, operation, value, nullptr, nullptr, 0);
 }
+
+// The calling thread's hold on a core.
+//
+// A thread that yields to a busy program loses a whole time slice, and all the others then wait for
+// it. So one that has lost much time in that way counts as crowded for a while: it sleeps instead
+// of yielding, and lets the system move it to a core that is free.
+class CoreBinding {
+ public:
+  // False if the thread has a core already, or may not use that one.
+  bool Take(int core) {
+    if (core < 0 || core_ >= 0 || sched_getaffinity(0, sizeof(allowed_), &allowed_) != 0 ||
+        !CPU_ISSET(core, &allowed_)) {
+      return false;
+    }
+    core_ = core;
+    IsCrowded(Clock::now());
+    return true;
+  }
+
+  void Leave() {
+    Pin(false);
+    core_ = -1;
+  }
+
+  // Also pins or frees the thread accordingly.
+  bool IsCrowded(Clock::time_point now) {
+    const bool is_crowded = now < crowded_until_;
+    Pin(!is_crowded);
+    return is_crowded;
+  }
+
+  // Lets a data loader have the core. Gives the time afterwards.
+  Clock::time_point Yield() {
+    const Clock::time_point before = Clock::now();
+    sched_yield();
+    const Clock::time_point after = Clock::now();
+    if (after - before < kSpinTime) return after;
+    const Clock::duration forgiven = (after - std::exchange(last_loss_, after)) / kToleratedPart;
+    lost_ = std::max(lost_ - forgiven, Clock::duration()) + std::min(after - before, kLongSlice);
+    if (lost_ > 2 * kLongSlice) {
+      lost_ = {};
+      crowded_until_ = after + kCrowdedTime;
+    }
+    return after;
+  }
+
+ private:
+  static constexpr int kToleratedPart = 4;  // One in so many seconds may go to others.
+  static constexpr Clock::duration kLongSlice = 4ms;
+  static constexpr Clock::duration kCrowdedTime = 1s;
+
+  void Pin(bool pinned) {
+    if (core_ < 0 || std::exchange(is_pinned_, pinned) == pinned) return;
+    cpu_set_t own{};
+    CPU_SET(core_, &own);
+    sched_setaffinity(0, sizeof(own), pinned ? &own : &allowed_);
+  }
+
+  int core_ = -1;
+  bool is_pinned_ = false;
+  cpu_set_t allowed_{};
+  Clock::duration lost_{};
+  Clock::time_point last_loss_;
+  Clock::time_point crowded_until_;
+};
+
+constinit thread_local CoreBinding binding;
 
 }  // namespace
 
@@ -36,12 +112,7 @@ std::vector<int> AvailableCores() {
   return cores;
 }
 
-SeatGuard::SeatGuard(Seat seat) {
-  if (seat.core >= 0 && sched_getaffinity(0, sizeof(old_cores_), &old_cores_) == 0) {
-    cpu_set_t mask{};
-    CPU_SET(seat.core, &mask);
-    pinned_ = sched_setaffinity(0, sizeof(mask), &mask) == 0;
-  }
+SeatGuard::SeatGuard(Seat seat) : has_core_(binding.Take(seat.core)) {
 #ifdef __SSE2__
   constexpr unsigned kFlushDenormals = 0x8040;
   old_float_mode_ = _mm_getcsr();
@@ -50,7 +121,7 @@ SeatGuard::SeatGuard(Seat seat) {
 }
 
 SeatGuard::~SeatGuard() {
-  if (pinned_) sched_setaffinity(0, sizeof(old_cores_), &old_cores_);
+  if (has_core_) binding.Leave();
 #ifdef __SSE2__
   _mm_setcsr(old_float_mode_);
 #endif
@@ -65,13 +136,15 @@ void Progress::WaitFor(Count target, bool spin) {
   const auto reached = [target](Count count) { return static_cast<int32_t>(count - target) >= 0; };
   if (reached(count())) return;
   if (spin) {
-    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-    do {
+    Clock::time_point now = Clock::now();
+    const bool is_crowded = binding.IsCrowded(now);
+    const Clock::time_point deadline = now + (is_crowded ? kCrowdedSpinTime : kSpinTime);
+    for (; now < deadline; now = is_crowded ? Clock::now() : binding.Yield()) {
       for (int i = 0; i < 256; ++i) {
         if (reached(count())) return;
       }
-      sched_yield();  // A data loader may want the core.
-    } while (std::chrono::steady_clock::now() < deadline);
+    }
+    if (reached(count())) return;
   }
   sleepers_.fetch_add(1);
   for (Count seen = count_.load(); !reached(seen); seen = count_.load()) {
@@ -85,6 +158,12 @@ ThreadPool::ThreadPool(std::vector<Seat> seats) : seats_(std::move(seats)) {
     for (int thread = 1; thread < size(); ++thread) {
       workers_.emplace_back([this, thread] { Work(thread); });
     }
+  } catch (const std::system_error& error) {
+    Stop();
+    throw std::runtime_error(absl::StrCat(
+        "cannot start thread ", workers_.size() + 2, " of ", size(), ": ", error.code().message(),
+        ". A limit on memory or on processes is in the way: raise it, or take fewer towers or a ",
+        "lower threads_per_device."));
   } catch (...) {
     Stop();
     throw;
@@ -94,16 +173,20 @@ ThreadPool::ThreadPool(std::vector<Seat> seats) : seats_(std::move(seats)) {
 ThreadPool::~ThreadPool() { Stop(); }
 
 void ThreadPool::Stop() {
-  body_ = nullptr;
+  stopping_ = true;
   started_.Advance();
   for (std::thread& worker : workers_) worker.join();
 }
 
 void ThreadPool::Work(int thread) {
   const SeatGuard seated(seats_[thread]);
-  for (Progress::Count round = 1;; ++round) {
-    started_.WaitFor(round, seats_[thread].alone);
-    if (body_ == nullptr) return;
+  uint32_t answered = 0;
+  for (Progress::Count seen = 0;;) {
+    started_.WaitFor(seen + 1, seats_[thread].alone);
+    seen = started_.count();
+    if (stopping_) return;
+    const uint32_t calls = calls_on_each_.load();
+    if (std::exchange(answered, calls) == calls && joined_.fetch_add(1) < 0) continue;
     (*body_)(thread);
     finished_.Advance();
   }
@@ -112,6 +195,7 @@ void ThreadPool::Work(int thread) {
 void ThreadPool::OnEachThread(absl::FunctionRef<void(int)> body) {
   const Progress::Count all_done = finished_.count() + workers_.size();
   body_ = &body;
+  ++calls_on_each_;
   started_.Advance();
   body(0);
   finished_.WaitFor(all_done, seats_[0].alone);
@@ -123,9 +207,17 @@ void ThreadPool::ParallelFor(int64_t tasks, absl::FunctionRef<void(int64_t, int)
     return;
   }
   std::atomic<int64_t> next = 0;
-  OnEachThread([&](int thread) {
+  const auto take_tasks = [&](int thread) {
     for (int64_t task = next++; task < tasks; task = next++) body(task, thread);
-  });
+  };
+  const absl::FunctionRef<void(int)> work = take_tasks;
+  const Progress::Count done = finished_.count();
+  body_ = &work;
+  joined_ = 0;
+  started_.Advance();
+  take_tasks(0);
+  finished_.WaitFor(done + static_cast<Progress::Count>(joined_.exchange(kClosed)),
+                    seats_[0].alone);
 }
 
 }  // namespace belfry::internal

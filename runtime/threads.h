@@ -23,7 +23,8 @@ struct Seat {
 };
 
 // Puts the calling thread on a seat, with denormal numbers flushed to zero: they would slow the
-// arithmetic a hundredfold. Restores both when it goes.
+// arithmetic a hundredfold. Restores both when it goes. A thread is not pinned to a core outside
+// its affinity mask, nor while another program takes much of that core.
 class [[nodiscard]] SeatGuard {
  public:
   explicit SeatGuard(Seat seat);
@@ -32,8 +33,7 @@ class [[nodiscard]] SeatGuard {
   SeatGuard& operator=(const SeatGuard&) = delete;
 
  private:
-  cpu_set_t old_cores_{};
-  bool pinned_ = false;
+  bool has_core_ = false;
   unsigned old_float_mode_ = 0;
 };
 
@@ -56,6 +56,7 @@ class alignas(64) Progress {
 // allocate for every task, which a warm step must not. For one caller at a time.
 class ThreadPool {
  public:
+  // Throws std::runtime_error, with the cause, if a thread cannot be started.
   explicit ThreadPool(std::vector<Seat> seats);
   explicit ThreadPool(int threads = 1) : ThreadPool(std::vector<Seat>(threads)) {}
   ~ThreadPool();
@@ -67,15 +68,22 @@ class ThreadPool {
   void OnEachThread(absl::FunctionRef<void(int thread)> body);
 
   // Calls body(task, thread) for each task in [0, tasks). Tasks go to whichever thread is free, so
-  // `thread` may choose scratch memory but must not affect results. Calls do not nest.
+  // `thread` may choose scratch memory but must not affect results. A thread that is late
+  // is not waited for. Calls do not nest.
   void ParallelFor(int64_t tasks, absl::FunctionRef<void(int64_t task, int thread)> body);
 
  private:
+  static constexpr int64_t kClosed = INT64_MIN;
+
   void Work(int thread);
   void Stop();
 
   std::vector<Seat> seats_;
-  const absl::FunctionRef<void(int)>* body_ = nullptr;  // Null tells the workers to stop.
+  const absl::FunctionRef<void(int)>* body_ = nullptr;
+  std::atomic<bool> stopping_ = false;
+  std::atomic<uint32_t> calls_on_each_ = 0;
+  // The workers that have joined the present ParallelFor. Negative while there is none to join.
+  alignas(64) std::atomic<int64_t> joined_ = kClosed;
   Progress started_;
   Progress finished_;
   std::vector<std::thread> workers_;

@@ -61,12 +61,8 @@ class ArrayOp {
     return w_.Add("Reshape", {x, w_.Dims(node_)}, {{"allowzero", int64_t{1}}});
   }
 
-  // ONNX's wraps around, which matters to pixels.
   Name Cast() {
-    const DType from = w_.graph().node(node_.inputs[0]).type.dtype;
-    const auto bound = [&](double value) { return w_.Constant(Tensor::Scalar(value, from)); };
-    return w_.Cast(node_.type.dtype == kU8 ? w_.Add("Clip", {In(0), bound(0), bound(255)}) : In(0),
-                   node_.type.dtype);
+    return w_.SaturatingCast(In(0), w_.graph().node(node_.inputs[0]).type.dtype, node_.type.dtype);
   }
 
   Name Concat() {
@@ -83,6 +79,21 @@ class ArrayOp {
     return w_.Add("Transpose", {In(index)}, {{"perm", std::move(order)}});
   }
 
+  // ONNX Runtime's own reductions lose bits of an i64.
+  Name ReduceIntegers(Name x, const Integers& axes, bool is_sum) {
+    x = w_.SaturatingCast(x, node_.type.dtype, kI64);
+    for (const int64_t axis : axes) {
+      const Attrs along = {{"axis", axis}};
+      if (is_sum) {
+        const Name sums = w_.Add("CumSum", {x, w_.Constant(Tensor::Scalar(axis, kI64))});
+        x = w_.Add("Gather", {sums, One(-1)}, along);
+      } else {
+        x = w_.Add("GatherElements", {x, w_.Add("TopK", {x, One(1)}, along, 2)}, along);
+      }
+    }
+    return w_.SaturatingCast(x, kI64, node_.type.dtype);
+  }
+
   Name Reduce() {
     const Shape& result = node_.type.shape;
     const int extra = ShapeOf(0).rank() - result.rank();
@@ -92,10 +103,13 @@ class ArrayOp {
       if (axis < extra || result[axis - extra] == 1)
         axes.push_back(OnnxWriter::AxisIn(layout_, axis));
     }
+    const bool is_sum = node_.op->name == "Sum";
     Name x = In(0);
-    if (!axes.empty()) {
-      x = node_.op->name == "Sum" ? w_.Add("ReduceSum", {x, w_.Constant(axes)})
-                                  : w_.Add("ReduceMax", {x}, {{"axes", axes}});
+    if (!IsFloat(node_.type.dtype)) {
+      x = ReduceIntegers(x, axes, is_sum);
+    } else if (!axes.empty()) {
+      x = is_sum ? w_.Add("ReduceSum", {x, w_.Constant(axes)})
+                 : w_.Add("ReduceMax", {x}, {{"axes", axes}});
     }
     return extra == 0 ? x : Reshaped(x);
   }

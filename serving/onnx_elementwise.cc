@@ -11,14 +11,17 @@ using Name = OnnxWriter::Name;
 using Layout = OnnxWriter::Layout;
 
 Name Formula(Elementwise op, const Node& node, Layout layout, OnnxWriter& w) {
-  const auto in = [&](int index) { return w.Value(node.inputs[index], layout); };
-  const auto zero = [&] { return w.Constant(Tensor::Scalar(0, node.type.dtype)); };
+  const DType dtype = OnnxWriter::ComputedIn(node.type.dtype);
+  const auto in = [&](int index) {
+    return w.SaturatingCast(w.Value(node.inputs[index], layout), node.type.dtype, dtype);
+  };
+  const auto zero = [&] { return w.Constant(Tensor::Scalar(0, dtype)); };
   const auto if_positive = [&](const Name& x, const Name& then, const Name& otherwise) {
     return w.Add("Where", {w.Add("Greater", {x, zero()}), then, otherwise});
   };
   const auto square = [&](const Name& x) { return w.Add("Mul", {x, x}); };
   const auto compare = [&](std::string_view how) {
-    return w.Cast(w.Add(how, {in(0), in(1)}), node.type.dtype);
+    return w.Cast(w.Add(how, {in(0), in(1)}), dtype);
   };
   using enum Elementwise;
   switch (op) {
@@ -26,10 +29,25 @@ Name Formula(Elementwise op, const Node& node, Layout layout, OnnxWriter& w) {
       return square(in(0));
     case kRsqrt:
       return w.Add("Reciprocal", {w.Add("Sqrt", {in(0)})});
+    // ONNX Runtime's Max, Min and Sign go wrong on some i64 of more than 31 bits.
     case kMaximum:
-      return w.Add("Max", {in(0), in(1)});
-    case kMinimum:
-      return w.Add("Min", {in(0), in(1)});
+    case kMinimum: {
+      const Name a = in(0);
+      const Name b = in(1);
+      if (IsFloat(dtype)) return w.Add(op == kMaximum ? "Max" : "Min", {a, b});
+      return w.Add("Where", {w.Add(op == kMaximum ? "Greater" : "Less", {a, b}), a, b});
+    }
+    case kSign: {
+      const Name x = in(0);
+      if (IsFloat(dtype)) return w.Add("Sign", {x});
+      const Name is_positive = w.Cast(w.Add("Greater", {x, zero()}), dtype);
+      return w.Add("Sub", {is_positive, w.Cast(w.Add("Less", {x, zero()}), dtype)});
+    }
+    // Its Sigmoid is 0 below -18, which matters to a logarithm.
+    case kSigmoid: {
+      const Name power = w.Add("Exp", {w.Add("Neg", {in(0)})});
+      return w.Add("Reciprocal", {w.Add("Add", {power, w.Constant(Tensor::Scalar(1, dtype))})});
+    }
     case kEqual:
     case kLess:
       return compare(node.op->name);
@@ -62,7 +80,6 @@ Name Formula(Elementwise op, const Node& node, Layout layout, OnnxWriter& w) {
       return w.Add("Expand", {in(0), w.Dims(node)});
     case kNeg:
     case kAbs:
-    case kSign:
     case kSqrt:
     case kExp:
     case kLog:
@@ -71,7 +88,6 @@ Name Formula(Elementwise op, const Node& node, Layout layout, OnnxWriter& w) {
     case kFloor:
     case kRound:
     case kTanh:
-    case kSigmoid:
     case kSoftplus:
     case kElu:
     case kRelu:
@@ -91,7 +107,9 @@ bool TranslateElementwise(int id, OnnxWriter& writer) {
       std::ranges::any_of(
           node.inputs, [&](int input) { return writer.LayoutOf(input) == Layout::kChannelsFirst; });
   const Layout layout = follows_convolution ? Layout::kChannelsFirst : Layout::kPlain;
-  writer.Define(id, Formula(*op, node, layout, writer), layout);
+  const DType dtype = node.type.dtype;
+  const Name result = Formula(*op, node, layout, writer);
+  writer.Define(id, writer.SaturatingCast(result, OnnxWriter::ComputedIn(dtype), dtype), layout);
   return true;
 }
 

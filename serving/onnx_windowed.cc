@@ -39,29 +39,73 @@ Attrs Sliding(const Window& window, Size2D kernel) {
           {"strides", Integers{window.stride.height, window.stride.width}}};
 }
 
-absl::StatusOr<Attrs> PaddedSliding(const Window& window, const Shape& x, Size2D kernel) {
-  Attrs attrs = Sliding(window, kernel);
-  const Padding& given = window.padding;
-  Integers pads = {given.top, given.left, given.bottom, given.right};
-  for (int axis = 1; given.same && axis <= 2; ++axis) {
-    const int64_t stride = axis == 1 ? window.stride.height : window.stride.width;
-    if (x[axis] == kAny && stride > 1) {
-      if (window.dilation.height > 1 || window.dilation.width > 1) {
-        return absl::UnimplementedError(
-            "it has both a stride and a dilation, and no fixed size to pad");
-      }
-      attrs.Set("auto_pad", "SAME_UPPER");
+// Along an axis whose size a feed decides, kSame pads by that size if there is a stride. ONNX's
+// auto_pad says the same only without dilation, and while no stride is longer than the window.
+class SlidingInput {
+ public:
+  SlidingInput(int id, const Window& window, Size2D kernel, OnnxWriter& w)
+      : id_(id), window_(window), kernel_(kernel), w_(w) {
+    bool suits_auto_pad = true;
+    for (int axis = 1; axis <= 2; ++axis) {
+      const ConvAxis slide = *Slide(window, axis, kAny, KernelAlong(axis));
+      pads_by_size_ |= window.padding.same && ShapeOf(w, id)[axis] == kAny && slide.stride > 1;
+      suits_auto_pad &= slide.dilation == 1 && slide.stride <= slide.kernel;
+    }
+    pads_itself_ = pads_by_size_ && !suits_auto_pad;
+  }
+
+  // Whether Padded() adds pixels, which the operator takes for real ones.
+  bool pads_itself() const { return pads_itself_; }
+
+  // `images` have channels first and the sizes of the input. `mode` is that of ONNX's Pad.
+  Name Padded(const Name& images, const std::string& mode) const {
+    if (!pads_itself_) return images;
+    const auto number = [&](int64_t value) { return w_.Constant(Integers{value}); };
+    std::vector<Name> pads(8, number(0));
+    for (int axis = 1; axis <= 2; ++axis) {
+      const ConvAxis slide = *Slide(window_, axis, kAny, KernelAlong(axis));
+      // The last window starts (size - 1) mod stride before the last pixel.
+      const Name last = w_.Add("Sub", {w_.Size(id_, axis), number(1)});
+      const Name inside = w_.Add("Mod", {last, number(slide.stride)});
+      const Name total =
+          w_.Add("Max", {w_.Add("Sub", {number(Span(slide, 1) - 1), inside}), number(0)});
+      pads[1 + axis] = w_.Add("Div", {total, number(2)});
+      pads[5 + axis] = w_.Add("Sub", {total, pads[1 + axis]});
+    }
+    return w_.Add("Pad", {images, w_.Add("Concat", pads, {{"axis", int64_t{0}}})},
+                  {{"mode", mode}});
+  }
+
+  // Of the operator that reads Padded().
+  Attrs attrs() const {
+    Attrs attrs = Sliding(window_, kernel_);
+    if (pads_by_size_) {
+      if (!pads_itself_) attrs.Set("auto_pad", "SAME_UPPER");
       return attrs;
     }
-    // Without a stride, any size is padded alike.
-    BELFRY_ASSIGN_OR_RETURN(const ConvAxis slide, Slide(window, axis, std::max<int64_t>(x[axis], 1),
-                                                        axis == 1 ? kernel.height : kernel.width));
-    pads[axis - 1] = slide.pad;
-    pads[axis + 1] = std::max<int64_t>(Span(slide, slide.output) - slide.pad - slide.input, 0);
+    const Padding& given = window_.padding;
+    Integers pads = {given.top, given.left, given.bottom, given.right};
+    for (int axis = 1; given.same && axis <= 2; ++axis) {
+      // Without a stride, any size is padded alike.
+      const int64_t size = std::max<int64_t>(ShapeOf(w_, id_)[axis], 1);
+      const ConvAxis slide = *Slide(window_, axis, size, KernelAlong(axis));
+      pads[axis - 1] = slide.pad;
+      pads[axis + 1] = std::max<int64_t>(Span(slide, slide.output) - slide.pad - slide.input, 0);
+    }
+    attrs.Set("pads", std::move(pads));
+    return attrs;
   }
-  attrs.Set("pads", std::move(pads));
-  return attrs;
-}
+
+ private:
+  int64_t KernelAlong(int axis) const { return axis == 1 ? kernel_.height : kernel_.width; }
+
+  int id_;
+  Window window_;
+  Size2D kernel_;
+  OnnxWriter& w_;
+  bool pads_by_size_ = false;
+  bool pads_itself_ = false;
+};
 
 // By how much the windows over the node's input reach past its result along an axis.
 absl::StatusOr<int64_t> Overhang(const Node& node, const OnnxWriter& w, int axis,
@@ -104,34 +148,55 @@ absl::StatusOr<Name> Convolution(const Node& node, OnnxWriter& w) {
   const Shape& filter = ShapeOf(w, node.inputs[1]);
   const Size2D kernel(filter[0], filter[1]);
   BELFRY_ASSIGN_OR_RETURN(const Window window, WindowOf(node.attrs));
-  BELFRY_ASSIGN_OR_RETURN(Attrs attrs, is_transposed ? TransposedSliding(node, w, window, kernel)
-                                                     : PaddedSliding(window, x, kernel));
+  Name images = w.Value(node.inputs[0], kChannelsFirst);
+  Attrs attrs;
+  if (is_transposed) {
+    BELFRY_ASSIGN_OR_RETURN(attrs, TransposedSliding(node, w, window, kernel));
+  } else {
+    const SlidingInput input(node.inputs[0], window, kernel, w);
+    images = input.Padded(images, "constant");
+    attrs = input.attrs();
+  }
   attrs.Set("dilations", Integers{window.dilation.height, window.dilation.width});
   attrs.Set("group", x[3] / filter[2]);
-  return w.Add(is_transposed ? "ConvTranspose" : "Conv",
-               {w.Value(node.inputs[0], kChannelsFirst), Filter(node.inputs[1], w)}, attrs);
+  return w.Add(is_transposed ? "ConvTranspose" : "Conv", {images, Filter(node.inputs[1], w)},
+               attrs);
+}
+
+// ONNX Runtime merges a Pad into the pooling after it, which then leaves the zeros out or fails to
+// load. An op that changes nothing keeps them apart.
+Name ImagesToPool(const Node& pooling, OnnxWriter& w) {
+  const Node& input = w.graph().node(pooling.inputs[0]);
+  const Name images = w.Value(pooling.inputs[0], kChannelsFirst);
+  const bool is_padded = input.op->name == "MapAxis" && input.attrs.text("map") == "zero_pad";
+  return is_padded ? w.Add("Max", {images, images}) : images;
 }
 
 absl::StatusOr<Name> MaxPool(const Node& node, OnnxWriter& w) {
   if (node.inputs[0] != node.inputs[1]) return absl::UnimplementedError("it is part of a gradient");
   BELFRY_ASSIGN_OR_RETURN(const Window window, WindowOf(node.attrs));
   const Integers& size = node.attrs.integers("size");
-  BELFRY_ASSIGN_OR_RETURN(const Attrs attrs,
-                          PaddedSliding(window, ShapeOf(w, node.inputs[0]), {size[0], size[1]}));
-  return w.Add("MaxPool", {w.Value(node.inputs[0], kChannelsFirst)}, attrs);
+  const SlidingInput input(node.inputs[0], window, {size[0], size[1]}, w);
+  // Copies of the edge change no maximum.
+  return w.Add("MaxPool", {input.Padded(ImagesToPool(node, w), "edge")}, input.attrs());
 }
 
-absl::StatusOr<Name> AverageAlongAxis(const Node& node, OnnxWriter& w) {
+Name AverageAlongAxis(const Node& node, OnnxWriter& w) {
   const Integers& p = node.attrs.integers("parameters");  // Size, stride, before, after.
   const bool is_vertical = node.attrs.integer("axis") == 1;
   const auto along = [&](int64_t size) { return is_vertical ? Size2D(size, 1) : Size2D(1, size); };
   const Padding padding = p[2] < 0      ? kSame
                           : is_vertical ? Padding{false, p[2], p[3]}
                                         : Padding{false, 0, 0, p[2], p[3]};
-  BELFRY_ASSIGN_OR_RETURN(
-      const Attrs attrs,
-      PaddedSliding({along(p[1]), padding}, ShapeOf(w, node.inputs[0]), along(p[0])));
-  return w.Add("AveragePool", {w.Value(node.inputs[0], kChannelsFirst)}, attrs);
+  const SlidingInput input(node.inputs[0], {along(p[1]), padding}, along(p[0]), w);
+  const auto average = [&](const Name& images) {
+    return w.Add("AveragePool", {input.Padded(images, "constant")}, input.attrs());
+  };
+  const Name images = ImagesToPool(node, w);
+  if (!input.pads_itself()) return average(images);
+  // Only real pixels count.
+  const Name one = w.Constant(Tensor::Scalar(1, node.type.dtype));
+  return w.Add("Div", {average(images), average(w.Add("Expand", {one, w.Add("Shape", {images})}))});
 }
 
 Name ResizeAlongAxis(const Node& node, OnnxWriter& w) {

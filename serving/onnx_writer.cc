@@ -1,5 +1,7 @@
 #include "belfry/serving/onnx_writer.h"
 
+#include <limits>
+
 #include "belfry/formats/elements.h"
 #include "belfry/proto/onnx.pb.h"
 
@@ -61,6 +63,22 @@ OnnxWriter::Name OnnxWriter::Constant(const Tensor& value) {
   for (const int64_t size : value.shape()) array.add_sizes(size);
   array.set_data(BytesOf(value));
   return array.name();
+}
+
+OnnxWriter::Name OnnxWriter::SaturatingCast(Name x, DType from, DType to) {
+  if (from == to) return x;
+  if (IsFloat(to) || (!IsFloat(from) && SizeOf(from) < SizeOf(to))) return Cast(x, to);
+  const DType wide = to == kU8 ? kI32 : to;  // ONNX Runtime chooses among few dtypes.
+  if (IsFloat(from)) x = Add("Where", {Add("Equal", {x, x}), x, Constant(Tensor::Scalar(0, from))});
+  Name result = Cast(x, wide);
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  for (const auto& [how, end] :
+       {std::pair{"LessOrEqual", -kInfinity}, {"GreaterOrEqual", kInfinity}}) {
+    const Tensor bound = Tensor::Scalar(end, to);
+    result = Add("Where",
+                 {Add(how, {x, Constant(bound.Cast(from))}), Constant(bound.Cast(wide)), result});
+  }
+  return wide == to ? result : Cast(result, to);
 }
 
 onnx::Operator* OnnxWriter::LatestIfMaking(const Name& name) const {

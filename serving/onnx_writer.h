@@ -41,6 +41,10 @@ class OnnxWriter {
     return Constant(Tensor::Of({std::ssize(values)}, values));
   }
   Name Cast(const Name& x, DType dtype) { return Add("Cast", {x}, {{"to", CodeOf(dtype)}}); }
+  // As Belfry's Cast: ONNX's wraps around, or is undefined, outside the range of `to`.
+  Name SaturatingCast(Name x, DType from, DType to);
+  // Narrow integers are computed as i64, so that their results can saturate.
+  static DType ComputedIn(DType dtype) { return IsFloat(dtype) ? dtype : kI64; }
   // The operator that was added last, if it makes `name`.
   onnx::Operator* LatestIfMaking(const Name& name) const;
 

@@ -41,8 +41,12 @@ absl::StatusOr<Tensor> JoinRows(std::span<const Tensor> parts) {
 
 }  // namespace
 
-Inference::Inference(Session& session, InputSpecs inputs, std::vector<TowerHandle> towers)
-    : session_(&session), inputs_(std::move(inputs)), towers_(std::move(towers)) {}
+Inference::Inference(Session& session, InputSpecs inputs, std::vector<TowerHandle> towers,
+                     std::optional<TowerHandle> single)
+    : session_(&session),
+      inputs_(std::move(inputs)),
+      towers_(std::move(towers)),
+      single_(std::move(single)) {}
 
 absl::StatusOr<std::vector<Tensor>> Inference::Run(const Datapoint& batch,
                                                    const std::vector<std::string>& names,
@@ -50,7 +54,8 @@ absl::StatusOr<std::vector<Tensor>> Inference::Run(const Datapoint& batch,
   BELFRY_ASSIGN_OR_RETURN(const int64_t samples,
                           internal::CountSamples(batch, inputs_, std::ssize(towers_)));
   if (samples == 0) return Invalid("the batch has no samples");
-  const auto used = std::span(towers_).first(std::min<size_t>(samples, towers_.size()));
+  std::span<const TowerHandle> used = towers_;
+  if (samples < std::ssize(used)) used = single_ ? std::span(&*single_, 1) : used.first(samples);
 
   RunRequest request{.run_count = draw, .full_precision = true};
   internal::SplitBatch(batch, samples, used, request.feeds);

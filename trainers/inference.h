@@ -3,6 +3,7 @@
 #define BELFRY_TRAINERS_INFERENCE_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,7 +17,10 @@ namespace belfry {
 // computes in float32 also where training has mixed precision.
 class Inference {
  public:
-  Inference(Session& session, InputSpecs inputs, std::vector<TowerHandle> towers);
+  // Towers that meet in collectives can only run all together. `single` then stands in for them on
+  // a batch that has too few samples for that.
+  Inference(Session& session, InputSpecs inputs, std::vector<TowerHandle> towers,
+            std::optional<TowerHandle> single = std::nullopt);
 
   Session& session() const { return *session_; }
   const std::vector<TowerHandle>& towers() const { return towers_; }
@@ -36,6 +40,7 @@ class Inference {
   Session* session_;
   InputSpecs inputs_;
   std::vector<TowerHandle> towers_;
+  std::optional<TowerHandle> single_;
 };
 
 }  // namespace belfry

@@ -23,13 +23,15 @@ LearningRate Decaying(const Decay& decay, const std::function<Output(Output)>& r
     Fail("a decay must end after its warm-up, but has ", decay.steps, " steps and ",
          decay.warmup_steps, " of warm-up");
   }
-  return LearningRate([=](const Output& step) {
+  const auto schedule = [=](const Output& step) {
     const auto warmup = static_cast<double>(decay.warmup_steps);
     const Output behind = Clip((step - warmup) / (static_cast<double>(decay.steps) - warmup), 0, 1);
     const Output falling = decay.end + (decay.peak - decay.end) * remaining(behind);
     if (decay.warmup_steps == 0) return falling;
     return Select(Less(step, warmup), decay.peak * (step + 1) / warmup, falling);
-  });
+  };
+  const bool ends = decay.peak > 0 && decay.end == 0;
+  return LearningRate(schedule, ends ? std::optional(decay.steps) : std::nullopt);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -18,12 +19,16 @@ class LearningRate {
   using Schedule = std::function<Output(Output step)>;
 
   LearningRate(double constant, Location location = Location::current());
-  explicit LearningRate(Schedule schedule) : schedule_(std::move(schedule)) {}
+  explicit LearningRate(Schedule schedule, std::optional<int64_t> ends_at = std::nullopt)
+      : schedule_(std::move(schedule)), ends_at_(ends_at) {}
 
   Output At(const Output& step) const { return schedule_(step); }
+  // The step at which a decay arrives at 0, past which Train() refuses to go.
+  std::optional<int64_t> ends_at() const { return ends_at_; }
 
  private:
   Schedule schedule_;
+  std::optional<int64_t> ends_at_;
 };
 
 // `initial`, and from each {step, rate} on that rate. The steps must rise.
@@ -31,7 +36,7 @@ LearningRate PiecewiseRate(double initial, std::vector<std::pair<int64_t, double
                            Location location = Location::current());
 
 // Rises in equal parts to `peak` over the first `warmup_steps`, falls to `end` at the step `steps`,
-// and stays there.
+// and stays there. A run cannot go on past an `end` of 0.
 struct Decay {
   double peak = 0;
   int64_t steps = 0;

@@ -1,5 +1,6 @@
 // A cost to minimize: over which variables, with which optimizer, and how often.
-// Patterns are regular expressions that may match anywhere in a variable's name.
+// Patterns are regular expressions that may match anywhere in a variable's name. One that matches
+// no variable is an error.
 #ifndef BELFRY_TRAINERS_OBJECTIVE_H_
 #define BELFRY_TRAINERS_OBJECTIVE_H_
 
@@ -45,8 +46,9 @@ struct Optimization {
   // {pattern, factor}. The first that matches a variable multiplies its rate.
   std::vector<std::pair<std::string, double>> rate_multipliers;
   Constraint constraint;
-  // If positive, <variable>/EMA follows each variable with this decay, for inference. The first
-  // updates use a smaller decay, so that the average soon forgets the initial value.
+  // If positive, <variable>/EMA follows each variable with this decay, for inference, and so do the
+  // statistics of the layers in its scopes. The first updates use a smaller decay, so that the
+  // average soon forgets the initial value.
   double average_decay = 0;
   // It runs only in the steps from `first_step` up to, but without, `end_step`.
   int64_t first_step = 0;

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "belfry/graph/build_state.h"
+#include "belfry/graph/variable_patterns.h"
 #include "belfry/ops/math_ops.h"
 
 namespace belfry {
@@ -76,12 +77,23 @@ class RmsPropRule final : public Optimizer {
 
 class AdamRule final : public Optimizer {
  public:
-  AdamRule(LearningRate rate, double weight_decay, AdamOptions options)
-      : Optimizer(std::move(rate), weight_decay), options_(options) {
+  AdamRule(LearningRate rate, double weight_decay, AdamOptions options, std::string pattern,
+           Location location)
+      : Optimizer(std::move(rate), weight_decay),
+        options_(options),
+        pattern_(std::move(pattern)),
+        location_(location) {
     CheckFraction("Adam's beta1", options.beta1);
     CheckFraction("Adam's beta2", options.beta2);
     CheckNotNegative("Adam's epsilon", options.epsilon);
     CheckNotNegative("the weight decay", weight_decay);
+  }
+
+  double WeightDecayOf(const Variable& variable) const override {
+    const internal::SourceGuard at_caller;
+    const CallSite site(location_);
+    return weight_decay() != 0 && internal::Selects("AdamW", pattern_, variable) ? weight_decay()
+                                                                                 : 0;
   }
 
   Output BeginUpdate(const Output& rate, OptimizerState& state) const override {
@@ -102,6 +114,8 @@ class AdamRule final : public Optimizer {
 
  private:
   AdamOptions options_;
+  std::string pattern_;
+  Location location_;
 };
 
 }  // namespace
@@ -119,12 +133,14 @@ OptimizerPtr RmsProp(LearningRate rate, RmsPropOptions options, Location locatio
 }
 
 OptimizerPtr Adam(LearningRate rate, AdamOptions options, Location location) {
-  return AdamW(std::move(rate), 0, options, location);
+  return AdamW(std::move(rate), 0, options, "", location);
 }
 
-OptimizerPtr AdamW(LearningRate rate, double weight_decay, AdamOptions options, Location location) {
+OptimizerPtr AdamW(LearningRate rate, double weight_decay, AdamOptions options, std::string pattern,
+                   Location location) {
   const CallSite site(location);
-  return std::make_shared<AdamRule>(std::move(rate), weight_decay, options);
+  return std::make_shared<AdamRule>(std::move(rate), weight_decay, options, std::move(pattern),
+                                    location);
 }
 
 }  // namespace belfry

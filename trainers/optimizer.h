@@ -4,6 +4,7 @@
 #define BELFRY_TRAINERS_OPTIMIZER_H_
 
 #include <memory>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -37,6 +38,8 @@ class Optimizer {
   const LearningRate& learning_rate() const { return learning_rate_; }
   // Each update also takes rate * weight_decay * w from w, apart from the gradient.
   double weight_decay() const { return weight_decay_; }
+  // That of one variable, for a rule that spares some.
+  virtual double WeightDecayOf(const Variable& /*variable*/) const { return weight_decay_; }
 
   // Called once for each update. From an f64 rate it gives the one that Step() gets, cast.
   virtual Output BeginUpdate(const Output& rate, OptimizerState& /*state*/) const { return rate; }
@@ -74,8 +77,9 @@ struct AdamOptions {
 // step = rate * sqrt(1 - beta2^t) / (1 - beta1^t) * m / (sqrt(v) + epsilon)
 OptimizerPtr Adam(LearningRate rate, AdamOptions options = {},
                   Location location = Location::current());
+// Decays the variables that `pattern` matches, by default all.
 OptimizerPtr AdamW(LearningRate rate, double weight_decay, AdamOptions options = {},
-                   Location location = Location::current());
+                   std::string pattern = "", Location location = Location::current());
 
 }  // namespace belfry
 

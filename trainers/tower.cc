@@ -9,6 +9,7 @@
 #include "belfry/graph/build_state.h"
 #include "belfry/graph/graph_data.h"
 #include "belfry/graph/scopes.h"
+#include "belfry/graph/variable_patterns.h"
 
 namespace belfry {
 
@@ -75,6 +76,7 @@ std::vector<TowerHandle> BuildOnTowers(TowerFunc& function, const DeviceList& de
   std::vector<TowerHandle> towers;
   for (int index = 0; index < count; ++index) {
     TowerOptions tower{absl::StrCat(options.prefix, index), options.training, index, count};
+    tower.batch_size = options.batch_size;
     if (!function.towers().empty()) {
       tower.variables = copied && index > 0 ? TowerVariables::kCopy : TowerVariables::kShare;
     }
@@ -82,6 +84,7 @@ std::vector<TowerHandle> BuildOnTowers(TowerFunc& function, const DeviceList& de
     const DeviceScope placed(setter);
     towers.push_back(function(tower));
   }
+  if (options.training) internal::RequirePatternsMatched();
   return towers;
 }
 

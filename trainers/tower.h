@@ -88,6 +88,7 @@ struct TowerSetOptions {
   std::string prefix = "tower";
   bool training = true;
   Replication replication = Replication::kShared;
+  int64_t batch_size = 0;  // Of all towers together, if it is known.
 };
 
 // Builds <prefix>0, <prefix>1, ... by position in `devices`. Only the first tower that `function`

@@ -13,6 +13,7 @@
 #include "belfry/graph/scopes.h"
 #include "belfry/graph/variables.h"
 #include "belfry/trainers/batch_split.h"
+#include "belfry/trainers/omissions.h"
 #include "belfry/trainers/trainer_parts.h"
 
 namespace belfry {
@@ -30,8 +31,8 @@ bool Updates(const Optimization& o, int64_t step) {
   return ((step - o.first_step) / o.period + 1) % o.accumulate == 0;
 }
 
-std::vector<TowerHandle> TakeStored(std::vector<internal::InferenceSet>& sets,
-                                    const DeviceList& devices, const InferenceOptions& options) {
+internal::InferenceSet TakeStored(std::vector<internal::InferenceSet>& sets,
+                                  const DeviceList& devices, const InferenceOptions& options) {
   const auto found = std::ranges::find_if(sets, [&](const internal::InferenceSet& set) {
     return set.towers.size() == devices.size() && set.averaged_weights == options.averaged_weights;
   });
@@ -39,9 +40,16 @@ std::vector<TowerHandle> TakeStored(std::vector<internal::InferenceSet>& sets,
     internal::Fail(
         "the stored graph has no such inference towers, and only its model can add them");
   }
-  std::vector<TowerHandle> towers = std::move(found->towers);
+  internal::InferenceSet set = std::move(*found);
   sets.erase(found);
-  return towers;
+  return set;
+}
+
+bool HasCollectivesFrom(int first_node, const Graph& graph) {
+  const std::deque<internal::Node>& nodes = graph.data().nodes();
+  return std::any_of(nodes.begin() + first_node, nodes.end(), [](const internal::Node& node) {
+    return node.op->kind == OpKind::kCollective;
+  });
 }
 
 }  // namespace
@@ -59,11 +67,13 @@ class Trainer::Impl : public internal::TrainerParts {
     devices = options.devices;
     const GraphScope scope(graph);
     internal::CompleteObjectives(objectives);
-    towers = BuildOnTowers(*tower, devices, {.replication = replication});
+    towers = BuildOnTowers(*tower, devices,
+                           {.replication = replication, .batch_size = options.batch_size});
     for (const TowerHandle& each : towers) internal::NameCosts(each, objectives);
     Log(DescribeVariables(graph));
     nodes = internal::BuildTrainingGraph(graph, towers, objectives, options);
     internal::RecordTrainer(*this, graph.data());
+    internal::RecordUnsynchronizedNorms(towers.back(), graph.data());
     for (const Objective& objective : objectives) losses.push_back({objective.loss_name});
   }
 
@@ -108,7 +118,7 @@ class Trainer::Impl : public internal::TrainerParts {
         request_.next_feeds.clear();
       }
       std::vector<Tensor>& results = results_[request_.fetches.size()];
-      BELFRY_RETURN_IF_ERROR(RunOnBatch(results));
+      BELFRY_RETURN_IF_ERROR(RunOnBatch(step, results));
       for (size_t i = 0; i < chosen.size(); ++i) losses[chosen[i]].value = results[i].At(0);
       fetched = std::span(results).subspan(chosen.size());
     }
@@ -152,6 +162,20 @@ class Trainer::Impl : public internal::TrainerParts {
     }
   }
 
+  // A run that starts so is refused. Later it may be the short batch at the end of an epoch, and on
+  // one tower there are no others to take the statistics of.
+  absl::Status CheckTowersOfOneSample(int64_t step) {
+    const absl::Status status =
+        internal::CheckUnsynchronizedNorms(session, request_.feeds, std::ssize(towers));
+    if (absl::IsFailedPrecondition(status) && (step > 0 || towers.size() == 1)) {
+      Log(absl::StrCat("Warning: ", status.message()));
+    } else {
+      BELFRY_RETURN_IF_ERROR(status);
+    }
+    has_checked_one_sample_ = true;
+    return absl::OkStatus();
+  }
+
   // Gives the samples of the global batch.
   absl::StatusOr<int64_t> Split(const Datapoint& batch, std::vector<Feed>& feeds) {
     BELFRY_ASSIGN_OR_RETURN(
@@ -175,8 +199,11 @@ class Trainer::Impl : public internal::TrainerParts {
     return samples;
   }
 
-  absl::Status RunOnBatch(std::vector<Tensor>& results) {
+  absl::Status RunOnBatch(int64_t step, std::vector<Tensor>& results) {
     BELFRY_ASSIGN_OR_RETURN(const int64_t samples, Split(batch_, request_.feeds));
+    if (samples < 2 * std::ssize(towers) && !has_checked_one_sample_) {
+      BELFRY_RETURN_IF_ERROR(CheckTowersOfOneSample(step));
+    }
     samples_seen += samples;
     absl::Status status = session.Run(request_, results);
     request_.next_feeds.clear();
@@ -191,6 +218,7 @@ class Trainer::Impl : public internal::TrainerParts {
     return status;
   }
 
+  bool has_checked_one_sample_ = false;
   Tensor step_value_;
   std::vector<size_t> due_;
   Datapoint batch_;
@@ -278,6 +306,23 @@ absl::StatusOr<double> Trainer::learning_rate(std::string_view objective) {
   return rate[0].At(0);
 }
 
+absl::Status Trainer::CheckRatesUpTo(int64_t steps) {
+  BELFRY_ASSIGN_OR_RETURN(const int64_t done, global_step());
+  for (size_t i = 0; i < objectives().size(); ++i) {
+    const ObjectiveNodes& nodes = impl_->nodes.objectives[i];
+    const int64_t end = std::min(steps, objectives()[i].optimization.end_step);
+    // The step at which the rate arrives at 0 is still a part of the decay.
+    if (!nodes.rate_ends_at || end - 1 <= *nodes.rate_ends_at || end <= done) continue;
+    BELFRY_ASSIGN_OR_RETURN(const Tensor chosen, session().Get(nodes.rate_override));
+    if (chosen.At(0) >= 0) continue;
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the learning rate of the objective ", Quoted(objectives()[i].name),
+        " decays to 0 at step ", *nodes.rate_ends_at, ", so the steps from there to ", end,
+        " would train nothing. Raise the decay's steps to ", end, ", or its end above 0."));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Trainer::SetLearningRate(std::string_view objective, double rate) {
   BELFRY_ASSIGN_OR_RETURN(const ObjectiveNodes* nodes, impl_->NodesOf(objective));
   if (!std::isfinite(rate) || rate < 0) {
@@ -290,24 +335,39 @@ Inference Trainer::BuildInference(const InferenceOptions& options, Location loca
   const CallSite site(location);
   const DeviceList devices =
       options.devices.empty() ? DeviceList{impl_->devices[0]} : options.devices;
-  if (!impl_->tower) return {session(), inputs(), TakeStored(impl_->stored_sets, devices, options)};
+  if (!impl_->tower) {
+    internal::InferenceSet stored = TakeStored(impl_->stored_sets, devices, options);
+    return {session(), inputs(), std::move(stored.towers), std::move(stored.single)};
+  }
 
   const GraphScope scope(impl_->graph);
-  const RemapVariables averaged([&](Variable variable, Output value) {
+  const RemapVariables::Getter average = [&](Variable variable, Output value) {
     const CallSite here(location);
     return options.averaged_weights
                ? internal::AveragedWeight(impl_->nodes.averages, variable, value)
                : value;
-  });
-  const int set = impl_->inference_sets++;
-  std::vector<TowerHandle> towers = BuildOnTowers(
-      *impl_->tower, devices,
-      {.prefix = set == 0 ? "inference" : absl::StrCat("inference", set, "_"),
-       .training = false,
-       .replication = devices == impl_->devices ? impl_->replication : Replication::kShared});
-  for (const TowerHandle& tower : towers) internal::NameCosts(tower, impl_->objectives);
-  internal::RecordInference(set, {towers, options.averaged_weights}, impl_->graph.data());
-  return {session(), inputs(), std::move(towers)};
+  };
+  const RemapVariables averaged(average);
+  internal::StateGuard state;
+  state->statistics_getter = &average;
+  const auto build = [&](std::string prefix, const DeviceList& on) {
+    std::vector<TowerHandle> towers = BuildOnTowers(
+        *impl_->tower, on,
+        {.prefix = std::move(prefix),
+         .training = false,
+         .replication = on == impl_->devices ? impl_->replication : Replication::kShared});
+    for (const TowerHandle& tower : towers) internal::NameCosts(tower, impl_->objectives);
+    return towers;
+  };
+  const int index = impl_->inference_sets++;
+  const std::string prefix = index == 0 ? "inference" : absl::StrCat("inference", index, "_");
+  const int first_node = impl_->graph.num_nodes();
+  internal::InferenceSet set{build(prefix, devices), options.averaged_weights};
+  if (devices.size() > 1 && HasCollectivesFrom(first_node, impl_->graph)) {
+    set.single = build("single_" + prefix, {devices[0]})[0];
+  }
+  internal::RecordInference(index, set, impl_->graph.data());
+  return {session(), inputs(), std::move(set.towers), std::move(set.single)};
 }
 
 }  // namespace belfry

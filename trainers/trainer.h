@@ -41,6 +41,9 @@ struct TrainerOptions {
   Aggregation aggregation = Aggregation::kAverageCosts;
   Schedule schedule = Schedule::kSimultaneous;
   SessionOptions session;
+  // Of the global batches, if it is known. Where it leaves a tower a single sample, batch norm
+  // takes those of all towers together.
+  int64_t batch_size = 0;
 };
 
 struct Loss {
@@ -55,7 +58,7 @@ struct RowRange {
 
 struct InferenceOptions {
   DeviceList devices;  // The first training tower's by default.
-  // Uses the moving average of each weight that has one.
+  // Uses the moving average of each weight that has one, and of the statistics that go with it.
   bool averaged_weights = true;
 };
 
@@ -90,8 +93,8 @@ class Trainer {
   // batch and splits it over the towers. `fetches`, such as the main tower's summaries, are
   // computed by the last run. A warm step allocates nothing.
   //
-  // A loss that is NaN or infinite fails its run, with OutOfRange, before that writes a variable.
-  // The message names the first op that produced such a value.
+  // A loss or a gradient that is NaN or infinite fails its run, with OutOfRange, before that writes
+  // a variable. The message names the op where the value began.
   //
   // With `preview`, the batch after each run's own travels to the GPUs while that run computes.
   absl::Status Step(BatchSource next_batch, std::span<const Output> fetches = {},
@@ -118,6 +121,8 @@ class Trainer {
 
   // The rate of the objective's optimizer in the next step.
   absl::StatusOr<double> learning_rate(std::string_view objective);
+  // FailedPrecondition if training up to the step `steps` would go on past a decay to the rate 0.
+  absl::Status CheckRatesUpTo(int64_t steps);
   // Overrides the optimizer's own rate or schedule from now on, checkpoints included.
   absl::Status SetLearningRate(std::string_view objective, double rate);
 

@@ -10,6 +10,8 @@ namespace belfry::internal {
 namespace {
 
 constexpr char kTrainerKey[] = "trainer";
+constexpr char kDecaySuffix[] = "/decay";
+constexpr char kSingleSuffix[] = "/single";
 
 std::string ObjectiveKey(size_t index) { return absl::StrCat("objective/", index); }
 std::string InferenceKey(size_t index) { return absl::StrCat("inference/", index); }
@@ -84,6 +86,10 @@ absl::Status ReadObjective(const Graph& graph, const std::string& key, TrainerPa
   ObjectiveNodes own{
       .loss = {&data, nodes[0]}, .apply = {&data, nodes[2]}, .rate = {&data, nodes[1]}};
   if (nodes.size() == 4) own.accumulate = {&data, nodes[3]};
+  if (const Collection* const decay = data.FindCollection(key + kDecaySuffix)) {
+    if (decay->numbers.size() != 1) return Unsound(key + kDecaySuffix);
+    own.rate_ends_at = decay->numbers[0];
+  }
   BELFRY_ASSIGN_OR_RETURN(own.rate_override, FindScalar(graph, texts[2], kF64));
   parts.nodes.objectives.push_back(own);
   parts.objectives.push_back({.name = texts[0],
@@ -113,6 +119,8 @@ void RecordTrainer(const TrainerParts& parts, GraphData& graph) {
         {o.period, o.accumulate, o.first_step, o.end_step},
         {objective.name, objective.loss_name, own.rate_override.name()}};
     if (own.accumulate) stored.nodes.push_back(own.accumulate.id());
+    if (own.rate_ends_at)
+      graph.collections[ObjectiveKey(i) + kDecaySuffix].numbers = {*own.rate_ends_at};
   }
 }
 
@@ -149,6 +157,9 @@ void RecordInference(int index, const InferenceSet& set, GraphData& graph) {
     stored.texts.push_back(tower.name);
     RecordTower(tower, graph);
   }
+  if (!set.single) return;
+  graph.collections[InferenceKey(index) + kSingleSuffix].texts = {set.single->name};
+  RecordTower(*set.single, graph);
 }
 
 absl::StatusOr<std::vector<InferenceSet>> ReadInferenceSets(const Graph& graph,
@@ -159,10 +170,16 @@ absl::StatusOr<std::vector<InferenceSet>> ReadInferenceSets(const Graph& graph,
       return Unsound(InferenceKey(sets.size()));
     InferenceSet& set =
         sets.emplace_back(InferenceSet{.averaged_weights = stored->numbers[0] != 0});
+    const auto read = [&](const std::string& name) {
+      return ReadTower(graph.data(), name, parts.inputs.size(), parts.objectives.size(), false);
+    };
     for (const std::string& name : stored->texts) {
-      BELFRY_ASSIGN_OR_RETURN(
-          set.towers.emplace_back(),
-          ReadTower(graph.data(), name, parts.inputs.size(), parts.objectives.size(), false));
+      BELFRY_ASSIGN_OR_RETURN(set.towers.emplace_back(), read(name));
+    }
+    const std::string key = InferenceKey(sets.size() - 1) + kSingleSuffix;
+    if (const Collection* const single = graph.data().FindCollection(key)) {
+      if (single->texts.size() != 1) return Unsound(key);
+      BELFRY_ASSIGN_OR_RETURN(set.single, read(single->texts[0]));
     }
   }
   return sets;

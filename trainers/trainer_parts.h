@@ -25,6 +25,7 @@ absl::StatusOr<TrainerParts> ReadTrainer(const Graph& graph);
 struct InferenceSet {
   std::vector<TowerHandle> towers;
   bool averaged_weights = true;
+  std::optional<TowerHandle> single;  // As Inference takes it.
 };
 
 void RecordInference(int index, const InferenceSet& set, GraphData& graph);

@@ -8,11 +8,14 @@
 #include "absl/strings/str_join.h"
 #include "belfry/base/log.h"
 #include "belfry/base/text.h"
+#include "belfry/graph/ancestors.h"
 #include "belfry/graph/build_state.h"
 #include "belfry/graph/name_pattern.h"
 #include "belfry/graph/scopes.h"
+#include "belfry/graph/variable_patterns.h"
 #include "belfry/graph/variables.h"
 #include "belfry/ops/math_ops.h"
+#include "belfry/trainers/omissions.h"
 
 namespace belfry::internal {
 namespace {
@@ -40,9 +43,8 @@ std::vector<Variable> VariablesOf(const Graph& graph, const Objective& objective
                                   const Output& cost) {
   std::vector<Variable> variables = graph.variables();
   std::erase_if(variables, [&](const Variable& variable) {
-    const auto holds = [&](const std::string& scope) { return IsInScope(variable.name(), scope); };
     return variable.role() != VariableRole::kTrainable || variable.primary() != variable ||
-           !(objective.scopes.empty() || std::ranges::any_of(objective.scopes, holds));
+           !Covers(objective, variable);
   });
   if (variables.empty()) {
     Fail("the objective ", Quoted(objective.name), " has no trainable variables",
@@ -50,6 +52,13 @@ std::vector<Variable> VariablesOf(const Graph& graph, const Objective& objective
              ? ""
              : " in the scope " + Quoted(absl::StrJoin(objective.scopes, " or ")),
          " for its cost, ", cost.node().Describe());
+  }
+  for (const std::string& scope : objective.scopes) {
+    if (std::ranges::none_of(variables,
+                             [&](const Variable& v) { return IsInScope(v.name(), scope); })) {
+      Fail("the scope ", Quoted(scope), " of the objective ", Quoted(objective.name),
+           " holds no trainable variable");
+    }
   }
   for (const auto& [pattern, factor] : objective.optimization.rate_multipliers) {
     const auto matches = [&](const Variable& v) { return NameMatches(v.name(), pattern); };
@@ -78,20 +87,6 @@ void CheckGradientsFlow(const std::vector<Round>& rounds, std::vector<Variable> 
                    ": no gradient reaches them."));
 }
 
-// By node: whether computing `value` computes it.
-std::vector<bool> AncestorsOf(const Output& value) {
-  const GraphData& graph = CurrentGraph();
-  std::vector<bool> needed(graph.num_nodes());
-  needed[value.id()] = true;
-  for (int id = value.id(); id >= 0; --id) {
-    if (!needed[id]) continue;
-    const Node& node = graph.node(id);
-    for (int i = 0; i < node.num_data_inputs(); ++i) needed[node.inputs[i]] = true;
-    for (const int control : node.control_inputs) needed[control] = true;
-  }
-  return needed;
-}
-
 // Whether `earlier` updates in every step in which `later` does.
 bool AlwaysUpdatesWith(const Optimization& earlier, const Optimization& later) {
   if (earlier.first_step > later.first_step || earlier.end_step < later.end_step) return false;
@@ -114,6 +109,7 @@ class StepBuilder {
     weights_ = TowerWeights(towers, options.devices);
     const NameScope named("layers");
     for (const LayerUpdate& update : towers[0].updates) layer_updates_.push_back(update.build());
+    is_caused_.resize(layer_updates_.size());
   }
 
   // `before`, unless it is empty, runs whenever this objective updates.
@@ -136,8 +132,9 @@ class StepBuilder {
           homes_.try_emplace(&optimizer, optimizer, CurrentState().name_scope, step_).first->second;
       nodes.rate_override = home.rate_override;
       nodes.rate = home.rate;
-      updates =
-          BuildUpdates(objective, std::move(rounds), home, options_.devices, result_.averages);
+      nodes.rate_ends_at = optimizer.learning_rate().ends_at();
+      updates = BuildUpdates(objective, nodes.loss, std::move(rounds), home, options_.devices,
+                             result_.averages);
     }
     if (before) updates.apply.push_back(before);
     nodes.loss = Identity(nodes.loss, objective.loss_name);
@@ -150,18 +147,29 @@ class StepBuilder {
   }
 
   TrainingGraph Finish() {
-    const Operation advance = Assign(result_.global_step, result_.global_step.Read() + 1);
-    result_.advance = Group({advance}, "advance");
+    std::vector<Operation> each_step = {
+        Assign(result_.global_step, result_.global_step.Read() + 1)};
+    for (size_t i = 0; i < layer_updates_.size(); ++i) {
+      if (!is_caused_[i] && !towers_[0].updates[i].only_with_cause) {
+        each_step.push_back(layer_updates_[i]);
+      }
+    }
+    result_.advance = Group(each_step, "advance");
+    std::vector<Operation> run = layer_updates_;
+    for (const ObjectiveNodes& objective : result_.objectives) run.push_back(objective.apply);
+    RequireAssignsRun(towers_[0], std::move(run));
     return std::move(result_);
   }
 
  private:
   // The writes, the check of the loss, and the updates of the layers that the loss passes through.
-  Operation RunOf(const Output& loss, std::vector<Operation> writes, std::string_view name) const {
+  Operation RunOf(const Output& loss, std::vector<Operation> writes, std::string_view name) {
     writes.push_back(loss);
-    const std::vector<bool> computed = AncestorsOf(loss);
+    const std::vector<bool> computed = AncestorsOf(graph_.data(), {loss.id()});
     for (size_t i = 0; i < layer_updates_.size(); ++i) {
-      if (computed[towers_[0].updates[i].cause.id()]) writes.push_back(layer_updates_[i]);
+      if (!computed[towers_[0].updates[i].cause.id()]) continue;
+      writes.push_back(layer_updates_[i]);
+      is_caused_[i] = true;
     }
     return Group(writes, name);
   }
@@ -173,6 +181,7 @@ class StepBuilder {
   Output step_;
   std::vector<Output> weights_;
   std::vector<Operation> layer_updates_;
+  std::vector<bool> is_caused_;  // For each of those, whether a cost passes through its cause.
   std::map<const Optimizer*, OptimizerHome> homes_;
 };
 
@@ -222,6 +231,8 @@ TrainingGraph BuildTrainingGraph(const Graph& graph, const std::vector<TowerHand
         AlwaysUpdatesWith(objectives[i - 1].optimization, objectives[i].optimization);
     previous = builder.Add(objectives[i], chained ? previous : Operation()).apply;
   }
+  RequireVariablesCovered(graph, towers, objectives);
+  RequirePatternsMatched();
   return builder.Finish();
 }
 

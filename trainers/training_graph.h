@@ -2,6 +2,7 @@
 #ifndef BELFRY_TRAINERS_TRAINING_GRAPH_H_
 #define BELFRY_TRAINERS_TRAINING_GRAPH_H_
 
+#include <optional>
 #include <vector>
 
 #include "belfry/trainers/trainer.h"
@@ -15,6 +16,7 @@ struct ObjectiveNodes {
   Operation accumulate;  // Empty if every run updates.
   Variable rate_override;
   Output rate;
+  std::optional<int64_t> rate_ends_at;
 };
 
 struct TrainingGraph {

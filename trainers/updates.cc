@@ -4,11 +4,14 @@
 
 #include "belfry/base/text.h"
 #include "belfry/graph/build_state.h"
+#include "belfry/graph/layer_updates.h"
 #include "belfry/graph/name_pattern.h"
 #include "belfry/graph/scopes.h"
 #include "belfry/graph/variables.h"
 #include "belfry/ops/math_ops.h"
+#include "belfry/ops/reduction_ops.h"
 #include "belfry/ops/shape_ops.h"
+#include "belfry/trainers/omissions.h"
 
 namespace belfry::internal {
 namespace {
@@ -60,14 +63,19 @@ class State final : public OptimizerState {
 
 class UpdateBuilder {
  public:
-  UpdateBuilder(const Objective& objective, const OptimizerHome& home, const DeviceList& devices)
-      : optimization_(objective.optimization),
+  UpdateBuilder(const Objective& objective, const Output& loss, int rounds,
+                const OptimizerHome& home, const DeviceList& devices)
+      : objective_(objective),
+        optimization_(objective.optimization),
+        loss_(loss),
+        rounds_(rounds),
         prefix_(absl::StrCat("optimize/", objective.name, "/")),
         home_(home),
         devices_(devices) {}
 
   // Replaces each gradient by its mean over the runs since the last update.
   void Accumulate(std::vector<VariableGradient>& gradients, int copy, int round) {
+    RequireFinite(gradients, updates_.accumulate);
     State adding(prefix_, copy, devices_[copy], updates_.accumulate);
     for (auto& [variable, gradient] : gradients) {
       const DeviceScope beside(variable.device());
@@ -82,16 +90,10 @@ class UpdateBuilder {
   void Apply(std::vector<VariableGradient>& gradients, int copy) {
     const DeviceScope on_copy(devices_[copy]);
     State state(home_.prefix, copy, devices_[copy], updates_.apply);
-    for (const GradientProcessor& process : optimization_.processors) {
-      const SourceGuard users_code;
-      process(gradients);
-    }
+    Process(gradients);
+    RequireFinite(gradients, updates_.apply);
     const Output rate = optimization_.optimizer->BeginUpdate(home_.rate, state);
     for (const auto& [variable, gradient] : gradients) {
-      if (!gradient || gradient.type() != variable.type()) {
-        Fail("a gradient processor gave ", Quoted(variable.name()), " no gradient of ",
-             variable.type());
-      }
       const DeviceScope beside(variable.device());
       const NameScope named(variable.name());
       state.Write(variable, NewValue(variable, gradient, rate, state));
@@ -105,7 +107,11 @@ class UpdateBuilder {
     const Output n = count.Read();
     const Output decay = Minimum(n / (n + 9), optimization_.average_decay);
     updates_.apply.push_back(Assign(count, n + 1));
-    for (const auto& [id, variable] : updated_) {
+    std::map<int, Variable> followed = updated_;
+    for (const Variable& statistic : StatisticsOf(CurrentGraph())) {
+      if (Covers(objective_, statistic)) followed.emplace(statistic.id(), statistic);
+    }
+    for (const auto& [id, variable] : followed) {
       const DeviceScope beside(variable.device());
       WeightAverage& average = averages[id];
       average.value = StateVariable(variable.name() + "/EMA", 0, variable.type(), variable.device(),
@@ -121,6 +127,47 @@ class UpdateBuilder {
   Updates Finish() { return std::move(updates_); }
 
  private:
+  static void Scale(std::vector<VariableGradient>& gradients, double factor) {
+    for (auto& [variable, gradient] : gradients) {
+      const DeviceScope beside(variable.device());
+      if (factor != 1) gradient = gradient * factor;
+    }
+  }
+
+  // A round has only its share of the step's gradient. Processors see it at full size, so that what
+  // they add, and the limits that they set, hold for the step and not for each round.
+  void Process(std::vector<VariableGradient>& gradients) const {
+    const int rounds = optimization_.processors.empty() ? 1 : rounds_;
+    Scale(gradients, rounds);
+    for (const GradientProcessor& process : optimization_.processors) {
+      const SourceGuard users_code;
+      process(gradients);
+    }
+    for (const auto& [variable, gradient] : gradients) {
+      if (gradient && gradient.type() == variable.type()) continue;
+      Fail("a gradient processor gave ", Quoted(variable.name()), " no gradient of ",
+           variable.type());
+    }
+    Scale(gradients, 1.0 / rounds);
+  }
+
+  // A sum is finite only if its terms are, so each device checks one number. The loss is among the
+  // terms so that its own check comes first, and names it.
+  void RequireFinite(const std::vector<VariableGradient>& gradients,
+                     std::vector<Operation>& run) const {
+    const NameScope named("check");
+    std::map<DeviceName, std::vector<Output>> sums;
+    for (const auto& [variable, gradient] : gradients) {
+      const DeviceScope beside(variable.device());
+      sums[variable.device()].push_back(Cast(Sum(gradient), loss_.dtype()));
+    }
+    for (auto& [device, terms] : sums) {
+      const DeviceScope beside(device);
+      terms.push_back(loss_);
+      run.push_back(CheckFinite(AddN(terms), "the gradient of " + objective_.loss_name));
+    }
+  }
+
   double RateMultiplier(const Variable& variable) const {
     for (const auto& [pattern, factor] : optimization_.rate_multipliers) {
       if (NameMatches(variable.primary().name(), pattern)) return factor;
@@ -137,8 +184,8 @@ class UpdateBuilder {
     const double multiplier = RateMultiplier(variable);
     Output step = optimizer.Step(variable, gradient, scaled(rate, multiplier), state);
     const Output old = variable.Read();
-    if (optimizer.weight_decay() != 0) {
-      step = step + scaled(home_.rate, multiplier * optimizer.weight_decay()) * old;
+    if (const double decay = optimizer.WeightDecayOf(variable); decay != 0) {
+      step = step + scaled(home_.rate, multiplier * decay / rounds_) * old;
     }
     const Output value = old - step;
     if (!optimization_.constraint) return value;
@@ -146,7 +193,10 @@ class UpdateBuilder {
     return optimization_.constraint(variable.primary(), value);
   }
 
+  const Objective& objective_;
   const Optimization& optimization_;
+  Output loss_;
+  int rounds_;
   std::string prefix_;
   const OptimizerHome& home_;
   const DeviceList& devices_;
@@ -168,10 +218,10 @@ OptimizerHome::OptimizerHome(const Optimizer& optimizer, std::string name, const
   rate = Identity(Select(Less(chosen, 0), scaled, chosen), "learning_rate");
 }
 
-Updates BuildUpdates(const Objective& objective, std::vector<Round> rounds,
+Updates BuildUpdates(const Objective& objective, const Output& loss, std::vector<Round> rounds,
                      const OptimizerHome& home, const DeviceList& devices,
                      WeightAverages& averages) {
-  UpdateBuilder builder(objective, home, devices);
+  UpdateBuilder builder(objective, loss, static_cast<int>(rounds.size()), home, devices);
   for (int round = 0; round < std::ssize(rounds); ++round) {
     for (int copy = 0; copy < std::ssize(rounds[round]); ++copy) {
       std::vector<VariableGradient>& gradients = rounds[round][copy];

@@ -33,7 +33,8 @@ struct Updates {
   std::vector<Operation> apply;
 };
 
-Updates BuildUpdates(const Objective& objective, std::vector<Round> rounds,
+// `loss` is the objective's checked loss. Both lists also check that the gradients are finite.
+Updates BuildUpdates(const Objective& objective, const Output& loss, std::vector<Round> rounds,
                      const OptimizerHome& home, const DeviceList& devices,
                      WeightAverages& averages);
 

@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <atomic>
+#include <cmath>
 #include <cstdlib>
 #include <cstring>
 #include <set>
@@ -12,12 +14,17 @@
 #include "belfry/backends/cpu/products/products.h"
 #include "belfry/backends/cpu/shared_memory_collective.h"
 #include "belfry/base/status.h"
+#include "belfry/base/system_limits.h"
 
 namespace belfry::internal::cpu {
 namespace {
 
 constexpr int64_t kHugePage = 2 << 20;
+constexpr int64_t kCheckedBytes = 8 << 20;
 constexpr int kMaxThreadsPerDevice = 1024;
+
+// Of all devices, whose arenas are allocated before any is touched.
+std::atomic<int64_t> reserved_bytes = 0;
 
 // Its own stream, which does its work at once.
 class CpuDevice final : public Device, private Stream {
@@ -31,12 +38,17 @@ class CpuDevice final : public Device, private Stream {
 
   absl::StatusOr<Buffer> Allocate(int64_t bytes) override {
     const int64_t alignment = bytes >= kHugePage ? kHugePage : 64;
+    if (bytes >= kCheckedBytes) BELFRY_RETURN_IF_ERROR(CheckFitsInMemory(bytes, reserved_bytes));
     void* memory = nullptr;
     if (posix_memalign(&memory, alignment, std::max<int64_t>(bytes, 1)) != 0) {
       return absl::ResourceExhaustedError(absl::StrCat("out of memory for ", bytes >> 20, " MiB"));
     }
     if (alignment == kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);
-    return Buffer(static_cast<std::byte*>(memory), std::free);
+    reserved_bytes += bytes;
+    return Buffer(static_cast<std::byte*>(memory), [bytes](std::byte* buffer) {
+      reserved_bytes -= bytes;
+      std::free(buffer);
+    });
   }
 
   absl::StatusOr<std::unique_ptr<Event>> CreateEvent() override { return nullptr; }
@@ -82,8 +94,8 @@ class CpuBackend final : public Backend {
                      threads_per_device_);
     }
     const auto devices = std::ranges::count(all, "cpu", &DeviceName::kind);
-    std::vector<Seat> seats =
-        SeatsOf(opened_++, static_cast<int>(devices), threads_per_device_, AvailableCores());
+    std::vector<Seat> seats = SeatsOf(opened_++, static_cast<int>(devices), threads_per_device_,
+                                      AvailableCores(), ReadSystemLimits().cores);
     threads_per_device_ = static_cast<int>(seats.size());  // Also for devices that come later.
     return std::make_unique<CpuDevice>(std::move(seats));
   }
@@ -112,11 +124,14 @@ std::unique_ptr<Backend> NewBackend(int threads_per_device) {
 }
 
 std::vector<Seat> SeatsOf(int position, int devices, int threads_per_device,
-                          const std::vector<int>& cores) {
-  const int fair_share = static_cast<int>(cores.size()) / devices;
+                          const std::vector<int>& cores, std::optional<double> quota) {
+  const int all = static_cast<int>(cores.size());
+  const int usable =
+      quota && *quota < all ? std::max(static_cast<int>(std::lround(*quota)), 1) : all;
+  const int fair_share = usable / devices;
   const int threads = threads_per_device > 0 ? threads_per_device : std::max(fair_share, 1);
   std::vector<Seat> seats(threads, {.alone = threads <= fair_share});
-  for (int i = 0; threads == fair_share && i < threads; ++i)
+  for (int i = 0; usable == all && threads == fair_share && i < threads; ++i)
     seats[i].core = cores[position * threads + i];
   return seats;
 }

@@ -22,18 +22,20 @@ KernelOr Join(const OpSpec& spec, int /*threads*/) {
   if (spec.output.dtype != kF32) return nullptr;
   const int axis = static_cast<int>(spec.attrs.integer("axis"));
   const AroundAxis whole(spec.output.shape, axis);
-  std::vector<int64_t> widths;
-  for (const TensorType& part : spec.inputs) widths.push_back(part.shape[axis] * whole.inner);
-  const int64_t total = whole.length * whole.inner;
-  return KernelOf([widths, total, rows = whole.outer](const KernelArgs& args) {
+  std::vector<int64_t> starts = {0};  // Of each part within a row, and then the row's end.
+  for (const TensorType& part : spec.inputs) {
+    starts.push_back(starts.back() + part.shape[axis] * whole.inner);
+  }
+  return KernelOf([starts, total = starts.back(), rows = whole.outer](const KernelArgs& args) {
     ForEachBlock(*args.pool, rows, total, 1, kMinColumns, [&](const Block& block) {
-      int64_t start = 0;
-      for (int part = 0; part < std::ssize(widths); start += widths[part++]) {
-        const int64_t first = std::max(start, block.column);
-        const int64_t last = std::min(start + widths[part], block.column + block.columns);
-        if (first >= last) continue;
-        CopyRows({args.input(part) + block.row * widths[part] + first - start, widths[part]},
-                 block.rows, last - first, {args.output() + block.row * total + first, total});
+      const int64_t end = block.column + block.columns;
+      auto part = static_cast<int>(std::ranges::upper_bound(starts, block.column) - starts.begin());
+      for (--part; starts[part] < end; ++part) {
+        const int64_t width = starts[part + 1] - starts[part];
+        const int64_t first = std::max(starts[part], block.column);
+        const int64_t last = std::min(starts[part + 1], end);
+        CopyRows({args.input(part) + block.row * width + first - starts[part], width}, block.rows,
+                 last - first, {args.output() + block.row * total + first, total});
       }
     });
     return absl::OkStatus();

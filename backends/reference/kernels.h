@@ -1,4 +1,4 @@
-// The reference kernels: plain loops that compute in double, for every op and dtype. They are what
+// The reference kernels: plain loops in double or exact integers, for every op. They are what
 // other kernels are tested against, and what a CPU device runs where it has no tuned one, so they
 // allocate nothing.
 #ifndef BELFRY_BACKENDS_REFERENCE_KERNELS_H_

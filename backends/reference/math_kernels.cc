@@ -6,6 +6,7 @@
 
 #include "belfry/backends/reference/kernels.h"
 #include "belfry/backends/refusals.h"
+#include "belfry/base/convert.h"
 #include "belfry/base/random.h"
 #include "belfry/base/status.h"
 #include "belfry/ops/dims.h"
@@ -40,6 +41,42 @@ double Apply(Elementwise op, double a, double b, double c) {
   return 0;
 }
 
+// Holds the product of two i64, and the sum of all of a tensor's, so that only results saturate.
+using WideInteger = __int128;
+
+namespace integers {
+
+WideInteger K(int x) { return x; }
+WideInteger If(bool condition, WideInteger a, WideInteger b) { return condition ? a : b; }
+WideInteger Abs(WideInteger x) { return x < 0 ? -x : x; }
+
+}  // namespace integers
+
+WideInteger Apply(Elementwise op, WideInteger a, WideInteger b, WideInteger c) {
+  using integers::K, integers::If, integers::Abs;
+#define BELFRY_CASE_false(name, formula)
+#define BELFRY_CASE_true(name, formula) \
+  if (op == Elementwise::k##name) return formula;
+#define BELFRY_CASE(name, inputs, integers, formula) BELFRY_CASE_##integers(name, formula)
+  BELFRY_ELEMENTWISE_OPS(BELFRY_CASE)  // NOLINT(misc-redundant-expression)
+#undef BELFRY_CASE
+#undef BELFRY_CASE_true
+#undef BELFRY_CASE_false
+  return 0;
+}
+
+// What T is computed in.
+template <typename T>
+using Wide = std::conditional_t<std::is_integral_v<T>, WideInteger, double>;
+
+template <typename T>
+T Narrow(Wide<T> value) {
+  using Limits = std::numeric_limits<T>;
+  if constexpr (std::is_integral_v<T>)
+    value = std::clamp<Wide<T>>(value, Limits::min(), Limits::max());
+  return static_cast<T>(value);
+}
+
 // The element of `part` that is broadcast to the element `index` of `whole`.
 int64_t IndexIn(const Shape& part, const Shape& whole, int64_t index) {
   int64_t result = 0;
@@ -52,23 +89,34 @@ int64_t IndexIn(const Shape& part, const Shape& whole, int64_t index) {
   return result;
 }
 
-absl::Status Map(Elementwise op, const KernelContext& c) {
+template <typename T>
+void MapAs(Elementwise op, const KernelContext& c) {
   const Shape& shape = c.output_type.shape;
-  for (int64_t index = 0; index < shape.num_elements(); ++index) {
-    std::array<double, 3> x{};
-    for (int i = 0; i < InfoOf(op).inputs; ++i)
-      x[i] = Load(c, i, IndexIn(c.shape(i), shape, index));
-    Store(c, index, Apply(op, x[0], x[1], x[2]));
+  const std::span<T> out = c.output<T>();
+  for (int64_t index = 0; index < std::ssize(out); ++index) {
+    std::array<Wide<T>, 3> x{};
+    for (int i = 0; i < InfoOf(op).inputs; ++i) {
+      x[i] = c.input<T>(i)[IndexIn(c.shape(i), shape, index)];
+    }
+    out[index] = Narrow<T>(Apply(op, x[0], x[1], x[2]));
   }
+}
+
+absl::Status Map(Elementwise op, const KernelContext& c) {
+  VisitDType(c.output_type.dtype, [&]<typename T>(T) { MapAs<T>(op, c); });
   return absl::OkStatus();
 }
 
-absl::Status Reduce(Elementwise combine, double start, const KernelContext& c) {
+template <typename T>
+void ReduceAs(Elementwise combine, const KernelContext& c) {
+  const Wide<T> start =
+      combine == Elementwise::kAdd ? 0 : Convert<T>(-std::numeric_limits<double>::infinity());
+  const std::span<const T> in = c.input<T>(0);
   const Shape& whole = c.shape(0);
   const Shape& part = c.output_type.shape;
   const int64_t results = part.num_elements();
   for (int64_t result = 0; result < results; ++result) {
-    double total = start;
+    Wide<T> total = start;
     for (int64_t term = 0; term < whole.num_elements() / results; ++term) {
       // Deals the digits of the two counters out to the kept and the reduced axes.
       int64_t kept = result;
@@ -81,15 +129,23 @@ absl::Status Reduce(Elementwise combine, double start, const KernelContext& c) {
         counter /= whole[axis];
         stride *= whole[axis];
       }
-      total = Apply(combine, total, Load(c, 0, index), 0);
+      total = Apply(combine, total, Wide<T>{in[index]}, Wide<T>{});
     }
-    Store(c, result, total);
+    c.output<T>()[result] = Narrow<T>(total);
   }
+}
+
+absl::Status Reduce(Elementwise combine, const KernelContext& c) {
+  VisitDType(c.output_type.dtype, [&]<typename T>(T) { ReduceAs<T>(combine, c); });
   return absl::OkStatus();
 }
 
 absl::Status Cast(const KernelContext& c) {
-  for (int64_t i = 0; i < c.shape(0).num_elements(); ++i) Store(c, i, Load(c, 0, i));
+  VisitDType(c.dtype(0), [&]<typename From>(From) {
+    VisitDType(c.output_type.dtype, [&]<typename To>(To) {
+      std::ranges::transform(c.input<From>(0), c.output<To>().begin(), Convert<To, From>);
+    });
+  });
   return absl::OkStatus();
 }
 
@@ -98,7 +154,7 @@ absl::Status CheckFinite(const KernelContext& c) {
   for (int64_t i = 0; i < count; ++i) {
     const double value = Load(c, 0, i);
     if (!std::isfinite(value)) return RefuseNonFinite(c.attrs, c.inputs[0], i, value);
-    Store(c, i, value);
+    Copy(c, 0, i, i);
   }
   return absl::OkStatus();
 }
@@ -120,9 +176,8 @@ void AddMathKernels(KernelTable& table) {
   for (const ElementwiseInfo& info : kElementwiseInfo) {
     table[std::string(info.name)] = std::bind_front(Map, *FindElementwise(info.name));
   }
-  table["Sum"] = std::bind_front(Reduce, Elementwise::kAdd, 0.0);
-  table["Max"] =
-      std::bind_front(Reduce, Elementwise::kMaximum, -std::numeric_limits<double>::infinity());
+  table["Sum"] = std::bind_front(Reduce, Elementwise::kAdd);
+  table["Max"] = std::bind_front(Reduce, Elementwise::kMaximum);
   table["Cast"] = Cast;
   table["CheckFinite"] = CheckFinite;
   table["ElementCount"] = ElementCount;

@@ -11,9 +11,7 @@ absl::Status LeftOut() { return absl::UnimplementedError("this program was built
 
 BFloat16Unit FindBFloat16Unit() { return BFloat16Unit::kNone; }
 
-bool OneDnnHasOnlyPlainLoops(ConvPass /*pass*/, const ConvGeometry& /*conv*/, int /*threads*/) {
-  return true;
-}
+bool OneDnnHasOnlyPlainLoops(ConvPass /*pass*/, const ConvGeometry& /*conv*/) { return true; }
 
 absl::StatusOr<std::unique_ptr<Kernel>> MakeOneDnnConv(ConvPass /*pass*/,
                                                        const ConvGeometry& /*conv*/,

@@ -43,7 +43,8 @@ absl::Status Simplify(Plan& plan, const PlanOptions& options, Device& host);
 
 void RemoveDeadSteps(Plan& plan);
 
-// Runs the steps one at a time, checks every value for NaN and infinity, and commits nothing.
+// Makes the run fail at the value where the NaN or infinity in its results began, and commit
+// nothing.
 void AddFiniteChecks(Plan& plan);
 
 // On a GPU, has a product add its bias and apply its ReLU, where that spares a pass.

@@ -28,6 +28,7 @@ absl::StatusOr<Plan> BuildPlan(const GraphData& graph, const RunRequest& request
   RemoveDeadSteps(plan);
   BELFRY_RETURN_IF_ERROR(verify("simplifying"));
   if (tune) JoinEpilogues(plan, devices);
+  if (!optimize) AddFiniteChecks(plan);
   MakeLoops(plan);
   if (tune) JoinMoments(plan, devices);
   if (optimize && options.plan.fuse) FuseLoops(plan);
@@ -36,7 +37,6 @@ absl::StatusOr<Plan> BuildPlan(const GraphData& graph, const RunRequest& request
   BELFRY_RETURN_IF_ERROR(devices.network() != nullptr
                              ? SplitAmongProcesses(plan, devices, options.mpi)
                              : BucketCollectives(plan, devices));
-  if (!optimize) AddFiniteChecks(plan);
   Partition(plan, devices);
   if (tune && options.precision == Precision::kBFloat16 && !request.full_precision) {
  NarrowActivations(plan, devices);
@@ -100,44 +100,6 @@ void RemoveDeadSteps(Plan& plan) {
   }
   std::ranges::reverse(kept);
   plan.steps = std::move(kept);
-}
-
-void AddFiniteChecks(Plan& plan) {
-  const Attrs& attrs = plan.own_attrs.emplace_back(Attrs{{"what", "its value"}});
-  std::vector<bool> checked(plan.values.size());
-  std::vector<Step> steps;
-  std::vector<int> last_check;
-  const auto check = [&](int value, int device) {
-    const Value& subject = plan.values[value];
-    if (checked[value] || !IsFloat(subject.type.dtype) || subject.home == Value::Home::kConstant)
-      return;
-    checked[value] = true;
-    Step step = plan.MakeOp("CheckFinite", {plan.UseOf(value)}, subject.type, device, subject.node);
-    step.attrs = &attrs;
-    step.may_refuse = true;
-    step.after = std::exchange(last_check, step.outputs);
-    steps.push_back(std::move(step));
-  };
-  // A collective's ranks stay together: the first depends on the inputs of all, and their results
-  // are checked where they are used.
-  for (Step& step : std::exchange(plan.steps, {})) {
-    const int device = step.device;
-    ForEachDependency(step, [&](int value) { check(value, device); });
-    if (step.kind == Step::Kind::kCollective) {
-      steps.push_back(std::move(step));
-      continue;
-    }
-    step.after = last_check;
-    const std::vector<int> outputs = steps.emplace_back(std::move(step)).outputs;
-    for (const int output : outputs) check(output, device);
-  }
-  const auto check_result = [&](int value) {
-    check(value, std::max(plan.values[value].device, 0));
-  };
-  for (const Use& fetch : plan.fetches) check_result(fetch.value);
-  for (const Commit& commit : plan.commits) check_result(commit.value);
-  plan.steps = std::move(steps);
-  plan.commits.clear();
 }
 
 absl::Status VerifyPlan(const Plan& plan) {

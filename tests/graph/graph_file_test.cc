@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "absl/strings/str_replace.h"
+#include "belfry/graph/build_state.h"
 #include "belfry/graph/graph_file.h"
 #include "belfry/graph/graph_proto.h"
 #include "belfry/ops/conv_ops.h"
@@ -212,6 +213,19 @@ TEST(StoredGraph, Version1StillComputesTheSame) {
     EXPECT_THAT(variable("replica1/W"), ElementsAre(0, 1, 2, 3));
     EXPECT_EQ(Must(session.Run(request))[0].At(0), 6);
   }
+}
+
+TEST_F(GraphFileTest, KeepsNoFolderOutsideTheProject) {
+  for (const char* file :
+       {"/home/alice/secret/model.cc", "../../alice/secret/model.cc", "src/model.cc"}) {
+    const internal::SourceGuard at({file, 41});
+    Identity(GetVariable(absl::StrCat("v", graph.num_nodes()), {}), "y");
+  }
+  const std::string bytes = Must(SerializeGraph(graph));
+  EXPECT_THAT(bytes, testing::Not(testing::HasSubstr("alice")));
+  const Graph loaded = Must(ParseGraph(bytes, AllOps()));
+  EXPECT_EQ(Must(loaded.FindOutput("y")).node().source.ToString(), "model.cc:41");
+  EXPECT_EQ(Must(loaded.FindOutput("y_2")).node().source.ToString(), "src/model.cc:41");
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "belfry/layers/layer.h"
 #include "belfry/layers/linear.h"
 #include "belfry/layers/pointwise.h"
+#include "belfry/ops/layout_ops.h"
 #include "belfry/ops/shape_ops.h"
 #include "belfry/tests/layers/layer_test.h"
 
@@ -287,6 +288,33 @@ TEST_F(InitializerTest, FansOfDegenerateShapesAreFinite) {
   GetVariable("empty", {0, 3}, {GlorotUniformInit()});
   EXPECT_TRUE(std::isfinite(Stored("scalar")[0]));
   EXPECT_THAT(Stored("empty"), testing::IsEmpty());
+}
+
+// At sizes for which an ordinary convolution takes Winograd's algorithm.
+TEST_F(LayerTest, ACausalConvolutionSeesNothingOfLaterRows) {
+  constexpr int64_t kSide = 24;
+  constexpr int64_t kChannels = 64;
+  constexpr int64_t kEarlier = 9;
+  const Output x = Placeholder("x", kF32, {1, kSide, kSide, kChannels});
+  const Output mask = Given({3, 3, 1, 1}, {1, 1, 1, 1, 0, 0, 0, 0, 0});
+  const Layer masked = [&](const Output& images) {
+    const RemapVariables getter([&](Variable, Output weight) { return weight * mask; });
+    return images | Conv2D("masked", kChannels, {.bias = false});
+  };
+  const std::vector<Output> causal = {
+      x | masked, x | Conv2D("padded", kChannels, {.padding = Padding{false, 2, 0, 1, 1}}),
+      x | Pad({{0, 0}, {2, 0}, {1, 1}, {0, 0}}) |
+          Conv2D("after_pad", kChannels, {.padding = kValid}),
+      x | Conv2D("rows", kChannels, {.kernel = Size2D(1, 3)})};
+  const Tensor first = RandomTensor(x.shape(), 1);
+  Tensor second = first.Clone();
+  for (float& value : second.values<float>().subspan(kEarlier * kSide * kChannels)) value *= 1e3F;
+  for (const Output& y : causal) {
+    const Output earlier = Slice(y, 1, 0, kEarlier);
+    EXPECT_TRUE(Eval(earlier, {{x, first}}) == Eval(earlier, {{x, second}})) << y.name();
+    const Output later_slopes = Slice(Gradient(Square(earlier), x), 1, kEarlier);
+    EXPECT_EQ(Eval(Max(Abs(later_slopes)), {{x, first}})[0], 0) << y.name();
+  }
 }
 
 }  // namespace

@@ -109,5 +109,13 @@ TEST_F(LossTest, RegularizationSeesTheStoredTrainableValues) {
   EXPECT_GRAPH_ERROR(RegularizeCost("(", L1Regularizer(1)), Line());
 }
 
+TEST_F(LayerTest, SigmoidCrossEntropyOfInfiniteLogitsIsTheLimit) {
+  const Output logits = Given({2}, {INFINITY, -INFINITY});
+  const Output right = SigmoidCrossEntropy(logits, Given({2}, {1, 0}));
+  EXPECT_THAT(Eval(right), AreNear({0, 0}));
+  EXPECT_THAT(Eval(Gradient(right, logits)), AreNear({0, 0}));
+  EXPECT_THAT(Eval(SigmoidCrossEntropy(logits, 1)), testing::ElementsAre(0, INFINITY));
+}
+
 }  // namespace
 }  // namespace belfry

@@ -119,6 +119,30 @@ TEST_F(PerSampleNormTest, LayerNormSpansChannelsAndInstanceNormDoesNot) {
   EXPECT_THAT(Eval(instance), AreNear({-one, -one, one, one, 0, 0, 0, 0}));
 }
 
+TEST_F(PerSampleNormTest, ASequenceMustNameItsAxes) {
+  const Output x = Given({1, 2, 2}, {0, 2, 10, 16});
+  EXPECT_GRAPH_ERROR(x | LayerNorm("a"), Line() + ": LayerNorm needs to be told its axes");
+  const ArgScope<NormOptions> defaults({.epsilon = 0, .axes = {-1}});
+  EXPECT_THAT(Eval(x | LayerNorm("b")), AreNear({-1, 1, -1, 1}));
+  const double unit = 1 / std::sqrt(41.0);
+  EXPECT_THAT(Eval(x | LayerNorm("c", {.axes = {1, 2}})),
+              AreNear({-7 * unit, -5 * unit, 3 * unit, 9 * unit}));
+}
+
+TEST_F(PerSampleNormTest, AFlatPictureBecomesZeros) {
+  const VariableScope shared("", Reuse::kIfExists);
+  for (const double level : {100.1, 31415.9}) {
+    const Output flat = Constant(Tensor::Full(kF32, {1, 250, 250, 3}, level));
+    EXPECT_THAT(Eval(Max(Abs(flat | InstanceNorm("in")))), ElementsAre(0));
+    EXPECT_THAT(Eval(Max(Abs(flat | LayerNorm("ln")))), ElementsAre(0));
+  }
+}
+
+TEST_F(PerSampleNormTest, WarnsOfANormOverOneValue) {
+  Given({2, 1, 1, 1}, {1, 2}) | InstanceNorm("in");
+  EXPECT_THAT(log, testing::Contains(testing::HasSubstr("Warning: " + Line(-1))));
+}
+
 TEST_F(PerSampleNormTest, TooFewAxes) {
   EXPECT_GRAPH_ERROR(Given({2}, {1, 2}) | LayerNorm("ln"), "at least 2 axes");
   EXPECT_GRAPH_ERROR(Given({1, 2}, {1, 2}) | InstanceNorm("in"), "at least 3 axes");

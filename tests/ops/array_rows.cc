@@ -1,3 +1,4 @@
+#include "belfry/ops/conv_ops.h"
 #include "belfry/ops/image_ops.h"
 #include "belfry/ops/index_ops.h"
 #include "belfry/ops/layout_ops.h"
@@ -43,6 +44,12 @@ std::vector<OpRow> ArrayRows() {
       Chained("PadWithZeros", Pad({{1, 0}, {0, 0}, {2, 3}, {0, 1}})),
       Chained("PadByReflection", Pad({{0, 0}, {4, 1}, {2, 3}, {0, 0}}, PadMode::kReflect)),
       Chained("PadSymmetrically", Pad({{3, 2}, {1, 19}}, PadMode::kSymmetric), kMatrix),
+      {"ConvolveAfterAnUnevenPad",
+       {kImages, {.shape = {3, 3, 3, 2}, .unknown_sizes = false}},
+       [](X x) {
+         return Convolve(Pad(x[0], {{0, 0}, {4, 0}, {1, 2}, {0, 0}}), x[1],
+                         {2, Padding::Around(1)});
+       }},
       Chained("Tile", Tile({2, 1, 3, 1})),
       Chained("Transpose", Transpose({0, 3, 1, 2})),
       Chained("TransposeRuns", Transpose({2, 1, 0, 3})),

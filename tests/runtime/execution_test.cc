@@ -296,6 +296,17 @@ TEST_P(ExecutionTest, FindNonFiniteNamesTheFirstCulprit) {
   EXPECT_ERROR(find(1), R"(Read "w")");
 }
 
+TEST_P(ExecutionTest, FindNonFinitePassesOverWhatDoesNoHarm) {
+  const Output x = Placeholder("x", kF32, {300, 300});
+  const Output masked = Select(Less(x, 0), Log(-x), 0);
+  const Output cost = CheckFinite(Sum(masked + Rsqrt(x)), "the cost");
+  const auto find = [&](double fed) {
+    return session.FindNonFinite({{cost}, {}, {{x, Tensor::Full(kF32, x.shape(), fed)}}});
+  };
+  EXPECT_OK(find(1));
+  EXPECT_ERROR(find(0), R"(Rsqrt "Rsqrt")");
+}
+
 TEST_P(ExecutionTest, FindNonFiniteChecksWhatIsOnlyFetchedOrStored) {
   const Variable w = Scalar("w", 1);
   const Output x = Placeholder("x", kF32, {});

@@ -54,6 +54,97 @@ TEST_F(OnnxTest, TheOpTableAgreesWithOnnxRuntime) {
                                             "GradientPenalty", "R1Penalty", "Variable"));
 }
 
+class OnnxAgreementTest : public GraphTest {
+ protected:
+  // Exports the functions as one model, and compares them on each of the inputs.
+  void ExpectAgreement(const Output& x, const std::map<std::string, Layer>& functions,
+                       const std::vector<Tensor>& inputs) {
+    internal::FreezeRequest request;
+    for (const auto& [name, function] : functions) request.outputs.push_back({name, x | function});
+    const std::string model = Must(SerializeOnnx(Must(internal::Freeze(session, request))));
+    std::map<std::filesystem::path, NamedArrays> runs;
+    for (const Tensor& input : inputs) {
+      runs[scratch.Write(absl::StrCat(runs.size(), ".onnx"), model)] = {{x.name(), input}};
+    }
+    for (const auto& [path, theirs] : RunOnnx(runs)) {
+      const Tensor& input = runs[path][x.name()];
+      for (const auto& [name, value] : request.outputs) {
+        const Tensor ours = Must(session.Run({{value}, {}, {{x, input}}}))[0];
+        EXPECT_TRUE(Close(theirs.at(name), ours, IsFloat(ours.dtype()) ? 1e-5 : 0))
+            << name << " of " << input.shape().ToString();
+      }
+    }
+  }
+
+  const Scratch scratch;
+};
+
+TEST_F(OnnxAgreementTest, WindowsOverPicturesOfAnySize) {
+  std::map<std::string, Layer> functions;
+  for (const int kernel : {1, 2, 3, 4}) {
+    for (const int stride : {1, 2, 3, 5}) {
+      const auto name = [&](const char* op) { return absl::StrCat(op, kernel, "by", stride); };
+      const Size2D strides(stride, stride % 3 + 1);
+      const PoolOptions pool = {strides, kSame};
+      const Layer pad = Pad({{0, 0}, {3, 3}, {3, 3}, {0, 0}});
+      functions[name("conv")] = Conv2D(name("c"), 2, {kernel, strides});
+      functions[name("dilated")] =
+          Conv2D(name("d"), 2, {.kernel = kernel, .stride = strides, .dilation = 2});
+      functions[name("transposed")] = Conv2DTranspose(name("t"), 2, {kernel, strides});
+      functions[name("max")] = MaxPool(kernel, pool);
+      functions[name("average")] = AvgPool(kernel, pool);
+      functions[name("padded_max")] = [=](Input x) {
+        return (x - 2) | pad | MaxPool(kernel, {strides});
+      };
+      functions[name("padded_average")] = [=](Input x) {
+        return x | pad | AvgPool(kernel, {strides, Padding::Around(kernel / 2)});
+      };
+      functions[name("resized")] = [=](Input x) {
+        return ResizeBilinear(x | MaxPool(kernel, pool), DimsOf(x)) |
+               ResizeBilinear({kernel, stride});
+      };
+    }
+  }
+  std::vector<Tensor> pictures;
+  for (int side = 1; side <= 7; ++side)
+    pictures.push_back(RandomTensor({2, side, 12 - side, 2}, side));
+  ExpectAgreement(Placeholder("x", kF32, {kAny, kAny, kAny, 2}), functions, pictures);
+}
+
+TEST_F(OnnxAgreementTest, NumbersOutOfRange) {
+  std::map<std::string, Layer> functions = {
+      {"softmax", [](Input x) { return Softmax(Select(Equal(x, x), x, 0) | Reshape({-1, 2})); }},
+      {"log_sigmoid",
+       [](Input x) { return Log(Sigmoid(Clip(Select(Equal(x, x), x, 0), -50, 50))); }},
+      {"softplus", [](Input x) { return Softplus(Clip(Select(Equal(x, x), x, 0), -300, 300)); }}};
+  for (const DType dtype : {kU8, kI32, kI64}) {
+    const auto name = [&](const char* op) { return absl::StrCat(op, "_", dtype); };
+    functions[name("cast")] = [=](Input x) { return Cast(x, dtype); };
+    functions[name("narrowed")] = [=](Input x) { return Cast(Cast(x, kI64), dtype); };
+    functions[name("least")] = [=](Input x) { return Min(Cast(x, dtype)); };
+    functions[name("greatest")] = [=](Input x) { return Max(Cast(x, dtype)); };
+    functions[name("clipped")] = [=](Input x) { return Clip(Cast(x, dtype), 1, 200); };
+    functions[name("sign")] = [=](Input x) { return Sign(Cast(x, dtype)); };
+    if (dtype == kI64) continue;
+    functions[name("arithmetic")] = [=](Input x) { return Cast(x, dtype) * 3 - 7; };
+    functions[name("sum")] = [=](Input x) { return Sum(Abs(Cast(x, dtype))); };
+  }
+  ExpectAgreement(
+      Placeholder("x", kF32, {kAny}), functions,
+      {Floats({10}, {NAN, INFINITY, -INFINITY, -INFINITY, 3e9, -3e9, 255.5, -1.5, 100, -40}),
+       Floats({10}, {1, 2, 3, 4, 3e9, -3e9, 255.5, -1.5, 100, 5e9})});
+}
+
+TEST_F(OnnxAgreementTest, Int64KeepsAllItsBits) {
+  constexpr int64_t kBig = int64_t{1} << 60;
+  const std::map<std::string, Layer> functions = {
+      {"sum", [](Input x) { return Sum(x) - 2; }},
+      {"greatest", [](Input x) { return Max(x, {1}) - kBig; }},
+      {"difference", [](Input x) { return Abs(x) - kBig; }}};
+  ExpectAgreement(Placeholder("x", kI64, {kAny, 2}), functions,
+                  {Tensor::Of<int64_t>({2, 2}, {kBig + 1, kBig + 3, -kBig, -kBig - 1})});
+}
+
 TEST_F(OnnxTest, NamesAnOpThatItCannotExport) {
   const Output x = Placeholder("x", kF32, {1, 4, 4, 1});
   const std::string line = Line(1);

@@ -10,6 +10,7 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/formats/safetensors.h"
+#include "belfry/trainers/loop/checkpoint_migration.h"
 #include "belfry/trainers/loop/text.h"
 
 namespace belfry {
@@ -70,14 +71,15 @@ absl::StatusOr<std::map<std::string, Tensor>> CopyVariables(Session& session) {
 }
 
 absl::Status RestoreVariables(const Checkpoint& checkpoint, Session& session, RestoreScope scope) {
+  const auto variables = internal::MigrateVariables(checkpoint.variables, session.graph());
   std::vector<std::pair<Variable, const Tensor*>> matches;
   std::set<std::string_view> names;
   std::vector<std::string> problems;
   for (const Variable& variable : session.graph().variables()) {
     if (variable.primary() != variable) continue;
     names.insert(variable.name());
-    const auto stored = checkpoint.variables.find(variable.name());
-    if (stored == checkpoint.variables.end()) {
+    const auto stored = variables.find(variable.name());
+    if (stored == variables.end()) {
       if (scope == RestoreScope::kAll || variable.role() != VariableRole::kTrainerState) {
         problems.push_back("it lacks " + Quoted(variable.name()));
       }
@@ -88,7 +90,7 @@ absl::Status RestoreVariables(const Checkpoint& checkpoint, Session& session, Re
       matches.emplace_back(variable, &stored->second);
     }
   }
-  for (const auto& [name, value] : checkpoint.variables) {
+  for (const auto& [name, value] : variables) {
     if (scope == RestoreScope::kAll && !names.contains(name)) {
       problems.push_back("only it has " + Quoted(name));
     }

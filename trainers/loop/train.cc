@@ -207,6 +207,7 @@ class Loop final : public TrainLoop {
       resumed_ = true;
     }
     BELFRY_ASSIGN_OR_RETURN(step_, trainer_.global_step());
+    BELFRY_RETURN_IF_ERROR(trainer_.CheckRatesUpTo(options_.steps));
     first_step_ = whole_steps_ = step_;
     position_ = input_.position();
     if (!resumed_) return absl::OkStatus();

@@ -1,51 +1,48 @@
 #include "belfry/trainers/loop/weights.h"
 
 #include <algorithm>
-#include <array>
-#include <fstream>
+#include <cmath>
+#include <numeric>
+#include <optional>
 
 #include "absl/strings/strip.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
-#include "belfry/formats/npz.h"
 #include "belfry/graph/graph_data.h"
 #include "belfry/graph/name_pattern.h"
 #include "belfry/graph/variables.h"
 #include "belfry/trainers/loop/checkpoint.h"
+#include "belfry/trainers/loop/pytorch_weights.h"
 #include "belfry/trainers/loop/text.h"
+#include "belfry/trainers/loop/weight_files.h"
 
 namespace belfry {
 namespace {
 
 using internal::Quoted;
-using Arrays = std::map<std::string, Tensor>;
+using internal::StoredArrays;
+using Array = absl::StatusOr<Tensor>;
 
-bool IsZipFile(const std::filesystem::path& path) {
-  std::array<char, 4> start{};
-  std::ifstream(path, std::ios::binary).read(start.data(), start.size());
-  return start == std::array<char, 4>{'P', 'K', 3, 4};
-}
+// Only where a trainer keeps this is <variable>/EMA its average of the variable.
+bool CountsAveragedUpdates(std::string_view name) { return name.ends_with("/averaged_updates"); }
 
-std::string Renamed(std::string_view name, const WeightOptions& options) {
-  for (const auto& [from, to] : options.renames) {
-    if (absl::ConsumePrefix(&name, from)) return absl::StrCat(to, name);
+std::string Renamed(std::string_view stored, const WeightOptions& options) {
+  for (const std::string& name : {std::string(stored), internal::WithoutWrappers(stored)}) {
+    for (const auto& [from, to] : options.renames) {
+      if (name.starts_with(from)) return to + name.substr(from.size());
+    }
   }
-  return std::string(name);
+  return std::string(stored);
 }
 
 // Under the names that variables would have.
-absl::StatusOr<Arrays> ReadArrays(const std::filesystem::path& path, std::string_view scope,
-                                  const WeightOptions& options) {
-  TensorFile file;
-  if (IsZipFile(path)) {
-    BELFRY_ASSIGN_OR_RETURN(file.tensors, ReadNpz(path));
-  } else {
-    BELFRY_ASSIGN_OR_RETURN(file, internal::ReadVerifiedSafetensors(path));
-  }
-  Arrays arrays;
-  for (auto& [stored, value] : file.tensors) {
-    const std::string name = absl::StrCat(scope, scope.empty() ? "" : "/",
-                                          Renamed(absl::StripSuffix(stored, ":0"), options));
+absl::StatusOr<StoredArrays> ReadArrays(const std::filesystem::path& path, std::string_view prefix,
+                                        const WeightOptions& options) {
+  BELFRY_ASSIGN_OR_RETURN(StoredArrays file, internal::ReadWeightFiles(path));
+  StoredArrays arrays;
+  for (auto& [stored, value] : file) {
+    const std::string name =
+        absl::StrCat(prefix, Renamed(absl::StripSuffix(stored, ":0"), options));
     if (!arrays.emplace(name, std::move(value)).second) {
       return Invalid(path.string(), " holds two arrays for ", Quoted(name), ", one of them ",
                      Quoted(stored));
@@ -54,81 +51,184 @@ absl::StatusOr<Arrays> ReadArrays(const std::filesystem::path& path, std::string
   return arrays;
 }
 
-// The last two axes come from the first two, swapped: [out, in, h, w] becomes [h, w, in, out].
-Tensor WeightFromPyTorch(const Tensor& stored) {
-  const Shape& shape = stored.shape();
-  if (shape.rank() != 2 && shape.rank() != 4) return stored;
-  const int64_t outputs = shape[0];
-  const int64_t inputs = shape[1];
-  const int64_t taps = shape.rank() == 2 ? 1 : shape[2] * shape[3];
-  Tensor result(stored.dtype(), shape.rank() == 2 ? Shape{inputs, outputs}
-                                                  : Shape{shape[2], shape[3], inputs, outputs});
-  const std::span<const std::byte> from = stored.bytes();
-  const std::span<std::byte> to = result.bytes();
-  const int64_t count = stored.num_elements();
-  for (int64_t i = 0; i < count; ++i) {
-    const int64_t size = std::ssize(from) / count;
-    const int64_t place = (i % taps * inputs + i / taps % inputs) * outputs + i / taps / inputs;
-    std::copy_n(&from[i * size], size, &to[place * size]);
+// Puts each average that a trainer kept in the place of its variable. Gives whether there was any.
+bool PreferAverages(StoredArrays& arrays) {
+  if (std::erase_if(arrays, [](const auto& entry) { return CountsAveragedUpdates(entry.first); }) ==
+      0) {
+    return false;
   }
-  return result;
-}
-
-// As "block/0/bn/gamma" is "block.0.bn.weight". `prefix` is the scope, which the file lacks.
-Arrays::node_type TakeFromPyTorch(const std::string& variable, size_t prefix, Arrays& arrays) {
-  constexpr std::pair<std::string_view, std::string_view> kEndings[] = {
-      {".W", ".weight"},  {".gamma", ".weight"},          {".b", ".bias"},
-      {".beta", ".bias"}, {".mean.EMA", ".running_mean"}, {".variance.EMA", ".running_var"}};
-  std::string name = "." + variable.substr(std::min(prefix, variable.size()));
-  std::ranges::replace(name, '/', '.');
-  for (const auto& [ours, theirs] : kEndings) {
-    if (name.ends_with(ours)) name.replace(name.size() - ours.size(), ours.size(), theirs);
+  bool found = false;
+  for (auto& [name, value] : arrays) {
+    const StoredArrays::node_type average = arrays.extract(name + "/EMA");
+    const auto is_set = [](std::byte byte) { return byte != std::byte{0}; };
+    // Before its first update an average is all zeros.
+    if (!average || !average.mapped().ok() ||
+        std::ranges::none_of(average.mapped()->bytes(), is_set)) {
+      continue;
+    }
+    value = average.mapped();
+    found = true;
   }
-  Arrays::node_type stored = arrays.extract(variable.substr(0, prefix) + name.substr(1));
-  if (stored && (variable == "W" || variable.ends_with("/W"))) {
-    stored.mapped() = WeightFromPyTorch(stored.mapped());
-  }
-  return stored;
+  return found;
 }
 
 // Empty if `value` can be loaded into `variable`.
-std::string Misfit(const Variable& variable, const Tensor& value) {
-  if (value.shape() != variable.shape() || IsFloat(value.dtype()) != IsFloat(variable.dtype())) {
-    return absl::StrCat(Quoted(variable.name()), " is ", value.type(), " in the file, but ",
+std::string Misfit(const Variable& variable, const Array& value) {
+  if (!value.ok()) return absl::StrCat(Quoted(variable.name()), ": ", value.status().message());
+  if (value->shape() != variable.shape() || IsFloat(value->dtype()) != IsFloat(variable.dtype())) {
+    return absl::StrCat(Quoted(variable.name()), " is ", value->type(), " in the file, but ",
                         variable.type(), " in the model");
   }
-  if (internal::AllFinite(value)) return "";
+  if (internal::AllFinite(*value)) return "";
   return Quoted(variable.name()) + " holds a NaN or an infinity";
 }
 
-absl::StatusOr<bool> IsExcluded(const Variable& variable, const std::string& pattern) {
-  try {
-    return !pattern.empty() && internal::NameMatches(variable.name(), pattern);
-  } catch (const GraphError&) {
-    return Invalid(Quoted(pattern), " is not a regular expression");
+// Where spectral normalization's power iteration ends up, from `start` [columns, 1].
+Tensor FirstSingularVector(const Tensor& weight, const Tensor& start) {
+  constexpr int kMaxIterations = 100;
+  constexpr double kTolerance = 1e-5;
+  const Tensor matrix = weight.Cast(kF64);
+  const std::span<const double> w = matrix.values<double>();
+  Tensor vector = start.Cast(kF64);
+  const std::span<double> u = vector.values<double>();
+  double last_norm = 0;
+  for (int iteration = 0; iteration < kMaxIterations; ++iteration) {
+    std::vector<double> next(u.size());
+    for (size_t row = 0; row < w.size(); row += u.size()) {
+      const double along = std::transform_reduce(u.begin(), u.end(), &w[row], 0.0);
+      for (size_t i = 0; i < u.size(); ++i) next[i] += along * w[row + i];
+    }
+    const double norm =
+        std::sqrt(std::transform_reduce(next.begin(), next.end(), next.begin(), 0.0));
+    if (!std::isnormal(norm)) break;
+    std::ranges::transform(next, u.begin(), [norm](double x) { return x / norm; });
+    if (std::abs(norm - std::exchange(last_norm, norm)) < kTolerance * norm) break;
   }
+  return vector;
 }
 
-bool IsWeightAverage(const Graph& graph, const Variable& variable) {
-  std::string_view name = variable.name();
-  return absl::ConsumeSuffix(&name, "/EMA") && graph.data().FindVariable(name) >= 0;
-}
+class Loader {
+ public:
+  Loader(Session& session, const WeightOptions& options, std::string prefix, StoredArrays arrays)
+      : session_(session),
+        graph_(session.graph()),
+        options_(options),
+        arrays_(std::move(arrays)),
+        report_{.from_averages = PreferAverages(arrays_)},
+        pytorch_(graph_, std::move(prefix), arrays_),
+        keeps_averages_(
+            std::ranges::any_of(graph_.variables(), CountsAveragedUpdates, &Variable::name)) {}
+
+  absl::StatusOr<WeightReport> Run(const std::filesystem::path& path) && {
+    for (const Variable& variable : graph_.variables()) {
+      if (variable.primary() != variable || !IsInScope(variable.name(), options_.scope)) continue;
+      BELFRY_RETURN_IF_ERROR(Match(variable));
+    }
+    for (const auto& [name, value] : arrays_) {
+      if (!name.ends_with("num_batches_tracked")) report_.extra.push_back(name);
+    }
+    if (!options_.exclude.empty() && report_.excluded.empty()) {
+      return absl::FailedPreconditionError(
+          absl::StrCat("the pattern ", Quoted(options_.exclude),
+                       " matches no variable to exclude from loading"));
+    }
+    if (!misfits_.empty()) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          path.string(), " does not fit the model. Exclude these to load the rest:\n  ",
+          internal::FirstFew(misfits_, "\n  ")));
+    }
+    if (matches_.empty()) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "no array of ", path.string(), " has the name of a variable. ", report_.ToString()));
+    }
+    BELFRY_RETURN_IF_ERROR(session_.Initialize());
+    for (const auto& [name, value] : matches_) BELFRY_RETURN_IF_ERROR(Store(name, value));
+    return std::move(report_);
+  }
+
+ private:
+  Variable Find(std::string_view name) const {
+    const int id = graph_.data().FindVariable(name);
+    return id < 0 ? Variable() : Variable(&graph_.data(), id);
+  }
+
+  // Whether it is part of how the model is trained, not of the model.
+  bool StartsAfresh(const Variable& variable) const {
+    std::string_view name = variable.name();
+    return variable.role() == VariableRole::kTrainerState || CountsAveragedUpdates(name) ||
+           (keeps_averages_ && absl::ConsumeSuffix(&name, "/EMA") && Find(name));
+  }
+
+  // The vector that SpectralNorm keeps for the weight, if it does.
+  Variable PowerVectorOf(const Variable& weight) const {
+    const Variable u = Find(weight.name() + "/u");
+    const bool fits = u && u.role() == VariableRole::kModelState && weight.shape().rank() >= 2 &&
+                      u.shape() == Shape{weight.shape()[-1], 1};
+    return fits ? u : Variable();
+  }
+
+  absl::StatusOr<bool> IsExcluded(const Variable& variable) const {
+    try {
+      return !options_.exclude.empty() && internal::NameMatches(variable.name(), options_.exclude);
+    } catch (const GraphError& error) {
+      return Invalid(error.what());
+    }
+  }
+
+  absl::Status Match(const Variable& variable) {
+    StoredArrays::node_type own = arrays_.extract(variable.name());
+    if (StartsAfresh(variable)) return absl::OkStatus();
+    const std::optional<Array> stored = own ? std::move(own.mapped()) : pytorch_.Take(variable);
+    report_.from_pytorch |= stored && !own;
+    BELFRY_ASSIGN_OR_RETURN(const bool excluded, IsExcluded(variable));
+    if (excluded || !stored) {
+      (excluded ? report_.excluded : report_.missing).push_back(variable.name());
+    } else if (std::string misfit = Misfit(variable, *stored); !misfit.empty()) {
+      misfits_.push_back(std::move(misfit));
+    } else {
+      report_.loaded.push_back(variable.name());
+      matches_[variable.name()] = **stored;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Set(const Variable& variable, const Tensor& stored) {
+    const Tensor value = stored.Cast(variable.dtype());
+    BELFRY_RETURN_IF_ERROR(session_.Set(variable, value));
+    const Variable average = Find(variable.name() + "/EMA");
+    const bool follows =
+        average && average.type() == variable.type() && !matches_.contains(average.name());
+    return follows ? session_.Set(average, value) : absl::OkStatus();
+  }
+
+  absl::Status Store(const std::string& name, const Tensor& value) {
+    BELFRY_RETURN_IF_ERROR(Set(Find(name), value));
+    const Variable u = PowerVectorOf(Find(name));
+    if (!u || std::erase(report_.missing, u.name()) == 0) return absl::OkStatus();
+    // From a random vector, one iteration would tell too small a norm.
+    BELFRY_ASSIGN_OR_RETURN(const Tensor start, session_.Get(u));
+    return Set(u, FirstSingularVector(value, start));
+  }
+
+  Session& session_;
+  const Graph& graph_;
+  const WeightOptions& options_;
+  StoredArrays arrays_;  // That no variable has taken yet.
+  WeightReport report_;
+  internal::PyTorchWeights pytorch_;
+  bool keeps_averages_;
+  std::map<std::string, Tensor> matches_;
+  std::vector<std::string> misfits_;
+};
 
 }  // namespace
 
-absl::StatusOr<TensorFile> internal::ReadVerifiedSafetensors(const std::filesystem::path& path) {
-  absl::StatusOr<TensorFile> verified = ReadChecksummedSafetensors(path);
-  if (verified.ok()) return verified;
-  BELFRY_ASSIGN_OR_RETURN(TensorFile file, ReadSafetensors(path));
-  const auto checksum = file.metadata.find("checksum");
-  const bool has_ours = checksum != file.metadata.end() && checksum->second.starts_with("crc32c:");
-  if (has_ours || file.metadata.contains(kCheckpointKey)) return verified;
-  return file;
-}
-
 std::string WeightReport::ToString() const {
-  std::string text = absl::StrCat("Loaded ", loaded.size(), " variables",
-                                  from_pytorch ? " from PyTorch's layout." : ".");
+  std::string text =
+      absl::StrCat("Loaded ", loaded.size(), " variables",
+                   from_pytorch    ? " from PyTorch's layout."
+                   : from_averages ? ", with the moving averages of the weights that have one."
+                                   : ".");
   const auto list = [&](std::string_view title, const std::vector<std::string>& names) {
     if (names.empty()) return;
     absl::StrAppend(&text, "\n  ", title, " (", names.size(), "): ", internal::FirstFew(names));
@@ -142,54 +242,9 @@ std::string WeightReport::ToString() const {
 absl::StatusOr<WeightReport> LoadWeights(const std::filesystem::path& path, Session& session,
                                          const WeightOptions& options) {
   const std::string_view scope = absl::StripSuffix(options.scope, "/");
-  BELFRY_ASSIGN_OR_RETURN(Arrays arrays, ReadArrays(path, scope, options));
-  const size_t prefix = scope.empty() ? 0 : scope.size() + 1;
-  const Graph& graph = session.graph();
-  WeightReport report;
-  std::vector<std::pair<Variable, Tensor>> matches;
-  std::vector<std::string> misfits;
-  for (const Variable& variable : graph.variables()) {
-    if (variable.primary() != variable || !IsInScope(variable.name(), scope)) continue;
-    Arrays::node_type stored = arrays.extract(variable.name());
-    if (variable.role() == VariableRole::kTrainerState || IsWeightAverage(graph, variable)) {
-      continue;
-    }
-    if (stored.empty()) {
-      stored = TakeFromPyTorch(variable.name(), prefix, arrays);
-      report.from_pytorch |= !stored.empty();
-    }
-    BELFRY_ASSIGN_OR_RETURN(const bool excluded, IsExcluded(variable, options.exclude));
-    if (excluded || stored.empty()) {
-      (excluded ? report.excluded : report.missing).push_back(variable.name());
-    } else if (std::string misfit = Misfit(variable, stored.mapped()); !misfit.empty()) {
-      misfits.push_back(std::move(misfit));
-    } else {
-      report.loaded.push_back(variable.name());
-      matches.emplace_back(variable, stored.mapped());
-    }
-  }
-  for (const auto& [name, value] : arrays) {
-    if (!name.ends_with("num_batches_tracked")) report.extra.push_back(name);
-  }
-
-  if (!misfits.empty()) {
-    return absl::FailedPreconditionError(
-        absl::StrCat(path.string(), " does not fit the model. Exclude these to load the rest:\n  ",
-                     internal::FirstFew(misfits, "\n  ")));
-  }
-  if (matches.empty()) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        "no array of ", path.string(), " has the name of a variable. ", report.ToString()));
-  }
-  BELFRY_RETURN_IF_ERROR(session.Initialize());
-  for (const auto& [variable, stored] : matches) {
-    const Tensor value = stored.Cast(variable.dtype());
-    BELFRY_RETURN_IF_ERROR(session.Set(variable, value));
-    if (const int average = graph.data().FindVariable(variable.name() + "/EMA"); average >= 0) {
-      BELFRY_RETURN_IF_ERROR(session.Set(Variable(&graph.data(), average), value));
-    }
-  }
-  return report;
+  std::string prefix = absl::StrCat(scope, scope.empty() ? "" : "/");
+  BELFRY_ASSIGN_OR_RETURN(StoredArrays arrays, ReadArrays(path, prefix, options));
+  return Loader(session, options, std::move(prefix), std::move(arrays)).Run(path);
 }
 
 }  // namespace belfry

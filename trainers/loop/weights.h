@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "belfry/formats/safetensors.h"
 #include "belfry/runtime/session.h"
 
 namespace belfry {
@@ -16,7 +15,7 @@ namespace belfry {
 struct WeightOptions {
   // Loads only the variables in this scope, from arrays that are named without it.
   std::string scope;
-  // A regular expression. Variables that it matches keep their values.
+  // A regular expression. Variables that it matches keep their values; it must match one.
   std::string exclude;
   // {the start of an array's name, what replaces it}. The first that fits counts.
   std::vector<std::pair<std::string, std::string>> renames;
@@ -28,26 +27,23 @@ struct WeightReport {
   std::vector<std::string> missing;  // Variables that the file lacks.
   std::vector<std::string> extra;    // Arrays that no variable took.
 
-  bool from_pytorch = false;  // Whether any array had PyTorch's name and layout.
+  bool from_pytorch = false;   // Whether any array had PyTorch's name and layout.
+  bool from_averages = false;  // Whether the file's moving averages stood in for any weights.
 
   std::string ToString() const;
 };
 
-// `path` is a safetensors or npz file; tensorpack's ":0" is dropped from names. Optimizer state and
-// the step stay as they are, and a weight's moving average starts at the weight. A variable
-// that has no array of its own name takes the one that PyTorch would have saved.
+// `path` is a safetensors or npz file, the index of a model in shards, or a folder with one model;
+// tensorpack's ":0" is dropped from names. Optimizer state and the step stay as they are. Of a
+// weight that has a moving average in the file, that is loaded, as inference used it, and the
+// model's own average starts there too. A variable that has no array of its own name takes what
+// PyTorch would have saved, in the layout that the graph's use of it calls for.
 //
 // An array of another shape is an error that names both shapes, and so is a file of which nothing
 // fits. No variable changes then.
 absl::StatusOr<WeightReport> LoadWeights(const std::filesystem::path& path, Session& session,
                                          const WeightOptions& options = {});
 
-namespace internal {
-
-// Any safetensors file. One that Belfry gave a checksum has to match it.
-absl::StatusOr<TensorFile> ReadVerifiedSafetensors(const std::filesystem::path& path);
-
-}  // namespace internal
 }  // namespace belfry
 
 #endif  // BELFRY_TRAINERS_LOOP_WEIGHTS_H_

@@ -40,6 +40,13 @@ dnnl::primitive_attr Attributes() {
   return attributes;
 }
 
+// The order of oneDNN's sums depends on the number of threads that it is told of. So it is told a
+// fixed one, and the pool's threads share those parts. Each part of a long sum costs a buffer.
+constexpr int kParts = 32;
+constexpr int kPartsOfLongSums = 16;
+
+int PartsOf(ConvPass pass) { return pass == ConvPass::kFilterGrad ? kPartsOfLongSums : kParts; }
+
 // Lends a ThreadPool to oneDNN.
 class PoolAdapter final : public dnnl::threadpool_interop::threadpool_iface {
  public:
@@ -157,6 +164,7 @@ std::unique_ptr<PrimitiveKernel> MakePrimitive(const dnnl::primitive_desc_base& 
 }
 
 std::unique_ptr<Kernel> MakeReorder(const Layout& from, const Layout& to, int threads) {
+  dnnl_threadpool_interop_set_max_concurrency(threads);
   return MakePrimitive(dnnl::reorder::primitive_desc(Engine(), from, Engine(), to, Attributes()),
                        {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}}, threads);
 }
@@ -238,7 +246,7 @@ std::unique_ptr<Kernel> MakeConv(ConvPass pass, const ConvGeometry& conv, int th
   if (pass == ConvPass::kFilterGrad) {
     const Operand packed = operand(DNNL_ARG_DIFF_WEIGHTS);
     std::unique_ptr<PrimitiveKernel> kernel = MakePrimitive(
-        descriptor, {operand(DNNL_ARG_SRC), operand(DNNL_ARG_DIFF_DST), packed}, threads);
+        descriptor, {operand(DNNL_ARG_SRC), operand(DNNL_ARG_DIFF_DST), packed}, PartsOf(pass));
     PackIfNarrow(*kernel, 0, operand(DNNL_ARG_SRC).layout, threads);
     PackIfNarrow(*kernel, 1, operand(DNNL_ARG_DIFF_DST).layout, threads);
     if (packed.layout == filter) return kernel;
@@ -252,7 +260,7 @@ std::unique_ptr<Kernel> MakeConv(ConvPass pass, const ConvGeometry& conv, int th
       MakePrimitive(descriptor,
                     {operand(forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_DST), operand(DNNL_ARG_WEIGHTS),
                      operand(forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_SRC)},
-                    threads);
+                    PartsOf(pass));
   PackIfNarrow(*kernel, 0, operand(forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_DST).layout, threads);
   if (packed != filter) {
     kernel->AddPacking({1, FormatName(packed), static_cast<int64_t>(packed.get_size()),
@@ -298,9 +306,9 @@ BFloat16Unit FindBFloat16Unit() {
   return has(dnnl_cpu_isa_avx512_core_bf16) ? BFloat16Unit::kVector : BFloat16Unit::kNone;
 }
 
-bool OneDnnHasOnlyPlainLoops(ConvPass pass, const ConvGeometry& conv, int threads) {
+bool OneDnnHasOnlyPlainLoops(ConvPass pass, const ConvGeometry& conv) {
   try {
-    dnnl_threadpool_interop_set_max_concurrency(threads);
+    dnnl_threadpool_interop_set_max_concurrency(PartsOf(pass));
     return HasOnlyPlainLoops(Describe(pass, conv, Storage::kF32));
   } catch (const std::exception&) {
     return false;  // Making the kernel reports it.
@@ -309,12 +317,13 @@ bool OneDnnHasOnlyPlainLoops(ConvPass pass, const ConvGeometry& conv, int thread
 
 absl::StatusOr<std::unique_ptr<Kernel>> MakeOneDnnConv(ConvPass pass, const ConvGeometry& conv,
                                                        int threads, Storage storage) {
-  return Guarded(threads, [&] { return MakeConv(pass, conv, threads, storage); });
+  return Guarded(PartsOf(pass), [&] { return MakeConv(pass, conv, threads, storage); });
 }
 
 absl::StatusOr<std::unique_ptr<Kernel>> MakeOneDnnMatMul(const MatMulGeometry& product, int threads,
                                                          Storage storage) {
-  return Guarded(threads, [&] { return MakeMatMul(product, threads, storage); });
+  const int parts = storage == Storage::kF32 ? threads : kPartsOfLongSums;
+  return Guarded(parts, [&] { return MakeMatMul(product, parts, storage); });
 }
 
 }  // namespace belfry::internal::cpu

@@ -11,7 +11,7 @@
 namespace belfry::internal::cpu {
 
 // As it has for some kernels that are larger than the image. They are hundreds of times slower.
-bool OneDnnHasOnlyPlainLoops(ConvPass pass, const ConvGeometry& conv, int threads);
+bool OneDnnHasOnlyPlainLoops(ConvPass pass, const ConvGeometry& conv);
 
 enum class BFloat16Unit { kNone, kVector, kMatrix };  // AVX512-BF16, or AMX as well.
 BFloat16Unit FindBFloat16Unit();

@@ -17,6 +17,7 @@ namespace {
 
 constexpr double kSmallWork = 1 << 23;  // Multiplications too few for their speed to matter.
 constexpr double kLargeWork = 1 << 28;
+constexpr int64_t kMaxOneDnnDepth = 1024;
 constexpr int64_t kMaxPatchFilter = 1 << 16;
 constexpr int64_t kThinChannels = 8;
 constexpr double kOneDnnShareOfPeak = 0.8;
@@ -40,9 +41,11 @@ bool IsPointwise(const ConvGeometry& conv) {
   return conv.groups == 1 && plain(conv.h) && plain(conv.w);
 }
 
-// oneDNN is faster once it pays to pack both operands.
+// oneDNN is faster once it pays to pack both operands. It would cut a longer sum by the number of
+// threads, which changes its bits, and there it is no faster.
 bool IsLarge(const MatMulGeometry& p) {
-  return std::min({p.m, p.n, p.k}) >= 256 && static_cast<double>(p.m * p.n) * p.k >= kLargeWork;
+  return std::min({p.m, p.n, p.k}) >= 256 && p.k <= kMaxOneDnnDepth &&
+         static_cast<double>(p.m * p.n) * p.k >= kLargeWork;
 }
 
 // Whether the padding is negative or another output would fit, both of which oneDNN refuses.
@@ -83,7 +86,7 @@ ConvAlgorithm ChooseConvAlgorithm(const ConvGeometry& conv) {
       return mirror ? ConvAlgorithm::kOutputPatches : ConvAlgorithm::kInputPatches;
     }
   }
-  if (!WinogradApplies(conv)) return ConvAlgorithm::kOneDnn;
+  if (!WinogradApplies(conv) || MayBeCausal(conv)) return ConvAlgorithm::kOneDnn;
   return ChooseWinograd(conv, Storage::kF32).algorithm;
 }
 
@@ -118,7 +121,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> MakeConvKernel(ConvPass pass, const Conv
                                                        int threads) {
   const ConvAlgorithm algorithm = ChooseConvAlgorithm(conv);
   if (algorithm == ConvAlgorithm::kOneDnn && conv.groups == 1 &&
-      OneDnnHasOnlyPlainLoops(pass, conv, threads)) {
+      OneDnnHasOnlyPlainLoops(pass, conv)) {
     std::unique_ptr<Kernel> unfolded = MakeUnfoldedConv(pass, conv, threads);
     return unfolded ? std::move(unfolded) : MakeInputPatchConv(pass, conv, threads);
   }
@@ -140,7 +143,7 @@ std::unique_ptr<Kernel> MakeBFloat16Conv(ConvPass pass, const ConvGeometry& conv
     return nullptr;
   }
   // The vector unit only doubles the peak, and Winograd in float32 may save more than that.
-  if (FindBFloat16Unit() == BFloat16Unit::kVector && WinogradApplies(conv)) {
+  if (FindBFloat16Unit() == BFloat16Unit::kVector && WinogradApplies(conv) && !MayBeCausal(conv)) {
     const auto [algorithm, cost] = ChooseWinograd(conv, Storage::kBFloat16);
     if (cost >= kGain * ChooseWinograd(conv, Storage::kF32).cost) return nullptr;
     if (algorithm != ConvAlgorithm::kOneDnn) {

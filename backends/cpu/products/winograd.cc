@@ -10,6 +10,7 @@
 #include "belfry/backends/cpu/products/gemm.h"
 #include "belfry/backends/cpu/products/gemm_bfloat16.h"
 #include "belfry/backends/cpu/products/moves.h"
+#include "belfry/backends/cpu/products/patches.h"
 #include "belfry/backends/cpu/products/winograd_schedule.h"
 #include "belfry/backends/cpu/products/winograd_transforms.h"
 
@@ -262,12 +263,49 @@ class WinogradKernel final : public Kernel {
   int64_t scratch_bytes_;
 };
 
+// Runs `direct` whenever the filter has a tap of zeros.
+class MaskAwareKernel final : public Kernel {
+ public:
+  MaskAwareKernel(const ConvGeometry& conv, std::unique_ptr<Kernel> winograd,
+                  std::unique_ptr<Kernel> direct)
+      : taps_(conv.h.kernel * conv.w.kernel),
+        tap_size_(conv.in_channels * conv.out_channels),
+        winograd_(std::move(winograd)),
+        direct_(std::move(direct)) {}
+
+  int64_t scratch_bytes() const override {
+    return std::max(winograd_->scratch_bytes(), direct_->scratch_bytes());
+  }
+
+  absl::Status Run(const KernelArgs& args) override {
+    for (int64_t tap = 0; tap < taps_; ++tap) {
+      const std::span weights(args.input(1) + tap * tap_size_, tap_size_);
+      if (std::ranges::all_of(weights, [](float w) { return w == 0; })) return direct_->Run(args);
+    }
+    return winograd_->Run(args);
+  }
+
+ private:
+  int64_t taps_;
+  int64_t tap_size_;
+  std::unique_ptr<Kernel> winograd_;
+  std::unique_ptr<Kernel> direct_;
+};
+
 }  // namespace
 
 bool WinogradApplies(const ConvGeometry& conv) {
   return conv.groups == 1 && conv.h.dilation == 1 && conv.w.dilation == 1 &&
          conv.in_channels % kLineFloats == 0 && conv.out_channels % kLineFloats == 0 &&
          (PhaseTaps(conv) == 2 || PhaseTaps(conv) == 3);
+}
+
+bool MayBeCausal(const ConvGeometry& conv) {
+  const auto looks_one_way = [](const ConvAxis& axis) {
+    const int64_t after = Span(axis, axis.output) - axis.pad - axis.input;
+    return std::max(axis.pad, after) >= axis.kernel - 1;
+  };
+  return conv.h.kernel != conv.w.kernel || looks_one_way(conv.h) || looks_one_way(conv.w);
 }
 
 double WinogradCost(const ConvGeometry& conv, int points, Storage storage) {
@@ -285,12 +323,16 @@ double WinogradCost(const ConvGeometry& conv, int points, Storage storage) {
 std::unique_ptr<Kernel> MakeWinogradConv(ConvPass pass, const ConvGeometry& conv, int points,
                                          int threads, Storage storage) {
   if (!WinogradApplies(conv)) return nullptr;
+  const bool reads_filter = pass != ConvPass::kFilterGrad;
+  std::unique_ptr<Kernel> direct = reads_filter ? MakeInputPatchConv(pass, conv, threads) : nullptr;
   // The forward pass's tiles do not overlap, so that more threads can share an image.
   const bool mirrored = pass == ConvPass::kInputGrad && conv.h.stride == 1 && conv.w.stride == 1;
   if (mirrored) pass = ConvPass::kForward;
   const WinogradTiling tiling(mirrored ? Mirror(conv) : conv, points);
-  return std::make_unique<WinogradKernel>(pass, Schedule(pass, tiling, threads), mirrored, threads,
-                                          storage);
+  auto kernel = std::make_unique<WinogradKernel>(pass, Schedule(pass, tiling, threads), mirrored,
+                                                 threads, storage);
+  if (!reads_filter) return kernel;
+  return std::make_unique<MaskAwareKernel>(conv, std::move(kernel), std::move(direct));
 }
 
 }  // namespace belfry::internal::cpu

@@ -67,10 +67,9 @@ void CheckOwnKernel(const Problem& problem, double bound, Make make) {
 }
 
 void CheckOneDnn(const Problem& problem, Make make) {
-  for (int threads : {1, 3}) {
-    const Outcome outcome = RunGuarded(*Must(make(threads)), problem, threads, threads / 2);
-    EXPECT_LT(RelativeError(outcome.values, problem), kDirectBound);
-  }
+  const Outcome alone = RunGuarded(*Must(make(1)), problem, 1);
+  EXPECT_LT(RelativeError(alone.values, problem), kDirectBound);
+  EXPECT_TRUE(RunGuarded(*Must(make(3)), problem, 3, 1).values == alone.values);
 }
 
 void CheckConv(const ConvGeometry& conv, const std::vector<ConvAlgorithm>& algorithms) {
@@ -170,7 +169,7 @@ TEST(Unfolded, StandsInForOneDnnsPlainLoops) {
     for (ConvPass pass : kPasses) {
       const Problem problem = MakeProblem(pass, conv);
       const auto make = [&](int threads) { return MakeConvKernel(pass, conv, threads); };
-      if (OneDnnHasOnlyPlainLoops(pass, conv, 1)) {
+      if (OneDnnHasOnlyPlainLoops(pass, conv)) {
         CheckOwnKernel(problem, kDirectBound, make);
       } else if (pass == ConvPass::kFilterGrad) {
         CheckOneDnn(problem, make);
@@ -257,6 +256,29 @@ TEST(Algorithms, UsualLayersNeedNoAllocation) {
           Square(batch, 4, 6, 8, 5, 2)}) {
       EXPECT_NE(ChooseConvAlgorithm(conv), kOneDnn) << Describe(ConvPass::kForward, conv);
     }
+  }
+}
+
+// At these sizes oneDNN, told of the threads, would share each sum among them.
+TEST(Algorithms, GiveTheSameBitsOnAnyNumberOfThreads) {
+  const auto check = [](const Problem& problem, Make make) {
+    const std::vector<float> alone = RunGuarded(*Must(make(1)), problem, 1).values;
+    for (int threads : {2, 6, 32}) {
+      EXPECT_TRUE(RunGuarded(*Must(make(threads)), problem, threads).values == alone) << threads;
+    }
+  };
+  const ConvAxis axis = Axis(16, 3, 1, 1, 1);
+  for (ConvPass pass : kPasses) {
+    const ConvGeometry conv = {16, 24, 40, 2, axis, axis};
+    check(MakeProblem(pass, conv),
+          [&](int threads) { return MakeConvKernel(pass, conv, threads); });
+  }
+  for (const MatMulGeometry& p :
+       {MatMulGeometry{1, 384, 256, 4096, true}, {1, 512, 512, 1024, true}}) {
+    Problem problem = {MakeProblem(MatMulGeometry{1, p.m, 1, p.k}).first,
+                       MakeProblem(MatMulGeometry{1, 1, p.n, p.k}).second,
+                       std::vector<double>(p.m * p.n)};
+    check(problem, [&](int threads) { return MakeMatMulKernel(p, threads); });
   }
 }
 

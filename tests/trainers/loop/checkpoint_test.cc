@@ -61,7 +61,12 @@ TEST_F(CheckpointTest, ResumesFromTheStoredVersion1) {
   scratch.Write("run/checkpoint-7.safetensors", Must(internal::ReadFile(kStored, 1 << 16)));
   Trainer trainer = NewTrainer(CpuDevices(2), stored.seed);
   ASSERT_OK(Run("run", trainer, StoredRun(7)));
-  EXPECT_TRUE(SameBits(Must(CopyVariables(trainer.session())), stored.variables));
+  // It has no averages of the statistics, which start at those that inference used.
+  std::map<std::string, Tensor> migrated = stored.variables;
+  for (const std::string name : {"bn/mean/EMA", "bn/variance/EMA"}) {
+    EXPECT_TRUE(migrated.emplace(name + "/EMA", stored.variables.at(name)).second);
+  }
+  EXPECT_TRUE(SameBits(Must(CopyVariables(trainer.session())), migrated));
 
   ASSERT_OK(Run("run", StoredRun(9)));
   ASSERT_THAT(Stats("run", "step"), ElementsAre(8, 9));

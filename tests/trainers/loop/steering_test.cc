@@ -111,7 +111,7 @@ TEST_F(SteeringTest, ANewRateTakesOverFromWhatPlateausMadeOfTheOld) {
 
 TEST_F(SteeringTest, AnotherBatchSizeRepeatsNoSampleOfThePass) {
   const DataFlow shuffled = RegressionSamples(24).Shuffle();
-  for (const auto [first, second] : {std::pair{2, 6}, {6, 2}, {3, 4}, {8, 12}}) {
+  for (const auto [first, second] : {std::pair{4, 6}, {6, 2}, {6, 4}, {8, 12}}) {
     std::filesystem::remove_all(scratch / "run");
     batches = shuffled.Batch(first).Repeat();
     const int64_t steps = 24 / first + 1;
