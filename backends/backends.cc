@@ -1,5 +1,7 @@
 #include "belfry/backends/backends.h"
 
+#include <stdexcept>
+#include <string>
 #include "belfry/backends/cpu/cpu_backend.h"
 #include "belfry/backends/cuda/cuda_driver.h"
 #include "belfry/backends/gpu/gpu_backend.h"
@@ -26,7 +28,13 @@ Session NewSession(Graph graph, const SessionOptions& options) {
   return {std::move(graph), std::move(backend), options};
 }
 
-absl::StatusOr<int> FindGpus() { return internal::cuda::CountCards(); }
+absl::StatusOr<int> internal::FindGpus() { return cuda::CountCards(); }
+
+int CountGpus() {
+  const absl::StatusOr<int> count = internal::FindGpus();
+  if (!count.ok()) throw std::runtime_error(std::string(count.status().message()));
+  return *count;
+}
 
 absl::StatusOr<std::unique_ptr<Cluster>> JoinCluster() {
   BELFRY_ASSIGN_OR_RETURN(auto network, internal::mpi::JoinLaunchedJob(internal::cuda::VisibleCards));

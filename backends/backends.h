@@ -11,9 +11,9 @@ namespace belfry {
 
 Session NewSession(Graph graph, const SessionOptions& options = {});
 
-// The number of GPUs that sessions can use: 0 without a driver or a card. A driver that is there but
-// cannot be used is an error.
-absl::StatusOr<int> FindGpus();
+// The number of GPUs that sessions can use: 0 without a driver or a card. If the driver is there but
+// cannot be used it throws std::runtime_error, so that no program takes that for a machine of CPUs.
+int CountGpus();
 
 // Joins the job that mpirun or srun started this process in, once and before any other thread.
 // Null if it was started alone, which needs no MPI. From then on only rank 0 logs.
@@ -22,6 +22,11 @@ absl::StatusOr<std::unique_ptr<Cluster>> JoinCluster();
 // Lets sessions run the op, which must be kPure or kChecked, and lets stored graphs name it. `op`
 // must last as long as the program. Registering the same object again replaces its kernel.
 absl::Status RegisterOp(const OpDef& op, HostKernel kernel);
+
+namespace internal {
+// CountGpus(), with its failure as a status.
+absl::StatusOr<int> FindGpus();
+}  // namespace internal
 
 }  // namespace belfry
 

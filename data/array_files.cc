@@ -179,7 +179,9 @@ absl::StatusOr<std::optional<ImageArrays>> ReadArrayFile(const fs::path& path,
       path.stem().extension() == ".tar") {
     return Invalid(path.string(), " is an archive; unpack it first");
   }
-  const bool is_plain_idx = magic.starts_with("\0\0"sv) && !magic.starts_with("\0\0\xfe"sv);
+  // Text in UTF-32 may start with two zeros as well.
+  const bool is_plain_idx = magic.starts_with("\0\0"sv) && !magic.starts_with("\0\0\xfe"sv) &&
+                            !magic.starts_with("\0\0\0"sv);
   if (is_plain_idx || magic.starts_with("\x1f\x8b")) return ReadIdxPair(path, options);
   return std::nullopt;
 }

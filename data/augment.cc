@@ -13,6 +13,9 @@ namespace {
 
 using Images = std::span<Tensor>;
 
+constexpr double kMaxAspect = 64;
+constexpr double kMaxThinPixels = 1 << 24;
+
 // Replaces each picture with change(picture, how many times as large as the first it is).
 template <typename Change>
 absl::Status InProportion(Images images, const Change& change) {
@@ -120,6 +123,11 @@ Augmentor ResizeShortSide(int64_t size, ResizeFilter filter) {
             BELFRY_RETURN_IF_ERROR(internal::CheckImage(images[0]));
             const Shape& shape = images[0].shape();
             const double scale = static_cast<double>(size) / std::min(shape[0], shape[1]);
+            const double length = scale * std::max(shape[0], shape[1]);
+            if (scale > 1 && length > kMaxAspect * size && length * size > kMaxThinPixels) {
+              return SkipSample(absl::StrCat("a picture of ", shape[1], "x", shape[0]),
+                                "it is too thin to enlarge");
+            }
             return ResizeAll(images, std::llround(shape[0] * scale), std::llround(shape[1] * scale),
                              filter);
           },

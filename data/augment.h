@@ -15,7 +15,8 @@ namespace belfry::augment {
 // the target of super-resolution is, and is treated in proportion.
 
 Augmentor Resize(int64_t height, int64_t width, ResizeFilter filter = ResizeFilter::kBilinear);
-// Keeps the proportions.
+// Keeps the proportions. Skips a strip, over 64 times as long as wide, that would grow past 2^24
+// pixels.
 Augmentor ResizeShortSide(int64_t size, ResizeFilter filter = ResizeFilter::kBilinear);
 
 Augmentor CenterCrop(int64_t height, int64_t width);

@@ -48,6 +48,12 @@ bool IsOneOf(std::string_view word, std::span<const std::string_view> words) {
       words, [word](std::string_view other) { return absl::EqualsIgnoreCase(word, other); });
 }
 
+bool NamesLabelColumn(const ListRow& row) {
+  return row.fields.size() > 1 && std::ranges::any_of(row.fields, [](const std::string& field) {
+           return IsOneOf(field, kLabelHeaders);
+         });
+}
+
 // At the first row that names a picture, unless that starts after `last_line`. A file that exists
 // is better evidence than an extension, which is all that a missing one has.
 std::optional<Layout> FirstPicture(ListRows rows, const fs::path& root, int64_t last_line) {
@@ -64,7 +70,10 @@ std::optional<Layout> FirstPicture(ListRows rows, const fs::path& root, int64_t 
     }
     // A separator that the row does not hold may still come in a later one.
     if (best > 0) return Layout{rows, above, *row, best_column, best + (row->fields.size() > 1)};
-    above = *std::move(row);
+    // A row of units or notes may lie between the header and the data.
+    const bool is_under_header = NamesLabelColumn(above) && !NamesLabelColumn(*row) &&
+                                 row->fields.size() <= above.fields.size();
+    if (!is_under_header) above = *std::move(row);
   }
   return std::nullopt;
 }

@@ -53,7 +53,9 @@ bool NamesImageFile(const fs::path& root, std::string_view field) {
 std::optional<ListRow> ListRows::Next() {
   while (!rest_.empty()) {
     const std::string_view line = Trim(rest_.substr(0, rest_.find('\n')));
-    const bool is_blank = line.find_first_not_of(" \t,;|\"") == std::string_view::npos;
+    // Text that was copied from a page may have Markdown's fences around it.
+    const bool is_blank =
+        line.find_first_not_of(" \t,;|\"") == std::string_view::npos || line.starts_with("```");
     const auto [fields, lines] = is_blank ? CsvRow() : Split(line);
     ListRow row{.line = line_};
     for (const std::string& field : fields) row.fields.emplace_back(Trim(field));

@@ -175,6 +175,11 @@ absl::StatusOr<DataFlow> HoldOutShare(const DataFlow& samples, double share, Dat
     }
     held_out = all.are_positions || was_never_stored ? ChooseByPosition(all.names, share)
                                                      : ChooseByName(all.names, share);
+  } else if (use.is_other_data && !use.trains) {
+    Log(absl::StrCat("Warning: ", present, " of these ", samples.size(),
+                     " samples are named as held-out ones of ",
+                     "the run, so only they are taken. If the run has seen none of the rest, set "
+                     "data.holdout=0."));
   } else if (present < held_out.size() && split == DataSplit::kTrain) {
     Log(absl::StrCat(
         "Warning: ", held_out.size() - present, " of the ", held_out.size(),

@@ -55,6 +55,8 @@ TEST_F(DataTest, TheHeldOutSamplesStayTheSame) {
   EXPECT_EQ(Score("brightness"), before);
   fs::rename(scratch / "all", scratch / "moved");
   EXPECT_EQ(Score("brightness", " --data moved"), before);
+  EXPECT_THAT(Expect(0, "eval run --data moved"), HasSubstr("8 of these 60 samples"));
+  EXPECT_THAT(Expect(0, "eval run --data moved --set data.holdout=0"), HasSubstr("60 pictures"));
   fs::rename(scratch / "moved", scratch / "all");
   EXPECT_THAT(Expect(2, "train run --resume --steps 4 --set data.holdout=0.5"),
               HasSubstr("cannot grow"));

@@ -23,6 +23,8 @@ class ListFileTest : public ::testing::Test {
 TEST_F(ListFileTest, ReadsLikeACleanOneHoweverItIsSaved) {
   std::string utf16 = "\xff\xfe";
   for (const char c : "my cats/\xe9.png\t1\r\nb,c.png\t0\r\n"s) utf16 += {c, 0};
+  std::string utf32;
+  for (const char c : "my cats/\xe9.png;1\nb,c.png;0\n"s) utf32 += {0, 0, 0, c};
   const std::string spellings[] = {
       "my cats/é.png 1\nb,c.png   0\n",
       "\xef\xbb\xbfmy cats/é.png,1\r\n\"b,c.png\",0",
@@ -39,7 +41,9 @@ TEST_F(ListFileTest, ReadsLikeACleanOneHoweverItIsSaved) {
       "path\tlabel\tnote\nmy cats/é.png\t1\t\"open\nb,c.png\t0\t5\" wide\n",
       "path\tlabel\tnote\nmy cats/é.png\t1\t\"open\nb,c.png\t0\tnever closed\n",
       "my cats/é.png 1\n# r\xe9vis\xe9\nb,c.png 0\n",
+      "```csv\npath,size,label\n,[px],\nmy cats/é.png,5,1\n\"b,c.png\",6,0\n```\n",
       utf16.substr(2),
+      utf32,
       utf16};
   for (const std::string& text : spellings) {
     EXPECT_THAT(Samples(List(text)), ElementsAre("10/1", "20/0")) << text;

@@ -3,6 +3,7 @@
 #include <fstream>
 
 #include "absl/strings/str_replace.h"
+#include "belfry/data/augment.h"
 #include "belfry/formats/npy.h"
 #include "belfry/formats/npz.h"
 #include "belfry/tests/data/samples.h"
@@ -119,6 +120,9 @@ TEST(PictureTest, WhatIsTransparentLendsNoColor) {
 TEST(PictureTest, AThinPictureTakesMemoryInProportion) {
   const Tensor strip = Tensor::Full(kU8, {1, 1'000'000, 3}, 9);
   ExpectWithin(64, [&] { return Must(ResizeImage(strip, 8, 8)).At(100) == 9; });
+  const DataFlow strips = DataFlow::FromArrays({strip.Reshaped({1, 1, 1'000'000, 3})});
+  EXPECT_THAT(Describe(strips.Augment({augment::ResizeShortSide(8)})),
+              ElementsAre(HasSubstr("too thin")));
 }
 
 class ArrayRangeTest : public ::testing::Test {

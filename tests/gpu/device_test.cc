@@ -34,7 +34,7 @@ class DeviceTest : public testing::TestWithParam<std::string> {
     if (Cards() == 0) GTEST_SKIP() << "There is no GPU.";
   }
 
-  static int Cards() { return GetParam() == "gpu" ? Must(FindGpus()) : 4; }
+  static int Cards() { return GetParam() == "gpu" ? CountGpus() : 4; }
 
   static DeviceList Devices(int count) {
     DeviceList devices = CpuDevices(count);

@@ -46,17 +46,18 @@ class DriverTest : public ProgramTest {
 };
 
 TEST_F(DriverTest, OnlyAMachineWithoutACardHasNoGpus) {
-  EXPECT_EQ(Must(FindGpus()), 1);
+  EXPECT_EQ(CountGpus(), 1);
   setenv("STAND_IN_VERSION", "12020", 1);
-  EXPECT_EQ(Must(FindGpus()), 1);
+  EXPECT_EQ(CountGpus(), 1);
   setenv("STAND_IN_VERSION", "11080", 1);
   EXPECT_ERROR(FindGpus(), "it is for CUDA 11, and Belfry needs 12");
+  EXPECT_THROW(CountGpus(), std::runtime_error);
   for (const std::string code : {"802", "803", "999"}) {
     setenv("STAND_IN_INIT", code.c_str(), 1);
     EXPECT_ERROR(FindGpus(), "driver cannot be used: CUDA error " + code + " in cuInit");
   }
   setenv("STAND_IN_INIT", "100", 1);
-  EXPECT_EQ(Must(FindGpus()), 0);
+  EXPECT_EQ(CountGpus(), 0);
 }
 
 TEST_F(DriverTest, ABrokenDriverStopsACommandThatDoesNotNameCpus) {

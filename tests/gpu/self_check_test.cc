@@ -160,7 +160,7 @@ TEST_F(SelfCheckTest, VerdictsLastInTheirFileAndSurviveDamage) {
   EXPECT_EQ(launches_to_plan(), 0);
   const std::string whole = scratch.Read("verdicts/card");
   scratch.Write("verdicts/card", whole.substr(0, whole.size() - 3));
-  EXPECT_THAT(launches_to_plan(), AllOf(testing::Gt(0), testing::Lt(at_first)));
+  EXPECT_THAT(launches_to_plan(), testing::AllOf(testing::Gt(0), testing::Lt(at_first)));
 }
 
 TEST_F(SelfCheckTest, TheCheckTakesTheRoomOfAnEarlierPlansArena) {
