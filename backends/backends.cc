@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 #include <string>
+
 #include "belfry/backends/cpu/cpu_backend.h"
 #include "belfry/backends/cuda/cuda_driver.h"
 #include "belfry/backends/gpu/gpu_backend.h"
@@ -23,8 +24,7 @@ Session NewSession(Graph graph, const SessionOptions& options) {
   };
   std::unique_ptr<Backend> backend = cpu::NewBackend(options.threads_per_device);
   backend = gpu::NewBackend("sim", simulate, options.gpu, std::move(backend));
-  backend = gpu::NewBackend("gpu", cuda::LoadDriver, options.gpu,
-                            std::move(backend));
+  backend = gpu::NewBackend("gpu", cuda::LoadDriver, options.gpu, std::move(backend));
   return {std::move(graph), std::move(backend), options};
 }
 
@@ -37,7 +37,8 @@ int CountGpus() {
 }
 
 absl::StatusOr<std::unique_ptr<Cluster>> JoinCluster() {
-  BELFRY_ASSIGN_OR_RETURN(auto network, internal::mpi::JoinLaunchedJob(internal::cuda::VisibleCards));
+  BELFRY_ASSIGN_OR_RETURN(auto network,
+                          internal::mpi::JoinLaunchedJob(internal::cuda::VisibleCards));
   if (network == nullptr) return nullptr;
   internal::SetLogRank(network->rank());
   return std::make_unique<Cluster>(std::move(network));

@@ -11,8 +11,9 @@ namespace belfry {
 
 Session NewSession(Graph graph, const SessionOptions& options = {});
 
-// The number of GPUs that sessions can use: 0 without a driver or a card. If the driver is there but
-// cannot be used it throws std::runtime_error, so that no program takes that for a machine of CPUs.
+// The number of GPUs that sessions can use: 0 without a driver or a card. If the driver is there
+// but cannot be used it throws std::runtime_error, so that no program takes that for a machine of
+// CPUs.
 int CountGpus();
 
 // Joins the job that mpirun or srun started this process in, once and before any other thread.

@@ -28,7 +28,8 @@ std::string Library::path() const {
 std::string Library::Fingerprint() const {
   std::error_code ignored;
   const std::filesystem::path file = std::filesystem::canonical(path(), ignored);
-  return absl::StrCat(file.filename().string(), " of ", std::filesystem::file_size(file, ignored), " bytes");
+  return absl::StrCat(file.filename().string(), " of ", std::filesystem::file_size(file, ignored),
+                      " bytes");
 }
 
 void* Library::Find(const char* symbol) {

@@ -102,7 +102,8 @@ DataFlow TrainingBatches(const Job& job, const DataFlow& samples, RowRange rows,
     }
     flow = flow.Augment({augment::RandomFlip()}, pictures);
   }
-  return ToInputTypes(flow.BatchRows(job.batch_size, rows.first, rows.count), inputs, keeps_bytes).Repeat();
+  return ToInputTypes(flow.BatchRows(job.batch_size, rows.first, rows.count), inputs, keeps_bytes)
+      .Repeat();
 }
 
 int64_t BatchesPerPass(int64_t samples, int64_t batch_size) {

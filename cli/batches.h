@@ -20,7 +20,8 @@ absl::StatusOr<Tensor> ToInputType(Tensor value, DType dtype);
 
 // Those rows of each batch. Shuffled, augmented and endless.
 // With `keeps_bytes`, pixels stay u8, for Trainer::TakePixelsAsBytes().
-DataFlow TrainingBatches(const Job& job, const DataFlow& samples, RowRange rows, bool keeps_bytes = false);
+DataFlow TrainingBatches(const Job& job, const DataFlow& samples, RowRange rows,
+                         bool keeps_bytes = false);
 
 // Of those, after which the samples are shuffled anew.
 int64_t BatchesPerPass(int64_t samples, int64_t batch_size);

@@ -82,8 +82,8 @@ absl::Status RunBench(const BenchArguments& arguments, const Cluster* cluster) {
       R"({"workload": "%s", "batch": %d, "towers": %d, "dtype": "%s", "steps": %d, "images_per_s": %.2f, )"
       R"("step_ms": %.3f, "first_step_s": %.3f, "peak_rss_mib": %.1f, "processes": %d, "sent_bytes_per_step": %d})"
       "\n",
-      workload.name, workload.batch_size, devices.size(), DtypeInUse(trainer, arguments.dtype), timed_steps,
-      workload.batch_size / step, 1000 * step, first_step.count(), memory,
+      workload.name, workload.batch_size, devices.size(), DtypeInUse(trainer, arguments.dtype),
+      timed_steps, workload.batch_size / step, 1000 * step, first_step.count(), memory,
       cluster != nullptr ? cluster->size() : 1, sent));
 }
 

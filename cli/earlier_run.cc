@@ -87,9 +87,7 @@ void EarlierRun::CompleteNotes(int64_t samples, Checkpoint& checkpoint) const {
 }
 
 bool EarlierRun::HasOtherOpsThan(const Graph& graph) const {
-  const bool keys_tell =
-      !has_stored_graph() && !std::ranges::all_of(changed_keys_, IsOutsideTheGraph);
-  return graph_.ok() && !keys_tell && !TrainAlike(*graph_, graph);
+  return graph_.ok() && !TrainAlike(*graph_, graph);
 }
 
 }  // namespace belfry::internal

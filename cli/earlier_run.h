@@ -31,11 +31,10 @@ class EarlierRun {
   // earlier configuration lacks had its default. Another model is an error.
   absl::Status Compare(const Job& job, const std::vector<Model>& models);
 
-  // These two come after Compare().
-
-  // Adds what a checkpoint of 1.0.0 does not say of the settings that it was made with.
+  // After Compare(): adds what a checkpoint of 1.0.0 does not say of the settings that it was made
+  // with.
   void CompleteNotes(int64_t samples, Checkpoint& checkpoint) const;
-  // Whether `graph` computes its costs by other ops than the earlier one, though no key says so.
+  // Whether `graph` computes its costs by other ops than the earlier one.
   bool HasOtherOpsThan(const Graph& graph) const;
 
  private:

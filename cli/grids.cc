@@ -141,8 +141,9 @@ absl::StatusOr<Tensor> ComparisonGrid(const Job& job, const PictureFunction& pre
     const Tensor& given = sample->front();
     if (given.shape().rank() != 4) return Invalid("the first input is fed ", given.type());
     BELFRY_ASSIGN_OR_RETURN(
-        const Tensor result,
+        const Tensor values,
         predict.Transform(SampleOf(given, 0), job.model.recipe->SizeMultiple()));
+    const Tensor result = ToPixels(values);
     BELFRY_RETURN_IF_ERROR(
         CheckGridSize(chosen.size() * parts, result.shape()[0], result.shape()[1]));
     BELFRY_ASSIGN_OR_RETURN(cells.emplace_back(), ShownLike(result, given));

@@ -15,9 +15,12 @@ namespace {
 // Scaled as the run's training pictures were.
 DataFlow FlowOf(const Job& job, ImageFiles files, const ImageFormat& format) {
   const auto& sources = job.data.record->sources;
-  const PixelRange range =
-      sources.empty() ? kByteRange : sources[0].pixel_range.value_or(kByteRange);
-  return ImageFileFlow(std::move(files), /*base=*/{}, {format, range});
+  PictureFormat scaled{format};
+  if (!sources.empty()) {
+    scaled.range = sources[0].pixel_range.value_or(kByteRange);
+    scaled.has_fine_levels = sources[0].has_fine_levels;
+  }
+  return ImageFileFlow(std::move(files), /*base=*/{}, scaled);
 }
 
 }  // namespace
@@ -61,7 +64,8 @@ absl::StatusOr<Tensor> WithAlphaOf(const Job& job, const std::string& path, cons
   if (IsOpaque(given.pixels)) return result;
   BELFRY_ASSIGN_OR_RETURN(const Tensor scaled,
                           ResizeImage(given.pixels, result.shape()[0], result.shape()[1]));
-  BELFRY_ASSIGN_OR_RETURN(Tensor rgba, ConvertChannels(result, 4));
+  BELFRY_ASSIGN_OR_RETURN(Tensor rgba,
+                          ConvertChannels(result.dtype() == kU8 ? result : ToPixels(result), 4));
   const std::span<const uint8_t> alphas = scaled.values<uint8_t>();
   const std::span<uint8_t> values = rgba.values<uint8_t>();
   for (size_t at = 0; at < values.size(); at += 4) {

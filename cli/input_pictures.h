@@ -17,6 +17,7 @@ DataFlow Fitted(const Job& job, const std::vector<std::string>& paths);
 DataFlow AsTestSamples(const Job& job, const std::vector<std::string>& paths);
 
 // `result`, which the model made of the picture at `path`, with that picture's transparency.
+// It is u8, or f32 in [-1, 1], which it stays if the picture is opaque.
 absl::StatusOr<Tensor> WithAlphaOf(const Job& job, const std::string& path, const Tensor& result);
 
 }  // namespace belfry::internal

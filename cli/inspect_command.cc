@@ -3,10 +3,10 @@
 #include <cmath>
 #include <fstream>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "belfry/base/printable.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/cli/commands.h"
@@ -70,7 +70,7 @@ std::string TensorsAsJson(const TensorFile& file, bool is_checkpoint) {
 std::string TensorsAsTable(const TensorFile& file, bool is_checkpoint, bool with_statistics) {
   std::vector<std::vector<std::string>> metadata = {{"Metadata", "Value"}};
   for (const auto& [key, value] : file.metadata) {
-    metadata.push_back({absl::Utf8SafeCEscape(key), absl::Utf8SafeCEscape(value)});
+    metadata.push_back({PrintableName(key), PrintableName(value)});
   }
   std::vector<std::vector<std::string>> rows = {{"Tensor", "Type"}};
   if (with_statistics) rows[0].insert(rows[0].end(), {"Least", "Greatest", "Mean", "Deviation"});
@@ -78,7 +78,7 @@ std::string TensorsAsTable(const TensorFile& file, bool is_checkpoint, bool with
   for (const auto& [name, tensor] : file.tensors) {
     std::vector<std::string>& row = rows.emplace_back();
     if (with_statistics) row = Statistics(tensor);
-    row.insert(row.begin(), {absl::Utf8SafeCEscape(name), absl::StrCat(tensor.type())});
+    row.insert(row.begin(), {PrintableName(name), absl::StrCat(tensor.type())});
     bytes += tensor.type().bytes();
   }
   return absl::StrFormat(
@@ -94,7 +94,7 @@ absl::StatusOr<std::string> DescribeExport(const InspectArguments& arguments) {
   if (arguments.form == Form::kJson) return GraphJson(frozen.graph);
   std::vector<std::vector<std::string>> outputs = {{"Output", "Type"}};
   for (const auto& [name, value] : frozen.outputs)
-    outputs.push_back({absl::Utf8SafeCEscape(name), absl::StrCat(value.type())});
+    outputs.push_back({PrintableName(name), absl::StrCat(value.type())});
   return absl::StrCat("An export, whose checksum matches. ", GraphSummary(frozen.graph), "\n",
                       FormatTable(outputs), "\n");
 }

@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "belfry/backends/backends.h"
+#include "belfry/base/printable.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/cli/stored_job.h"
@@ -74,7 +74,7 @@ std::string MemoryReport(const Graph& graph) {
         variable.type.bytes();
     if (is_trainers || variable.replica_of >= 0) continue;
     reasons.push_back(
-        {variable.name, variable.device.ToString(), absl::Utf8SafeCEscape(variable.placement)});
+        {variable.name, variable.device.ToString(), PrintableName(variable.placement)});
   }
 
   const std::vector<Shape> shapes = StoredBatchShapes(graph);

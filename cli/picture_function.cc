@@ -50,7 +50,7 @@ absl::StatusOr<Tensor> PictureFunction::Transform(const Tensor& picture, int64_t
   const int64_t width = picture.shape()[1];
   const Tensor padded = CutOut(picture, 0, 0, round_up(height), round_up(width));
   BELFRY_ASSIGN_OR_RETURN(const Tensor batch, (*this)(AsBatch(padded)));
-  const Tensor result = ToPixels(SampleOf(batch, 0));
+  const Tensor result = SampleOf(batch, 0);
   return CutOut(result, 0, 0, result.shape()[0] * height / padded.shape()[0],
                 result.shape()[1] * width / padded.shape()[1]);
 }

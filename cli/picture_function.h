@@ -32,8 +32,9 @@ class PictureFunction {
   // `pictures` is u8, or of the input's dtype. The result has a row for each.
   absl::StatusOr<Tensor> operator()(const Tensor& pictures) const;
 
-  // For an output of pictures: from one [height, width, channels] to u8 of such a shape. Pads the
-  // height and width to multiples of `multiple`, and takes the padding's share off the result.
+  // For an output of pictures: from one [height, width, channels] to values in [-1, 1] of such a
+  // shape. Pads the height and width to multiples of `multiple`, and takes the padding's share off
+  // the result.
   absl::StatusOr<Tensor> Transform(const Tensor& picture, int64_t multiple) const;
 
  private:

@@ -148,7 +148,8 @@ class FilePredictor {
     if (!classifies()) {
       BELFRY_ASSIGN_OR_RETURN(const Tensor result,
                               function_.Transform(picture, job_.model.recipe->SizeMultiple()));
-      return WithAlphaOf(job_, path, result);
+      // The result is as deep as the run's data.
+      return WithAlphaOf(job_, path, picture.dtype() == kU8 ? ToPixels(result) : result.Cast(kF32));
     }
     BELFRY_ASSIGN_OR_RETURN(Tensor logits, function_(AsBatch(picture)));
     if (!AllFinite(logits)) return Invalid("the model gives a NaN or an infinity");
@@ -161,7 +162,9 @@ class FilePredictor {
     const fs::path path =
         UnusedPath(arguments_.out / file.name.parent_path() / file.name.stem(), ".png");
     CreateParent(path);
-    if (const absl::Status status = WritePng(path, picture); !status.ok()) {
+    if (const absl::Status status =
+            (picture.dtype() == kU8 ? WritePng : WriteDeepPng)(path, picture);
+        !status.ok()) {
       Skip(file.path, status);
       return absl::OkStatus();
     }

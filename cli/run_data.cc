@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -9,6 +10,7 @@
 #include "belfry/base/file.h"
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
+#include "belfry/cli/batches.h"
 #include "belfry/cli/job_in_cluster.h"
 #include "belfry/data/labels.h"
 #include "belfry/data/text_file.h"
@@ -93,10 +95,33 @@ absl::Status RecallData(const fs::path& folder, bool trains, const Cluster* clus
   BELFRY_RETURN_IF_ERROR(TakeChiefs(cluster, "the data's path", data_path));
   const bool is_other_data = keys["data.path"] != *data_path;
   job.data.is_recalled = true;
-  job.data.use = {
-      .trains = trains,
-      .is_other_data = is_other_data,
-      .holds_out_more = !is_other_data && job.data.request.options.holdout > record.holdout};
+  job.data.use = {.trains = trains,
+                  .is_other_data = is_other_data,
+                  .holds_out_more = (trains || !is_other_data) &&
+                                    job.data.request.options.holdout > record.holdout};
+  return absl::OkStatus();
+}
+
+absl::Status NumberClassesAsInitialWeights(Job& job, const Cluster* cluster, Dataset& data) {
+  std::deque<DataDecisions>& sources = job.data.record->sources;
+  if (job.initial_weights.empty() || data.class_names.empty() || sources.empty()) {
+    return absl::OkStatus();
+  }
+  fs::path folder = job.initial_weights;
+  if (std::error_code error; !fs::is_directory(folder, error)) folder = folder.parent_path();
+  BELFRY_ASSIGN_OR_RETURN(Names learnt, ClassNamesIn(folder, cluster));
+  const std::set<std::string> known(learnt.begin(), learnt.end());
+  const auto is_known = [&](const std::string& name) { return known.contains(name); };
+  // A model that does not say how many classes it has is taken to have those of its data.
+  const int64_t room = std::max(job.model.recipe->NumClasses(), std::ssize(data.class_names));
+  if (learnt == data.class_names || std::ssize(learnt) > room ||
+      !std::ranges::all_of(data.class_names, is_known)) {
+    return absl::OkStatus();
+  }
+  Log(absl::StrCat("The classes keep the labels that they have in ",
+                   (folder / kClassesName).string(), "."));
+  sources[0].class_names = std::move(learnt);
+  BELFRY_ASSIGN_OR_RETURN(data, OpenSamples(job, DataSplit::kTrain));
   return absl::OkStatus();
 }
 

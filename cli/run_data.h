@@ -15,6 +15,10 @@ namespace belfry::internal {
 absl::Status RecallData(const std::filesystem::path& folder, bool trains, const Cluster* cluster,
                         Job& job);
 
+// If the job fine-tunes a run that knows all classes of `data` by other labels, opens it again
+// with those: that run's last layer has learnt them. All processes call it.
+absl::Status NumberClassesAsInitialWeights(Job& job, const Cluster* cluster, Dataset& data);
+
 // After the job has opened its data. `class_names` are those that its recipe gave.
 absl::Status StoreData(const Job& job, const std::vector<std::string>& class_names,
                        const std::filesystem::path& folder);

@@ -2,9 +2,15 @@
 
 #include <algorithm>
 
+#include "absl/functional/overload.h"
+#include "absl/hash/hash.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
+#include "belfry/formats/elements.h"
+#include "belfry/graph/ancestors.h"
 #include "belfry/trainers/trainer_parts.h"
 
 namespace belfry::internal {
@@ -72,25 +78,39 @@ std::map<std::string, std::string> FlattenShortened(ConfigNode config) {
   return FlattenConfig(config);
 }
 
-std::vector<std::string> OpsOfCosts(const TowerHandle& tower) {
+// Those that only name things do not count.
+std::string TextOfAttrs(const Attrs& attrs) {
+  std::string text;
+  for (const auto& [name, value] : attrs.entries()) {
+    if (name == "what" || name == "group") continue;
+    std::visit(absl::Overload{
+                   [&](const Tensor& all) { absl::StrAppend(&text, all.type(), BytesOf(all)); },
+                   [&](const Integers& all) { absl::StrAppend(&text, absl::StrJoin(all, ",")); },
+                   [&](double number) { absl::StrAppendFormat(&text, "%a", number); },
+                   [&](const auto& plain) { absl::StrAppend(&text, plain); }},
+               value);
+    text += ';';
+  }
+  return text;
+}
+
+// Each is of a node's op, its attributes and the hashes of its inputs.
+std::vector<size_t> HashesOfCosts(const TowerHandle& tower) {
   const GraphData& graph = *tower.graph;
-  std::vector<bool> is_needed(graph.num_nodes());
-  for (const Output& cost : tower.costs) is_needed[cost.id()] = true;
-  std::vector<std::string> ops;
-  for (int id = graph.num_nodes() - 1; id >= 0; --id) {
+  std::vector<int> costs;
+  for (const Output& cost : tower.costs) costs.push_back(cost.id());
+  const std::vector<bool> is_needed = AncestorsOf(graph, costs);
+  std::vector<size_t> hashes(graph.num_nodes());
+  for (int id = 0; id < graph.num_nodes(); ++id) {
     if (!is_needed[id]) continue;
     const Node& node = graph.node(id);
-    for (const int input : node.inputs) is_needed[input] = true;
-    if (node.op->name == "Identity") continue;
-    std::string& op = ops.emplace_back(node.op->name);
-    for (const auto& [name, value] : node.attrs.entries()) {
-      if (const auto* integer = std::get_if<int64_t>(&value)) absl::StrAppend(&op, " ", *integer);
-      if (const auto* number = std::get_if<double>(&value)) absl::StrAppend(&op, " ", *number);
-      const auto* tensor = std::get_if<Tensor>(&value);
-      if (tensor != nullptr && tensor->num_elements() > 0) absl::StrAppend(&op, " ", tensor->At(0));
-    }
+    hashes[id] = absl::HashOf(node.op->name, TextOfAttrs(node.attrs));
+    for (const int input : node.inputs) hashes[id] = absl::HashOf(hashes[id], hashes[input]);
+    if (node.op->name == "Identity") hashes[id] = hashes[node.inputs[0]];
   }
-  return ops;
+  std::vector<size_t> of_costs;
+  for (const int id : costs) of_costs.push_back(hashes[id]);
+  return of_costs;
 }
 
 // The reader does not keep which values were text, and any reader takes a quoted number.
@@ -164,7 +184,7 @@ bool HasInferenceTowers(const Graph& graph) {
 }
 
 bool HaveSameCosts(const TowerHandle& first, const TowerHandle& second) {
-  return OpsOfCosts(first) == OpsOfCosts(second);
+  return HashesOfCosts(first) == HashesOfCosts(second);
 }
 
 std::vector<Shape> StoredBatchShapes(const Graph& graph) {

@@ -49,8 +49,8 @@ DeviceList ReadNamedDevices(const Config& top) {
   return named;
 }
 
-// With less to do than 64 samples, or fewer that hold half a million values, a card mostly waits for
-// its launches and for the others.
+// With less to do than 64 samples, or fewer that hold half a million values, a card mostly waits
+// for its launches and for the others.
 int64_t CardsKeptBusy(const TowerDefaults& defaults) {
   constexpr int64_t kEnoughSamples = 64;
   constexpr int64_t kEnoughValues = 1 << 19;
@@ -70,8 +70,9 @@ int64_t CardsKeptBusy(const TowerDefaults& defaults) {
 int64_t ReadTowerCount(const Config& top, const TowerDefaults& defaults, int64_t named) {
   const int processes = defaults.cluster != nullptr ? defaults.cluster->size() : 1;
   const int64_t usual = defaults.towers > 0 ? defaults.towers
-                        : named > 0         ? named
-                                            : std::min<int64_t>(defaults.gpus.value_or(0), CardsKeptBusy(defaults));
+                        : named > 0
+                            ? named
+                            : std::min<int64_t>(defaults.gpus.value_or(0), CardsKeptBusy(defaults));
   const int64_t towers =
       top.Integer("towers", std::max<int64_t>(usual, processes), {1, DeviceName::kMaxIndex + 1});
   const auto refuse = [&](const auto&... why) {
@@ -143,15 +144,15 @@ TrainerOptions ReadTowerKeys(const Config& top, const TowerDefaults& defaults) {
 std::string DescribeDevices(const TrainerOptions& options) {
   constexpr size_t kMaxListed = 8;
   const std::set<DeviceName> devices(options.devices.begin(), options.devices.end());
-  const std::string names =
-      devices.size() <= kMaxListed
-          ? absl::StrJoin(devices, ", ")
-          : absl::StrCat(devices.size(), " devices from ", *devices.begin(), " to ", *devices.rbegin());
+  const std::string names = devices.size() <= kMaxListed
+                                ? absl::StrJoin(devices, ", ")
+                                : absl::StrCat(devices.size(), " devices from ", *devices.begin(),
+                                               " to ", *devices.rbegin());
   const std::optional<bool> tf32 = HasGpus(options.devices) ? options.session.gpu.tf32 : false;
   const char* const precision =
       options.session.precision == Precision::kBFloat16           ? "bfloat16 mixed with float32"
       : options.session.precision == Precision::kEmulatedBFloat16 ? "emulated bfloat16"
-      : !tf32                                                     ? "float32 with TF32 for convolutions"
+      : !tf32 ? "float32 with TF32 for convolutions"
       : *tf32 ? "float32 with TF32 for convolutions and matrix products"
               : "float32";
   return absl::StrCat(names, ", in ", precision);

@@ -9,7 +9,7 @@ namespace belfry::internal {
 
 struct TowerDefaults {
   int64_t batch_size = 0;
-  int64_t towers = 0;  // Of a stored graph.
+  int64_t towers = 0;            // Of a stored graph.
   absl::StatusOr<int> gpus = 0;  // Of the whole job. An error counts only if no devices are named.
   const Cluster* cluster = nullptr;
   InputSpecs inputs;

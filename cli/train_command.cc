@@ -15,6 +15,7 @@
 #include "belfry/cli/stored_job.h"
 #include "belfry/cli/tower_keys.h"
 #include "belfry/graph/graph_file.h"
+#include "belfry/graph/leniency.h"
 #include "belfry/ops/registry.h"
 #include "belfry/runtime/cluster.h"
 #include "belfry/runtime/gpu_choices.h"
@@ -57,10 +58,13 @@ class TrainCommand {
     for (const std::string& warning : job_.warnings) Log("Warning: " + warning);
 
     if (resuming) BELFRY_RETURN_IF_ERROR(RecallData(choice.path, /*trains=*/true, cluster, job_));
-    BELFRY_ASSIGN_OR_RETURN(const Dataset data, OpenSamples(job_, DataSplit::kTrain));
+    BELFRY_ASSIGN_OR_RETURN(Dataset data, OpenSamples(job_, DataSplit::kTrain));
+    if (!resuming) BELFRY_RETURN_IF_ERROR(NumberClassesAsInitialWeights(job_, cluster, data));
     BELFRY_RETURN_IF_ERROR(RequireSameData(data, cluster));
     const DataFlow& samples = data.samples;
 
+    std::optional<Leniency> leniency;
+    if (job_.data.record->began_without_record) leniency.emplace();
     Trainer trainer = BuildTrainer(job_, job_.trainer);
     BELFRY_RETURN_IF_ERROR(OpenDevices(trainer.session()));
     BELFRY_ASSIGN_OR_RETURN(InputSource input, OpenInput(trainer, samples));
@@ -122,7 +126,8 @@ class TrainCommand {
     std::map<std::string, std::string> given = FlattenConfig(source_.config);
     for (const Override& one : source_.overrides) given.try_emplace(one.path);
     std::string tf32 = earlier_->ValueOf("gpu.tf32");
-    if (tf32.empty() && !folder_->resume_point()->state.contains(kRoundsConvolutions)) tf32 = "false";
+    if (tf32.empty() && !folder_->resume_point()->state.contains(kRoundsConvolutions))
+      tf32 = "false";
     if (!given.contains("gpu.tf32") && !tf32.empty()) {
       source_.overrides.push_back({"gpu.tf32", tf32, "the earlier run"});
     }

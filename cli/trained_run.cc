@@ -10,6 +10,7 @@
 #include "belfry/cli/job_in_cluster.h"
 #include "belfry/cli/run_data.h"
 #include "belfry/cli/stored_job.h"
+#include "belfry/graph/leniency.h"
 #include "belfry/trainers/trainer_parts.h"
 
 namespace belfry::internal {
@@ -52,7 +53,8 @@ absl::StatusOr<DeviceList> ChooseDevices(std::vector<Override>& overrides) {
   BELFRY_RETURN_IF_ERROR(WrongCall(document.Check()));
   if (!devices.empty()) return devices;
   const absl::StatusOr<int> gpus = FindGpus();
-  if (!gpus.ok()) return WrongCall(Invalid(gpus.status().message(), "; --devices cpu:0 does without it"));
+  if (!gpus.ok())
+    return WrongCall(Invalid(gpus.status().message(), "; --devices cpu:0 does without it"));
   return DeviceList{*gpus > 0 ? DeviceName{"gpu", 0} : Cpu(0)};
 }
 
@@ -148,6 +150,7 @@ absl::StatusOr<TrainedRun> LoadRun(const RunArguments& arguments, const std::vec
   const bool averaged =
       use == RunUse::kSample ? job.averaged_samples : job.validation.averaged_weights;
   const bool is_stored = job.stored_graph.has_value();
+  const Leniency leniency;  // The model has been trained, whatever its faults.
   absl::StatusOr<TrainedRun> run =
       is_stored
           ? OfStoredGraph(std::move(job), checkpoint.step, options, averaged)

@@ -208,8 +208,8 @@ absl::StatusOr<RunRequest> StepOf(const Workload& workload, const Trainer& train
   }
   BELFRY_ASSIGN_OR_RETURN(step.targets.emplace_back(),
                           trainer.graph().FindOperation("optimize/advance"));
-  SplitBatch(RandomBatch(workload, {trainer.towers()[0].inputs[0].device()}), workload.batch_size, trainer.towers(),
-             step.feeds);
+  SplitBatch(RandomBatch(workload, {trainer.towers()[0].inputs[0].device()}), workload.batch_size,
+             trainer.towers(), step.feeds);
   for (Feed& feed : step.feeds) feed.is_pixels = feed.value.dtype() == kU8;
   return step;
 }

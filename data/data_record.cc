@@ -25,6 +25,8 @@ absl::StatusOr<DataRecord> FromJson(const Json& json) {
     source.at("class_names").get_to(decided.class_names);
     source.at("labels_are_numbers").get_to(decided.labels_are_numbers);
     source.at("held_out").get_to(decided.held_out);
+    source.at("checksums").get_to(decided.checksums);
+    source.at("has_fine_levels").get_to(decided.has_fine_levels);
     const Json& range = source.at("pixel_range");
     if (range.is_null()) continue;
     decided.pixel_range = {range.at(0), range.at(1)};
@@ -44,7 +46,9 @@ std::string FormatDataRecord(const DataRecord& record) {
     sources.push_back({{"class_names", decided.class_names},
                        {"labels_are_numbers", decided.labels_are_numbers},
                        {"pixel_range", range ? Json{range->black, range->white} : Json()},
-                       {"held_out", decided.held_out}});
+                       {"has_fine_levels", decided.has_fine_levels},
+                       {"held_out", decided.held_out},
+                       {"checksums", decided.checksums}});
   }
   const Json json = {{"version", kVersion},
                      {"began_without_record", record.began_without_record},

@@ -3,6 +3,7 @@
 #define BELFRY_DATA_DATA_RECORD_H_
 
 #include <deque>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,7 +19,9 @@ struct DataDecisions {
   std::vector<std::string> class_names;  // By label.
   bool labels_are_numbers = false;       // Rather than places in a list of names.
   std::optional<PixelRange> pixel_range;
+  bool has_fine_levels = false;       // An array's values lie between the 256 levels of that range.
   std::vector<std::string> held_out;  // Samples' names.
+  std::map<std::string, std::string> checksums;  // Of those, by name, if their source gives any.
 
   bool operator==(const DataDecisions&) const = default;
 };
@@ -41,7 +44,7 @@ absl::StatusOr<DataRecord> ParseDataRecord(std::string_view json);
 struct DataUse {
   bool trains = true;           // Only then may classes be added, or samples be held out anew.
   bool is_other_data = false;   // Not from the path that the run has used so far.
-  bool holds_out_more = false;  // Than the run has so far, of the same data.
+  bool holds_out_more = false;  // Than the run has so far, of what may be the same data.
 };
 
 // While it lives, OpenDataset(), OpenImagePairs() and HoldOut() on this thread follow `record`, and
@@ -70,6 +73,7 @@ class DataContext {
   DataContext& operator=(const DataContext&) = delete;
 
   DataDecisions& decided() { return *decided_; }
+  bool is_recorded() const { return decided_ != &own_; }
   DataUse use() const { return use_; }
   bool began_without_record() const { return began_without_record_; }
 

@@ -54,7 +54,7 @@ class SourceStage final : public FlowStage {
   absl::StatusOr<FlowEntry> Get(const FlowRequest& request) const override {
     return ToEntry(source_->Get(request.index));
   }
-  std::string SampleName(int64_t index) const override { return source_->SampleName(index); }
+  SampleOrigin OriginOf(int64_t index) const override { return {source_.get(), index}; }
 
  private:
   std::shared_ptr<const DataSource> source_;
@@ -90,7 +90,7 @@ class MapStage final : public TransformStage {
     mapped.skipped.insert(mapped.skipped.begin(), entry.skipped.begin(), entry.skipped.end());
     return mapped;
   }
-  std::string SampleName(int64_t index) const override { return input_->SampleName(index); }
+  SampleOrigin OriginOf(int64_t index) const override { return input_->OriginOf(index); }
 
  private:
   DataFlow::RandomMapFunction function_;
@@ -117,8 +117,8 @@ class SelectStage final : public TransformStage {
   absl::StatusOr<FlowEntry> Get(const FlowRequest& request) const override {
     return input_->Get(request.At(positions_[request.index]));
   }
-  std::string SampleName(int64_t index) const override {
-    return input_->SampleName(positions_[index]);
+  SampleOrigin OriginOf(int64_t index) const override {
+    return input_->OriginOf(positions_[index]);
   }
 
  private:
@@ -135,7 +135,7 @@ class TakeStage final : public TransformStage {
   absl::StatusOr<FlowEntry> Get(const FlowRequest& request) const override {
     return input_->Get(request);
   }
-  std::string SampleName(int64_t index) const override { return input_->SampleName(index); }
+  SampleOrigin OriginOf(int64_t index) const override { return input_->OriginOf(index); }
 };
 
 class ShardStage final : public TransformStage {
@@ -200,7 +200,7 @@ class CacheStage final : public TransformStage {
     }
     return entry;
   }
-  std::string SampleName(int64_t index) const override { return input_->SampleName(index); }
+  SampleOrigin OriginOf(int64_t index) const override { return input_->OriginOf(index); }
 
  private:
   static constexpr int64_t kOverheadBytes = 160;
@@ -275,7 +275,18 @@ absl::StatusOr<FlowEntry> DataFlow::Get(int64_t position, uint64_t seed) const {
 }
 
 std::string DataFlow::SampleName(int64_t position) const {
-  return status_.ok() && position >= 0 && position < size() ? stage_->SampleName(position) : "";
+  const auto [source, index] = OriginOf(position);
+  return source != nullptr ? source->SampleName(index) : "";
+}
+
+std::string DataFlow::SampleChecksum(int64_t position) const {
+  const auto [source, index] = OriginOf(position);
+  return source != nullptr ? source->SampleChecksum(index) : "";
+}
+
+internal::SampleOrigin DataFlow::OriginOf(int64_t position) const {
+  const bool exists = status_.ok() && position >= 0 && position < size();
+  return exists ? stage_->OriginOf(position) : internal::SampleOrigin();
 }
 
 DataFlow DataFlow::Map(MapFunction function) const { return ParallelMap(std::move(function), 1); }

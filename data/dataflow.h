@@ -20,6 +20,7 @@ namespace belfry {
 
 namespace internal {
 class FlowStage;
+struct SampleOrigin;
 }  // namespace internal
 
 // Implement this to bring your own data.
@@ -34,6 +35,8 @@ class DataSource {
   // What tells a sample from the others, and stays the same when more are added. HoldOut() goes by
   // it.
   virtual std::string SampleName(int64_t /*index*/) const { return ""; }
+  // Of its content, by which a held-out sample is found again under another name. May be slow.
+  virtual std::string SampleChecksum(int64_t /*index*/) const { return ""; }
 };
 
 // What a source or a mapped function returns to have a sample left out and reported.
@@ -91,8 +94,9 @@ class DataFlow {
   // The positions in one pass over the source, whatever Repeat() has added.
   int64_t epoch_size() const;
   absl::StatusOr<FlowEntry> Get(int64_t position, uint64_t seed = 0) const;
-  // The source's name for that entry. Only Map, Augment, Select, Take and Cache pass it on.
+  // The source's, for that entry. Only Map, Augment, Select, Take and Cache pass them on.
   std::string SampleName(int64_t position) const;
+  std::string SampleChecksum(int64_t position) const;
 
   DataFlow Map(MapFunction function) const;
   // The draws differ by seed, sample, epoch and shard.
@@ -122,6 +126,7 @@ class DataFlow {
  private:
   template <typename Stage, typename... Arguments>
   DataFlow Then(const absl::Status& check, Arguments&&... arguments) const;
+  internal::SampleOrigin OriginOf(int64_t position) const;
 
   std::shared_ptr<const internal::FlowStage> stage_;
   absl::Status status_;

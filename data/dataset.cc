@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "belfry/base/status.h"
+#include "belfry/base/text.h"
 #include "belfry/data/array_files.h"
 #include "belfry/data/image_arrays.h"
 #include "belfry/data/image_files.h"
@@ -68,7 +69,20 @@ class DatasetReader {
     const bool knows_classes = !decided().class_names.empty() || decided().labels_are_numbers;
     if (!knows_classes && (files.labels.names.size() < 2 || IsTestPart(is_split)))
       files.labels = {};
+    if (!knows_classes && !parts)
+      BELFRY_RETURN_IF_ERROR(RefuseTestPartAsClass(folder, files.labels));
     return FromFiles(std::move(files), path_, absl::StrCat("files in ", folder.string()), is_split);
+  }
+
+  absl::Status RefuseTestPartAsClass(const fs::path& folder, const Labels& labels) const {
+    if (options_.labels == LabelUse::kIgnore || context_.began_without_record())
+      return absl::OkStatus();
+    const auto found = std::ranges::find_if(labels.names, IsTestName);
+    if (found == labels.names.end()) return absl::OkStatus();
+    return Invalid(
+        folder.string(), " has the folder ", Quoted(*found),
+        " but none for training, so it is unclear whether that is a class or a test part. Move the "
+        "training pictures into a folder \"train\" beside it, or give the class another name");
   }
 
   absl::StatusOr<Found> ReadFileAtPath() {
@@ -102,8 +116,9 @@ class DatasetReader {
     if (!range) range = ProbePixelRange(files, options_.format, context_);
     if (*range == kWordRange || *range == kUnitRange) absl::StrAppend(&kind, Described(*range));
     Labels labels = files.labels;
-    return Finish(ImageFileFlow(std::move(files), base, {options_.format, *range}),
-                  std::move(labels), std::move(kind), is_split);
+    return Finish(
+        ImageFileFlow(std::move(files), base, {options_.format, *range, decided().has_fine_levels}),
+        std::move(labels), std::move(kind), is_split);
   }
 
   absl::StatusOr<Found> FromArrays(ImageArrays arrays) {
@@ -120,10 +135,13 @@ class DatasetReader {
     const RangeQuestion question = {path_.string(), known, context_.began_without_record()};
     BELFRY_ASSIGN_OR_RETURN(const PixelRange range,
                             InFile(path_, ChoosePixelRange(arrays.images, question)));
+    if (!known && !context_.began_without_record()) {
+      BELFRY_ASSIGN_OR_RETURN(decided().has_fine_levels, HasFineLevels(arrays.images, range));
+    }
     if (!IsTestPart(arrays.is_split)) known = range;
     if (!is_plain) absl::StrAppend(&arrays.kind, Described(range));
-    const DataFlow samples =
-        ImageArrayFlow(std::move(arrays.images), labels, {options_.format, range});
+    const DataFlow samples = ImageArrayFlow(std::move(arrays.images), labels,
+                                            {options_.format, range, decided().has_fine_levels});
     return Finish(samples, std::move(labels), std::move(arrays.kind), arrays.is_split);
   }
 

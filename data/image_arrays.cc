@@ -58,7 +58,8 @@ class ImageArraySource final : public DataSource {
     if (values.dtype() == kU8 && format_.range == kByteRange) return values;
     if (!format_.is_float()) return ToPixels(values, format_.range.black, format_.range.white);
     Tensor levels = values.Cast(kF32);
-    for (float& level : levels.values<float>()) level /= 257;
+    const auto [black, white] = format_.range;
+    for (float& level : levels.values<float>()) level = (level - black) * 255.0 / (white - black);
     return levels;
   }
 

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/crc/crc32c.h"
 #include "absl/strings/strip.h"
+#include "belfry/base/file.h"
 #include "belfry/base/log.h"
 #include "belfry/data/permutation.h"
 #include "belfry/data/splits.h"
@@ -43,6 +45,9 @@ class ImageFileSource final : public DataSource {
   std::string SampleName(int64_t index) const override {
     const std::string path = (absolute_root_ / files_.paths[index]).lexically_normal();
     return WithoutImageExtension(std::string(absl::StripPrefix(path, base_)));
+  }
+  std::string SampleChecksum(int64_t index) const override {
+    return ChecksumOfPicture(files_.root / files_.paths[index]);
   }
 
  private:
@@ -152,6 +157,13 @@ absl::Status SkipIfBroken(const fs::path& path, const absl::Status& error) {
     return error;
   }
   return SkipSample(path.string(), absl::StripPrefix(error.message(), path.string() + ": "));
+}
+
+std::string ChecksumOfPicture(const fs::path& path) {
+  const absl::StatusOr<std::string> bytes = ReadFile(path, kMaxImageBytes);
+  if (!bytes.ok()) return "";
+  return absl::StrCat(bytes->size(), ":",
+                      absl::Hex(static_cast<uint32_t>(absl::ComputeCrc32c(*bytes))));
 }
 
 std::string WithoutImageExtension(std::string path) {

@@ -43,6 +43,9 @@ DataFlow ImageFileFlow(ImageFiles files, const std::filesystem::path& base,
 // as a failing disk or no memory, stays an error: skipping would make the stream depend on luck.
 absl::Status SkipIfBroken(const std::filesystem::path& path, const absl::Status& error);
 
+// Empty if the file cannot be read.
+std::string ChecksumOfPicture(const std::filesystem::path& path);
+
 std::string WithoutImageExtension(std::string path);
 
 // Reads entries until one is usable, and fails if none is.

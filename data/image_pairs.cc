@@ -62,6 +62,9 @@ class ImagePairSource final : public DataSource {
   std::string SampleName(int64_t index) const override {
     return WithoutImageExtension(pairs_[index][pairs_[index][0].empty() ? 1 : 0]);
   }
+  std::string SampleChecksum(int64_t index) const override {
+    return ChecksumOfPicture(sides_[0].root / pairs_[index][0]);
+  }
 
  private:
   // Unless the caller has asked for other proportions, or for the whole of each.

@@ -4,8 +4,8 @@
 #include <unordered_set>
 
 #include "belfry/data/prefetcher.h"
-#include "belfry/runtime/threads.h"
 #include "belfry/data/stage.h"
+#include "belfry/runtime/threads.h"
 
 namespace belfry {
 namespace {
@@ -82,16 +82,16 @@ absl::StatusOr<InputSource> QueueInput(DataFlow flow, uint64_t seed, QueueOption
   BELFRY_ASSIGN_OR_RETURN(InputSource input, FeedInput(flow, seed));
   input.state_->prefetcher = std::make_unique<internal::Prefetcher>(
       std::move(flow), seed, std::max(options.workers, 1),
-      options.workers > 0 ? options.workers : static_cast<int>(internal::AvailableCores().size()),
-      options.capacity);
+      options.workers > 0 ? options.workers : internal::CountUsableCores(), options.capacity);
   return input;
 }
 
 InputSource StagingInput(InputSource input) {
   InputSource::State& state = *input.state_;
   if (state.prefetcher == nullptr) {
-    state.prefetcher = std::make_unique<internal::Prefetcher>(state.flow, state.seed,
-                                                              /*workers=*/1, /*max_workers=*/1, /*capacity=*/1);
+    state.prefetcher =
+        std::make_unique<internal::Prefetcher>(state.flow, state.seed,
+                                               /*workers=*/1, /*max_workers=*/1, /*capacity=*/1);
   }
   return input;
 }

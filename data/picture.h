@@ -14,8 +14,9 @@ struct PictureFormat {
   // Its content is kAuto only for what may be a mask.
   ImageFormat image;
   PixelRange range;  // Of the data as a whole, whose samples all have one dtype.
+  bool has_fine_levels = false;
 
-  bool is_float() const { return image.keep_depth && range == kWordRange; }
+  bool is_float() const { return image.keep_depth && (range == kWordRange || has_fine_levels); }
 };
 
 struct Picture {

@@ -152,6 +152,22 @@ absl::StatusOr<PixelRange> ChoosePixelRange(const ArrayReader& images,
   return *range;
 }
 
+absl::StatusOr<bool> HasFineLevels(const ArrayReader& images, PixelRange range) {
+  constexpr double kSlack = 0.1;  // Of a level. Bytes that were scaled in float16 stay within it.
+  if (!IsFloat(images.type().dtype)) return false;
+  const auto is_fine = [range](float value) {
+    const double level = (value - range.black) * 255.0 / (range.white - range.black);
+    return level > 0 && level < 255 && std::abs(level - std::round(level)) > kSlack;
+  };
+  bool found = false;
+  BELFRY_RETURN_IF_ERROR(InPieces(images, [&](const Tensor& piece) {
+    const Tensor floats = piece.Cast(kF32);
+    found = std::ranges::any_of(floats.values<float>(), is_fine);
+    return !found;
+  }));
+  return found;
+}
+
 void WarnIfDark(const std::string& name, double brightest, PixelRange range) {
   if (range.white == 1 || brightest <= 0 || brightest > range.white / 15.0) return;
   Log(absl::StrCat("Warning: the pictures of ", name, " are nearly black: their values reach ",

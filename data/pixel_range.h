@@ -38,6 +38,9 @@ struct RangeQuestion {
 absl::StatusOr<PixelRange> ChoosePixelRange(const ArrayReader& images,
                                             const RangeQuestion& question);
 
+// Whether it holds floats that rounding to the 256 levels of `range` would change.
+absl::StatusOr<bool> HasFineLevels(const ArrayReader& images, PixelRange range);
+
 // Warns if `brightest` is so far below white that the range is probably not the owner's.
 void WarnIfDark(const std::string& name, double brightest, PixelRange range);
 

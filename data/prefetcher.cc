@@ -8,7 +8,11 @@
 namespace belfry::internal {
 
 Prefetcher::Prefetcher(DataFlow flow, uint64_t seed, int workers, int max_workers, int capacity)
-    : flow_(std::move(flow)), seed_(seed), max_workers_(max_workers), capacity_(capacity), worker_count_(workers) {}
+    : flow_(std::move(flow)),
+      seed_(seed),
+      max_workers_(max_workers),
+      capacity_(capacity),
+      worker_count_(workers) {}
 
 Prefetcher::~Prefetcher() {
   {
@@ -55,7 +59,8 @@ void Prefetcher::Work() {
   std::unique_lock lock(mutex_);
   while (true) {
     has_room_.wait(lock, [this] {
-      return stopping_ || (next_started_ < flow_.size() && next_started_ - next_taken_ < std::max(capacity_, worker_count_));
+      return stopping_ || (next_started_ < flow_.size() &&
+                           next_started_ - next_taken_ < std::max(capacity_, worker_count_));
     });
     if (stopping_) return;
     const int64_t position = next_started_++;

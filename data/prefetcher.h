@@ -23,7 +23,8 @@ class Prefetcher {
   // The same as flow.Get(position, seed), for a position that exists. Asking for any but the one
   // after the last drops what was computed ahead. For one thread at a time.
   absl::StatusOr<FlowEntry> Take(int64_t position);
-  // The value that Take() would give next, if it is ready and at that position. It lasts until then.
+  // The value that Take() would give next, if it is ready and at that position. It lasts until
+  // then.
   const Datapoint* Peek(int64_t position);
 
  private:

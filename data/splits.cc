@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/crc/crc32c.h"
 #include "absl/strings/ascii.h"
@@ -23,6 +25,11 @@ constexpr std::string_view kTrainWords[] = {"train", "training"};
 
 // Any would do. With this one, the examples hold out the photographs that their pages show.
 constexpr uint64_t kNameKey = 138;
+
+bool IsOneOf(std::span<const std::string_view> words, std::string_view name) {
+  return std::ranges::any_of(
+      words, [name](std::string_view word) { return absl::EqualsIgnoreCase(name, word); });
+}
 
 int64_t HeldOutCount(double share, int64_t size) {
   return std::clamp<int64_t>(std::llround(share * size), 1, size - 1);
@@ -79,6 +86,45 @@ std::vector<int64_t> PositionsOf(const Names& names, const Names& held_out, Data
   return positions;
 }
 
+void NoteChecksums(const DataFlow& samples, const Names& names, DataDecisions& decided) {
+  decided.checksums.clear();
+  for (const int64_t i : PositionsOf(names, decided.held_out, DataSplit::kTest)) {
+    std::string checksum = samples.SampleChecksum(i);
+    if (!checksum.empty()) decided.checksums[names[i]] = std::move(checksum);
+  }
+}
+
+// Looks for the held-out samples that are no longer under their names, and takes their new ones.
+// Other data counts as a renamed copy only if it has most of them: a test set may share a few.
+void FollowRenamed(const DataFlow& samples, const Names& names, DataUse use,
+                   DataDecisions& decided) {
+  absl::flat_hash_map<std::string_view, int64_t> positions;
+  for (int64_t i = 0; i < samples.size(); ++i) positions.emplace(names[i], i);
+  std::set<std::string> sought;
+  for (const auto& [name, checksum] : decided.checksums) {
+    const auto at = positions.find(name);
+    if (at != positions.end() && samples.SampleChecksum(at->second) == checksum) continue;
+    sought.insert(checksum);
+  }
+  if (sought.empty()) return;
+  std::map<std::string, std::string> found;
+  for (int64_t i = 0; i < samples.size(); ++i) {
+    if (std::string checksum = samples.SampleChecksum(i); sought.contains(checksum)) {
+      found.emplace(names[i], std::move(checksum));
+    }
+  }
+  if (use.is_other_data && !use.trains && 2 * found.size() <= decided.checksums.size()) return;
+  std::set<std::string> moved;
+  for (const auto& [name, checksum] : found) moved.insert(checksum);
+  std::set<std::string> held_out(decided.held_out.begin(), decided.held_out.end());
+  for (const auto& [name, checksum] : decided.checksums) {
+    if (moved.contains(checksum)) held_out.erase(name);
+  }
+  for (const auto& [name, checksum] : found) held_out.insert(name);
+  decided.held_out.assign(held_out.begin(), held_out.end());
+  NoteChecksums(samples, names, decided);
+}
+
 absl::StatusOr<DataFlow> AllOrNone(const DataFlow& samples, DataSplit split,
                                    std::string_view reason) {
   if (split == DataSplit::kTrain) return samples;
@@ -87,10 +133,8 @@ absl::StatusOr<DataFlow> AllOrNone(const DataFlow& samples, DataSplit split,
 
 }  // namespace
 
-bool IsSplitName(std::string_view name) {
-  const auto is_it = [name](std::string_view word) { return absl::EqualsIgnoreCase(name, word); };
-  return std::ranges::any_of(kTrainWords, is_it) || std::ranges::any_of(kTestWords, is_it);
-}
+bool IsTestName(std::string_view name) { return IsOneOf(kTestWords, name); }
+bool IsSplitName(std::string_view name) { return IsOneOf(kTrainWords, name) || IsTestName(name); }
 
 absl::StatusOr<std::optional<SplitNames>> FindSplitNames(std::span<const std::string> names,
                                                          const DataContext& context) {
@@ -152,15 +196,20 @@ absl::StatusOr<DataFlow> HoldOutShare(const DataFlow& samples, double share, Dat
   const DataUse use = context.use();
   if (share == 1) return split == DataSplit::kTest ? samples : samples.Take(0);
   if (share == 0) {
-    if (use.trains && split == DataSplit::kTrain) held_out.clear();
+    if (use.trains && split == DataSplit::kTrain) {
+      held_out.clear();
+      context.decided().checksums.clear();
+    }
     return AllOrNone(samples, split, "the data has no test part");
   }
   if (use.holds_out_more) {
     return Invalid("data.holdout cannot grow to ", share,
                    ": the run has trained on the samples that it would add. ",
-                   "Start a new run, or give data with a test part of its own");
+                   "Start a new run, which may fine-tune this one on other data, or give data with "
+                   "a test part of its own");
   }
   BELFRY_ASSIGN_OR_RETURN(const SampleNames all, NamesOf(samples));
+  FollowRenamed(samples, all.names, use, context.decided());
   const size_t present = PositionsOf(all.names, held_out, DataSplit::kTest).size();
   if (present == 0) {
     const bool was_never_stored = context.began_without_record() && held_out.empty();
@@ -171,19 +220,19 @@ absl::StatusOr<DataFlow> HoldOutShare(const DataFlow& samples, double share, Dat
       return AllOrNone(samples, split, "a test part takes two samples or more");
     if (!held_out.empty()) {
       Log("Warning: the data has none of the samples that the run held out, so others are chosen. "
-          "If they were only renamed, the run has trained on these.");
+          "If these are its pictures, renamed and saved anew, it has trained on them.");
     }
     held_out = all.are_positions || was_never_stored ? ChooseByPosition(all.names, share)
                                                      : ChooseByName(all.names, share);
+    if (context.is_recorded()) NoteChecksums(samples, all.names, context.decided());
   } else if (use.is_other_data && !use.trains) {
     Log(absl::StrCat("Warning: ", present, " of these ", samples.size(),
                      " samples are named as held-out ones of ",
                      "the run, so only they are taken. If the run has seen none of the rest, set "
                      "data.holdout=0."));
   } else if (present < held_out.size() && split == DataSplit::kTrain) {
-    Log(absl::StrCat(
-        "Warning: ", held_out.size() - present, " of the ", held_out.size(),
-        " samples that the run held out are gone. Under other names they are trained on."));
+    Log(absl::StrCat("Warning: ", held_out.size() - present, " of the ", held_out.size(),
+                     " samples that the run held out are gone."));
   }
   return samples.Select(PositionsOf(all.names, held_out, split));
 }

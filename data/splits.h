@@ -18,7 +18,9 @@ namespace belfry::internal {
 inline constexpr std::string_view kTestWords[] = {"val",  "valid", "validation", "dev",
                                                   "eval", "test",  "testing"};
 
-// Whether it is one of those, "train" or "training", in any case.
+// Whether it is one of those, in any case.
+bool IsTestName(std::string_view name);
+// The same, or "train" or "training".
 bool IsSplitName(std::string_view name);
 
 struct SplitNames {

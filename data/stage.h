@@ -29,6 +29,12 @@ struct FlowTraits {
   bool is_endless() const { return size == DataFlow::kEndless; }
 };
 
+// Where an entry comes from. It has no source if that depends on the seed, or is not one sample.
+struct SampleOrigin {
+  const DataSource* source = nullptr;
+  int64_t index = 0;
+};
+
 // Safe for several threads at once.
 class FlowStage {
  public:
@@ -37,7 +43,7 @@ class FlowStage {
   const FlowTraits& traits() const { return traits_; }
   // Requires an index below the size.
   virtual absl::StatusOr<FlowEntry> Get(const FlowRequest& request) const = 0;
-  virtual std::string SampleName(int64_t /*index*/) const { return ""; }
+  virtual SampleOrigin OriginOf(int64_t /*index*/) const { return {}; }
 
  protected:
   explicit FlowStage(const FlowTraits& traits) : traits_(traits) {}

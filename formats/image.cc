@@ -10,8 +10,6 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr int64_t kMaxFileBytes = int64_t{1} << 30;
-
 enum class Codec { kNone, kBmp, kGif, kHeif, kJpeg, kPng, kTiff, kWebp };
 
 Codec CodecOf(std::string_view bytes) {
@@ -66,7 +64,8 @@ absl::StatusOr<StoredImage> DecodeUpright(std::string_view bytes, const DecodeOp
 
 absl::StatusOr<StoredImage> Read(const std::filesystem::path& path, const DecodeOptions& options) {
   BELFRY_ASSIGN_OR_RETURN(FileSource source, FileSource::Open(path));
-  if (source.remaining() > kMaxFileBytes) return Invalid("it is past the limit of 1 GiB");
+  if (source.remaining() > internal::kMaxImageBytes)
+    return Invalid("it is past the limit of 1 GiB");
   BELFRY_ASSIGN_OR_RETURN(const std::string bytes, source.ReadString(source.remaining()));
   return DecodeUpright(bytes, options);
 }

@@ -19,6 +19,7 @@ absl::StatusOr<Tensor> TileImages(const Tensor& batch, int64_t columns = 0, int6
 namespace internal {
 
 inline constexpr int64_t kMaxPixels = int64_t{1} << 28;
+inline constexpr int64_t kMaxImageBytes = int64_t{1} << 30;  // Of a file.
 
 // How far past black and white resampling leaves floats, as a share of the range between them.
 inline constexpr double kMaxOvershoot = 0.25;

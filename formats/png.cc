@@ -1,6 +1,7 @@
 #include <png.h>
 
 #include <algorithm>
+#include <cmath>
 #include <csetjmp>
 #include <cstdio>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "belfry/base/file.h"
 #include "belfry/base/status.h"
 #include "belfry/formats/image_codecs.h"
 
@@ -149,9 +151,49 @@ class PngDecoder {
   png_infop info_;
 };
 
+// `words` are big-endian. libpng's simplified writer would mark them as linear light.
+bool EncodeWords(const Shape& shape, const uint8_t* words, std::string& bytes) {
+  png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, nullptr, nullptr, nullptr);
+  png_infop info = png_create_info_struct(png);
+  if (info == nullptr || setjmp(png_jmpbuf(png)) != 0) {
+    png_destroy_write_struct(&png, &info);
+    return false;
+  }
+  const png_rw_ptr append = [](png_structp to, png_bytep data, size_t size) {
+    static_cast<std::string*>(png_get_io_ptr(to))->append(data, data + size);
+  };
+  png_set_write_fn(png, &bytes, append, [](png_structp) {});
+  const int colors = shape[2] == 1   ? PNG_COLOR_TYPE_GRAY
+                     : shape[2] == 3 ? PNG_COLOR_TYPE_RGB
+                                     : PNG_COLOR_TYPE_RGBA;
+  png_set_IHDR(png, info, shape[1], shape[0], 16, colors, PNG_INTERLACE_NONE,
+               PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+  png_write_info(png, info);
+  for (int64_t row = 0; row < shape[0]; ++row)
+    png_write_row(png, words + row * shape[1] * shape[2] * 2);
+  png_write_end(png, info);
+  png_destroy_write_struct(&png, &info);
+  return true;
+}
+
 }  // namespace
 
 absl::StatusOr<StoredImage> DecodePng(std::string_view bytes) { return PngDecoder(bytes).Decode(); }
+
+absl::Status WriteDeepPng(const std::filesystem::path& path, const Tensor& image) {
+  BELFRY_RETURN_IF_ERROR(CheckPixelCount(image.shape()[0], image.shape()[1]));
+  BELFRY_RETURN_IF_ERROR(CheckChannels(image.shape()[2]));
+  std::vector<uint8_t> words;
+  for (const float value : image.values<float>()) {
+    const int64_t level = value > -1 ? std::lround((std::min(value, 1.0F) + 1.0) / 2 * 65535) : 0;
+    words.insert(words.end(), {static_cast<uint8_t>(level >> 8), static_cast<uint8_t>(level)});
+  }
+  std::string bytes;
+  if (!EncodeWords(image.shape(), words.data(), bytes)) {
+    return Invalid("cannot encode ", image.type(), " as a PNG");
+  }
+  return WriteFileDurably(path, bytes);
+}
 
 }  // namespace internal
 

@@ -5,6 +5,7 @@
 #include "belfry/base/text.h"
 #include "belfry/graph/build_notes.h"
 #include "belfry/graph/build_state.h"
+#include "belfry/graph/leniency.h"
 #include "belfry/graph/name_pattern.h"
 
 namespace belfry::internal {
@@ -24,7 +25,7 @@ void RequirePatternsMatched() {
   std::map<std::string, bool>& patterns = CurrentGraph().notes().patterns;
   for (auto& [complaint, has_matched] : patterns) {
     // Told once, as the graph stays valid.
-    if (!std::exchange(has_matched, true)) throw GraphError(complaint);
+    if (!std::exchange(has_matched, true)) RefuseModel(complaint);
   }
 }
 

@@ -6,6 +6,7 @@
 #include "belfry/graph/build_notes.h"
 #include "belfry/graph/build_state.h"
 #include "belfry/graph/layer_updates.h"
+#include "belfry/graph/leniency.h"
 #include "belfry/graph/tower_context.h"
 #include "belfry/graph/variables.h"
 #include "belfry/layers/arg_scope.h"
@@ -126,15 +127,22 @@ Axes AxesOfLayerNorm(const Output& x) {
   internal::ChannelsOf(x, 2);
   const bool has_one_position = x.shape().Subshape(1, x.rank() - 1).num_elements() == 1;
   if (x.rank() != 4 && !has_one_position) {
-    internal::Fail("LayerNorm needs to be told its axes for ", x.shape(),
-                   ". In a sequence, {.axes = {-1}} takes each position alone, as a transformer "
-                   "does. Naming all axes but the batch lets each position see the later ones.");
+    internal::RefuseModelHere(
+        "LayerNorm needs to be told its axes for ", x.shape(),
+        ". In a sequence, {.axes = {-1}} takes each position alone, as a transformer "
+        "does. Naming all axes but the batch lets each position see the later ones.");
   }
   return AxesBetween(1, x.rank());
 }
 
 Axes AxesOfInstanceNorm(const Output& x) {
   internal::ChannelsOf(x, 3);
+  if (x.rank() == 3) {
+    internal::RefuseModelHere(
+        "InstanceNorm needs to be told its axes for ", x.shape(),
+        ". {.axes = {1}} takes each channel over the whole sequence, which lets each position "
+        "see the later ones. {.axes = {-1}} takes each position alone.");
+  }
   return AxesBetween(1, x.rank() - 1);
 }
 

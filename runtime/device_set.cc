@@ -91,7 +91,8 @@ absl::Status DeviceSet::OpenNewDevices() {
       return WithContext(device.status(), user.first.ToString(), ": ", Quoted(user.second),
                          " is placed on ", name);
     }
-    auto staging = (*device)->shares_host_memory() ? nullptr : std::make_unique<FeedStaging>(**device);
+    auto staging =
+        (*device)->shares_host_memory() ? nullptr : std::make_unique<FeedStaging>(**device);
     devices_.push_back({name, *std::move(device), std::move(staging)});
     indexes_[name] = size() - 1;
   }

@@ -107,8 +107,9 @@ absl::Status Launcher::Launch(const Addresses& addresses, LaunchMode mode) {
     CopyBytes(*copy.step, addresses.values[copy.step->inputs[0].value],
               staging_.get() + copy.staging_offset);
   }
-  return recording_ && mode == LaunchMode::kReplay ? BlameAll(recording_->Replay())
-                                                   : IssueAll(addresses, mode == LaunchMode::kTimed);
+  return recording_ && mode == LaunchMode::kReplay
+             ? BlameAll(recording_->Replay())
+             : IssueAll(addresses, mode == LaunchMode::kTimed);
 }
 
 absl::Status Launcher::IssueAll(const Addresses& addresses, bool timed) {

@@ -40,9 +40,10 @@ inline std::vector<ReduceStage> ReduceStagesOf(Shape shape, const Shape& target)
     while (last > 0 && (!goes(last - 1) || shape[last - 1] == 1)) --last;
     int first = last;
     while (first > 0 && goes(first - 1)) --first;
-    stages.push_back({shape, {shape.Subshape(0, first).num_elements(),
-                       shape.Subshape(first, last).num_elements(),
-                       shape.Subshape(last, shape.rank()).num_elements()}});
+    stages.push_back(
+        {shape,
+         {shape.Subshape(0, first).num_elements(), shape.Subshape(first, last).num_elements(),
+          shape.Subshape(last, shape.rank()).num_elements()}});
     for (int axis = first; axis < last; ++axis) shape[axis] = 1;
   } while (shape.num_elements() != target.num_elements());
   return stages;

@@ -21,8 +21,8 @@ namespace internal {
 class Backend;
 }  // namespace internal
 
-// Switches for finding faults. None of them changes a result's bits on a CPU. On a GPU folding does,
-// as the CPU rounds some functions otherwise, and so does fusing in bfloat16.
+// Switches for finding faults. None of them changes a result's bits on a CPU. On a GPU folding
+// does, as the CPU rounds some functions otherwise, and so does fusing in bfloat16.
 struct PlanOptions {
   bool merge_duplicates = true;
   bool fold_constants = true;
@@ -170,7 +170,8 @@ class Session {
   absl::Status Set(const Variable& variable, const Tensor& value);
 
   // For Belfry's own use: what the session has settled that bears on a GPU's bits, by names that
-  // begin with "gpu/". A checkpoint keeps that, and gives it back before a resumed run's first step.
+  // begin with "gpu/". A checkpoint keeps that, and gives it back before a resumed run's first
+  // step.
   absl::StatusOr<std::map<std::string, double>> GpuChoices();
   absl::Status RestoreGpuChoices(const std::map<std::string, double>& saved);
 

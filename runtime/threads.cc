@@ -7,11 +7,13 @@
 #include <algorithm>
 #include <chrono>
 #include <climits>
+#include <cmath>
 #include <stdexcept>
 #include <system_error>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "belfry/base/system_limits.h"
 
 #ifdef __SSE2__
 #include <xmmintrin.h>
@@ -99,6 +101,11 @@ class CoreBinding {
 constinit thread_local CoreBinding binding;
 
 }  // namespace
+
+int CountUsableCores() {
+  const auto cores = static_cast<double>(AvailableCores().size());
+  return static_cast<int>(std::ceil(std::min(cores, ReadSystemLimits().cores.value_or(cores))));
+}
 
 std::vector<int> AvailableCores() {
   cpu_set_t mask;

@@ -15,6 +15,8 @@ namespace belfry::internal {
 
 // The cores in the calling thread's affinity mask.
 std::vector<int> AvailableCores();
+// As many of those as a container's CPU quota pays for.
+int CountUsableCores();
 
 // Where a thread computes and how it waits.
 struct Seat {

@@ -1,6 +1,8 @@
 #include "belfry/trainers/omissions.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
@@ -10,6 +12,7 @@
 #include "belfry/graph/ancestors.h"
 #include "belfry/graph/build_notes.h"
 #include "belfry/graph/build_state.h"
+#include "belfry/graph/leniency.h"
 #include "belfry/graph/variables.h"
 
 namespace belfry::internal {
@@ -32,6 +35,22 @@ bool IsNamedGroup(const Node& node) {
          name.find_first_not_of("_0123456789") != std::string_view::npos;
 }
 
+// The trainable ones that get a gradient from `cost`, other than through a regularizer.
+std::vector<Variable> VariablesReachedBy(const Output& cost, const GraphData& graph) {
+  const std::vector<bool> reached = DifferentiableAncestorsOf(graph, {cost.id()});
+  std::vector<Variable> variables;
+  for (int id = 0; id < graph.num_nodes(); ++id) {
+    const Node& node = graph.node(id);
+    if (!reached[id] || node.op->kind != OpKind::kRead ||
+        graph.notes().regularized_reads.contains(id)) {
+      continue;
+    }
+    const Variable variable(&graph, node.variable);
+    if (variable.role() == VariableRole::kTrainable) variables.push_back(variable);
+  }
+  return variables;
+}
+
 }  // namespace
 
 bool Covers(const Objective& objective, const Variable& variable) {
@@ -42,30 +61,26 @@ bool Covers(const Objective& objective, const Variable& variable) {
 void RequireVariablesCovered(const Graph& graph, const std::vector<TowerHandle>& towers,
                              const std::vector<Objective>& objectives) {
   const GraphData& data = graph.data();
-  const std::vector<bool> reached = DifferentiableAncestorsOf(data, IdsOf(towers[0].costs));
-  for (int id = 0; id < data.num_nodes(); ++id) {
-    const Node& node = data.node(id);
-    if (!reached[id] || node.op->kind != OpKind::kRead ||
-        data.notes().regularized_reads.contains(id)) {
-      continue;
+  std::map<int, const Objective*> reached;  // By variable: the first whose cost reaches it.
+  std::set<int> trained;
+  for (size_t i = 0; i < objectives.size(); ++i) {
+    for (const Variable& variable : VariablesReachedBy(towers[0].costs[i], data)) {
+      reached.emplace(variable.id(), &objectives[i]);
+      if (Covers(objectives[i], variable)) trained.insert(variable.id());
     }
-    const Variable variable(&data, node.variable);
-    const auto covers = [&](const Objective& objective) { return Covers(objective, variable); };
-    if (variable.role() != VariableRole::kTrainable || std::ranges::any_of(objectives, covers)) {
-      continue;
-    }
-    std::vector<std::string> scopes;
-    for (const Objective& objective : objectives) {
-      for (const std::string& scope : objective.scopes) {
-        if (std::ranges::count(scopes, Quoted(scope)) == 0) scopes.push_back(Quoted(scope));
-      }
-    }
+  }
+  for (const auto& [id, objective] : reached) {
+    if (trained.contains(id)) continue;
+    const Variable variable(&data, id);
     const std::string message = absl::StrCat(
         variable.info().source.ToString(), ": the variable ", Quoted(variable.name()),
-        " never trains, as it lies outside ", absl::StrJoin(scopes, " and "),
-        ". Move it into the scope of an objective, or build its layer under FreezeVariables.");
-    if (objectives.size() > 1) throw GraphError(message);
-    return Log("Warning: " + message);
+        " never trains, as it lies outside ",
+        absl::StrJoin(objective->scopes, " and ",
+                      [](std::string* out, const std::string& scope) { *out += Quoted(scope); }),
+        ", the scopes of the objective ", Quoted(objective->name),
+        " whose cost depends on it. Move it there, or build its layer under FreezeVariables.");
+    if (objectives.size() == 1) return Log("Warning: " + message);
+    RefuseModel(message);
   }
 }
 
@@ -78,7 +93,7 @@ void RequireAssignsRun(const TowerHandle& tower, std::vector<Operation> run) {
   for (int id = 0; id < graph.num_nodes(); ++id) {
     const Node& node = graph.node(id);
     if (runs[id] || node.tower != 0 || node.op->kind != OpKind::kAssign) continue;
-    throw GraphError(absl::StrCat(
+    RefuseModel(absl::StrCat(
         node.source.ToString(), ": no step runs this Assign to ",
         Quoted(graph.variable(node.variable).name),
         ". To have it run in each step, build it in TowerContext::Current()->AddUpdate({value, [=] "

@@ -12,8 +12,8 @@ namespace belfry::internal {
 // Whether the variable lies in one of the objective's scopes.
 bool Covers(const Objective& objective, const Variable& variable);
 
-// Throws, at its line, for a variable that a gradient reaches and no objective covers. A single
-// objective has scopes only in order to leave variables out, so for that it warns.
+// Throws, at its line, for a variable that only the costs of objectives that do not cover it reach.
+// A single objective has scopes only in order to leave variables out, so for that it warns.
 void RequireVariablesCovered(const Graph& graph, const std::vector<TowerHandle>& towers,
                              const std::vector<Objective>& objectives);
 

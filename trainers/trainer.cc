@@ -93,7 +93,7 @@ class Trainer::Impl : public internal::TrainerParts {
   }
 
   absl::Status Step(BatchSource next_batch, std::span<const Output> fetches,
- const BatchPreview& preview) {
+                    const BatchPreview& preview) {
     BELFRY_ASSIGN_OR_RETURN(const int64_t step, GlobalStep());
     fetched = {};
     due_.clear();
@@ -123,6 +123,23 @@ class Trainer::Impl : public internal::TrainerParts {
       fetched = std::span(results).subspan(chosen.size());
     }
     return absl::OkStatus();
+  }
+
+  // Checks the batch, and gives the samples of the global one.
+  absl::StatusOr<int64_t> Count(const Datapoint& batch) const {
+    BELFRY_ASSIGN_OR_RETURN(
+        int64_t samples, internal::CountSamples(batch, inputs, std::ssize(towers), takes_pixels));
+    if (batch.size() < inputs.size()) {
+      return Invalid("the batch has nothing for the input ", Quoted(inputs[batch.size()].name));
+    }
+    if (own_rows && std::exchange(samples, own_rows->samples()) != own_rows->rows()) {
+      return Invalid("the batch must hold the ", own_rows->rows(), " samples of this process");
+    }
+    if (samples < std::ssize(towers)) {
+      return Invalid(towers.size(), " towers are more than the ", samples,
+                     " samples in the batch; each tower needs at least one");
+    }
+    return samples;
   }
 
   absl::StatusOr<const ObjectiveNodes*> NodesOf(std::string_view objective) const {
@@ -162,12 +179,11 @@ class Trainer::Impl : public internal::TrainerParts {
     }
   }
 
-  // A run that starts so is refused. Later it may be the short batch at the end of an epoch, and on
-  // one tower there are no others to take the statistics of.
+  // A run that starts so is refused. Later it may be the short batch at the end of an epoch.
   absl::Status CheckTowersOfOneSample(int64_t step) {
     const absl::Status status =
         internal::CheckUnsynchronizedNorms(session, request_.feeds, std::ssize(towers));
-    if (absl::IsFailedPrecondition(status) && (step > 0 || towers.size() == 1)) {
+    if (absl::IsFailedPrecondition(status) && step > 0) {
       Log(absl::StrCat("Warning: ", status.message()));
     } else {
       BELFRY_RETURN_IF_ERROR(status);
@@ -176,20 +192,8 @@ class Trainer::Impl : public internal::TrainerParts {
     return absl::OkStatus();
   }
 
-  // Gives the samples of the global batch.
   absl::StatusOr<int64_t> Split(const Datapoint& batch, std::vector<Feed>& feeds) {
-    BELFRY_ASSIGN_OR_RETURN(
-        int64_t samples, internal::CountSamples(batch, inputs, std::ssize(towers), takes_pixels));
-    if (batch.size() < inputs.size()) {
-      return Invalid("the batch has nothing for the input ", Quoted(inputs[batch.size()].name));
-    }
-    if (own_rows && std::exchange(samples, own_rows->samples()) != own_rows->rows()) {
-      return Invalid("the batch must hold the ", own_rows->rows(), " samples of this process");
-    }
-    if (samples < std::ssize(towers)) {
-      return Invalid(towers.size(), " towers are more than the ", samples,
-                     " samples in the batch; each tower needs at least one");
-    }
+    BELFRY_ASSIGN_OR_RETURN(const int64_t samples, Count(batch));
     if (own_rows) {
       BELFRY_RETURN_IF_ERROR(own_rows->Split(batch, towers, feeds));
     } else {
@@ -263,7 +267,7 @@ std::span<const Tensor> Trainer::fetched() const { return impl_->fetched; }
 absl::StatusOr<int64_t> Trainer::global_step() { return impl_->GlobalStep(); }
 
 absl::Status Trainer::Step(BatchSource next_batch, std::span<const Output> fetches,
- const BatchPreview& preview) {
+                           const BatchPreview& preview) {
   try {
     return impl_->Step(next_batch, fetches, preview);
   } catch (const std::bad_alloc&) {
@@ -277,6 +281,10 @@ absl::Status Trainer::Step(const Datapoint& batch, std::span<const Output> fetch
     return absl::OkStatus();
   };
   return Step(BatchSource(same), fetches);
+}
+
+absl::Status Trainer::CheckBatch(const Datapoint& batch) const {
+  return impl_->Count(batch).status();
 }
 
 void Trainer::TakePixelsAsBytes() { impl_->takes_pixels = true; }

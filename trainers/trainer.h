@@ -109,6 +109,8 @@ class Trainer {
   // From now on a batch may give u8 pixels for an f32 input. Each tower's device maps them to
   // [-1, 1], as augment::ToFloat() would, so a quarter of the bytes travel.
   void TakePixelsAsBytes();
+  // What Step() would say of the batch's types and size.
+  absl::Status CheckBatch(const Datapoint& batch) const;
 
   // In the global batches of this trainer's steps so far.
   int64_t samples_seen() const;

@@ -10,6 +10,7 @@
 #include "belfry/base/text.h"
 #include "belfry/graph/ancestors.h"
 #include "belfry/graph/build_state.h"
+#include "belfry/graph/leniency.h"
 #include "belfry/graph/name_pattern.h"
 #include "belfry/graph/scopes.h"
 #include "belfry/graph/variable_patterns.h"
@@ -56,15 +57,15 @@ std::vector<Variable> VariablesOf(const Graph& graph, const Objective& objective
   for (const std::string& scope : objective.scopes) {
     if (std::ranges::none_of(variables,
                              [&](const Variable& v) { return IsInScope(v.name(), scope); })) {
-      Fail("the scope ", Quoted(scope), " of the objective ", Quoted(objective.name),
-           " holds no trainable variable");
+      RefuseModelHere("the scope ", Quoted(scope), " of the objective ", Quoted(objective.name),
+                      " holds no trainable variable");
     }
   }
   for (const auto& [pattern, factor] : objective.optimization.rate_multipliers) {
     const auto matches = [&](const Variable& v) { return NameMatches(v.name(), pattern); };
     if (std::ranges::none_of(variables, matches)) {
-      Fail("the rate multiplier ", Quoted(pattern), " matches no variable of the objective ",
-           Quoted(objective.name));
+      RefuseModelHere("the rate multiplier ", Quoted(pattern),
+                      " matches no variable of the objective ", Quoted(objective.name));
     }
   }
   return variables;

@@ -27,6 +27,7 @@ int CudaRelease() {
   return release;
 }
 
-ToolkitLibrary::ToolkitLibrary(const std::string& file) : Library(Locate(file).value_or(file), "") {}
+ToolkitLibrary::ToolkitLibrary(const std::string& file)
+    : Library(Locate(file).value_or(file), "") {}
 
 }  // namespace belfry::internal::cuda

@@ -107,7 +107,8 @@ class RankProgram final : public gpu::Program {
       BELFRY_RETURN_IF_ERROR(CheckNccl(Api().ncclGroupStart()));
       absl::Status status;
       for (size_t i = 0; i < spec_.tensors.size() && status.ok(); ++i) {
-        status = CheckNccl(Call(i, operands[i], operands[spec_.tensors.size() + i], communicator, stream));
+        status = CheckNccl(
+            Call(i, operands[i], operands[spec_.tensors.size() + i], communicator, stream));
       }
       status.Update(CheckNccl(Api().ncclGroupEnd()));
       return status;
@@ -124,7 +125,8 @@ class RankProgram final : public gpu::Program {
     const void* const from = input.bytes > 0 ? input.address : output.address;
     void* const to = output.bytes > 0 ? output.address : input.address;
     const int64_t count = spec_.tensors[tensor].shape.num_elements();
-    const ncclDataType_t type = spec_.bfloat16_wire ? ncclBfloat16 : TypeOf(spec_.tensors[tensor].dtype);
+    const ncclDataType_t type =
+        spec_.bfloat16_wire ? ncclBfloat16 : TypeOf(spec_.tensors[tensor].dtype);
     const auto [kind, root] = spec_.routes[tensor];
     if (kind == Route::Kind::kAllReduce) {
       return Api().ncclAllReduce(from, to, count, type, ncclSum, communicator, stream);

@@ -14,7 +14,8 @@ absl::Status LoadNccl();
 
 // A thread of its own must launch each rank.
 absl::StatusOr<std::unique_ptr<gpu::Communicator>> ConnectWithNccl(std::span<const int> cards,
-                                                                   Network* network, double timeout_seconds);
+                                                                   Network* network,
+                                                                   double timeout_seconds);
 
 }  // namespace belfry::internal::cuda
 

@@ -85,22 +85,26 @@ absl::Status LoadNvrtc() { return Load<NvrtcApi>().status(); }
 
 std::string NameOfCompiler() {
   const absl::StatusOr<const NvrtcApi*> api = Load<NvrtcApi>();
-  return api.ok() ? absl::StrCat("NVRTC ", (*api)->major, ".", (*api)->minor, " ", (*api)->Fingerprint()) : "";
+  return api.ok()
+             ? absl::StrCat("NVRTC ", (*api)->major, ".", (*api)->minor, " ", (*api)->Fingerprint())
+             : "";
 }
 
 absl::StatusOr<std::string> Compile(const std::string& source, int capability,
- std::vector<const char*> options) {
+                                    std::vector<const char*> options) {
   BELFRY_ASSIGN_OR_RETURN(const NvrtcApi* api, Load<NvrtcApi>());
   BELFRY_ASSIGN_OR_RETURN(const bool is_known, KnowsCapability(*api, capability));
   if (!is_known && capability < kPtxCapability) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        "the card's compute capability, ", capability / 10.0, ", is too old for CUDA ", api->major));
+    return absl::FailedPreconditionError(absl::StrCat("the card's compute capability, ",
+                                                      capability / 10.0, ", is too old for CUDA ",
+                                                      api->major));
   }
   const std::string target = is_known ? absl::StrCat("-arch=sm_", capability)
                                       : absl::StrCat("-arch=compute_", kPtxCapability);
   options.insert(options.end(), std::begin(kOptions), std::end(kOptions));
   options.push_back(target.c_str());
-  if (std::pair(api->major, api->minor) >= std::pair(12, 4)) options.push_back("--minimal");  // Faster.
+  if (std::pair(api->major, api->minor) >= std::pair(12, 4))
+    options.push_back("--minimal");  // Faster.
 
   nvrtcProgram program = nullptr;
   BELFRY_RETURN_IF_ERROR(

@@ -15,7 +15,7 @@ std::string NameOfCompiler();
 
 // For a compute capability such as 90: machine code if NVRTC knows it, and PTX for a later one.
 absl::StatusOr<std::string> Compile(const std::string& source, int capability,
- std::vector<const char*> options = {});
+                                    std::vector<const char*> options = {});
 
 // Through the folder "kernels" in CacheFolder(). A cache that is damaged, or cannot be written,
 // costs only time.

@@ -54,7 +54,8 @@ absl::StatusOr<const std::string*> ImageOf(const gpu::KernelCode& code, int capa
   std::unique_lock lock(mutex);
   Image& image = images[absl::StrCat(code.source, code.operands, " ", capability)];
   lock.unlock();
-  std::call_once(image.compiling, [&] { image.bytes = CompileCached(WholeSource(code), capability); });
+  std::call_once(image.compiling,
+                 [&] { image.bytes = CompileCached(WholeSource(code), capability); });
   BELFRY_RETURN_IF_ERROR(image.bytes.status());
   return &*image.bytes;
 }

@@ -85,22 +85,26 @@ void AddEpilogue(const Epilogue& epilogue, Storage storage, const Sizes& sizes,
   const Descriptor biased = TensorOf(epilogue.slope ? kBiasedId : kResultId, storage, sizes);
   operations.push_back(
       Descriptor(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
-          .Set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, Pointwise(CUDNN_POINTWISE_ADD).Finalize())
+          .Set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR,
+               Pointwise(CUDNN_POINTWISE_ADD).Finalize())
           .Set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, TensorOf(kSumsId, storage, sizes))
-          .Set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, TensorOf(kBiasId, storage, {1, 1, 1, sizes[3]}))
+          .Set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC,
+               TensorOf(kBiasId, storage, {1, 1, 1, sizes[3]}))
           .Set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, biased)
           .Finalize());
   if (!epilogue.slope) return;
-  const Descriptor relu =
-      Pointwise(CUDNN_POINTWISE_RELU_FWD)
-          .Set(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, CUDNN_TYPE_NAN_PROPOGATION, {CUDNN_PROPAGATE_NAN})
-          .Set(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE, CUDNN_TYPE_DOUBLE, {double{*epilogue.slope}})
-          .Finalize();
-  operations.push_back(Descriptor(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
-                           .Set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, relu)
-                           .Set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, biased)
-                           .Set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, TensorOf(kResultId, storage, sizes))
-                           .Finalize());
+  const Descriptor relu = Pointwise(CUDNN_POINTWISE_RELU_FWD)
+                              .Set(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, CUDNN_TYPE_NAN_PROPOGATION,
+                                   {CUDNN_PROPAGATE_NAN})
+                              .Set(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE, CUDNN_TYPE_DOUBLE,
+                                   {double{*epilogue.slope}})
+                              .Finalize();
+  operations.push_back(
+      Descriptor(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
+          .Set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, relu)
+          .Set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, biased)
+          .Set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, TensorOf(kResultId, storage, sizes))
+          .Finalize());
 }
 
 std::vector<Descriptor> OperationsOf(const gpu::Product& product) {
@@ -133,12 +137,15 @@ std::vector<Descriptor> OperationsOf(const gpu::Product& product) {
           .Set(names.beta, CUDNN_TYPE_FLOAT, {0.0F})
           .Finalize()};
   if (product.epilogue) {
-    AddEpilogue(*product.epilogue, product.operands, pass == ConvPass::kForward ? y : x, operations);
+    AddEpilogue(*product.epilogue, product.operands, pass == ConvPass::kForward ? y : x,
+                operations);
   }
   return operations;
 }
 
-// The engine's number, or nothing if its notes rule it out.
+// The engine's number, or nothing if its notes rule it out. Winograd's and Fourier's transforms mix
+// the pixels of a tile, so later ones would leak through a filter's causal mask, which no plan can
+// see.
 absl::StatusOr<std::optional<int64_t>> AllowedEngineOf(const Descriptor& choice,
                                                        const gpu::Product& product,
                                                        bool deterministic) {
@@ -155,14 +162,16 @@ absl::StatusOr<std::optional<int64_t>> AllowedEngineOf(const Descriptor& choice,
   const auto rules_out = [&](cudnnBackendNumericalNote_t note) {
     return note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
            note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
-           (note == CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13 && !may_round) ||
+           note == CUDNN_NUMERICAL_NOTE_WINOGRAD || note == CUDNN_NUMERICAL_NOTE_FFT ||
            (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && !may_round) ||
            (note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC && deterministic);
   };
   if (std::ranges::any_of(notes, rules_out)) return std::nullopt;
   int64_t number = 0;
   BELFRY_RETURN_IF_ERROR(
-      engines[0].Get(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, std::span(&number, 1)).status());
+      engines[0]
+          .Get(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, std::span(&number, 1))
+          .status());
   return number;
 }
 
@@ -215,7 +224,8 @@ class Target {
   Descriptor GraphOf(const gpu::Product& product) const {
     Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
     graph.SetAll(CUDNN_ATTR_OPERATIONGRAPH_OPS, OperationsOf(product));
-    if (handle_ != nullptr) graph.Set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, {handle_});
+    if (handle_ != nullptr)
+      graph.Set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, {handle_});
     return graph.Finalize();
   }
 
@@ -228,17 +238,20 @@ class Target {
 #if CUDNN_VERSION >= 90800
     if (described_) heuristics.Set(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, *described_);
 #endif
-    BELFRY_ASSIGN_OR_RETURN(const int64_t count,
-                            heuristics.Finalize().Get(CUDNN_ATTR_ENGINEHEUR_RESULTS,
-                                                      CUDNN_TYPE_BACKEND_DESCRIPTOR, std::span<void*>()));
-    return heuristics.GetParts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, count);
+    BELFRY_ASSIGN_OR_RETURN(
+        const int64_t count,
+        heuristics.Finalize().Get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR,
+                                  std::span<void*>()));
+    return heuristics.GetParts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
+                               count);
   }
 
   // Any refusal counts as not suiting, as cuDNN's own front end takes it.
   gpu::ProgramOr Build(const Descriptor& choice) const {
     Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
     plan.Set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, choice);
-    if (handle_ != nullptr) plan.Set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, {handle_});
+    if (handle_ != nullptr)
+      plan.Set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, {handle_});
 #if CUDNN_VERSION >= 90800
     if (described_) plan.Set(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, *described_);
 #endif
@@ -248,7 +261,8 @@ class Target {
             .Get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, std::span(&bytes, 1))
             .status();
     if (!status.ok()) return absl::UnimplementedError(status.message());
-    if (bytes > kMaxWorkspaceBytes) return absl::UnimplementedError("it needs over 1 GiB of workspace");
+    if (bytes > kMaxWorkspaceBytes)
+      return absl::UnimplementedError("it needs over 1 GiB of workspace");
     return std::make_unique<ConvolutionProgram>(handle_, std::move(plan), bytes);
   }
 
@@ -265,8 +279,8 @@ absl::Status LoadCudnn() {
   const auto release = static_cast<int>(Cudnn().cudnnGetCudartVersion() / 1000);
   if (release <= NewestUsableRelease()) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat(
-      "the cuDNN that was found is for CUDA ", release, ", and the driver for ", NewestUsableRelease(),
-      "; put the folder of one that suits into LD_LIBRARY_PATH"));
+      "the cuDNN that was found is for CUDA ", release, ", and the driver for ",
+      NewestUsableRelease(), "; put the folder of one that suits into LD_LIBRARY_PATH"));
 }
 
 }  // namespace

@@ -18,7 +18,9 @@ namespace {
 class KernelProgram final : public gpu::Program {
  public:
   KernelProgram(CUfunction function, const gpu::KernelCode& code)
-      : function_(function), addresses_(code.operands), blocks_(static_cast<uint32_t>(code.blocks)) {}
+      : function_(function),
+        addresses_(code.operands),
+        blocks_(static_cast<uint32_t>(code.blocks)) {}
 
   absl::Status Launch(gpu::Queue& queue, std::span<const gpu::Operand> operands) override {
     BELFRY_ASSIGN_OR_RETURN(CUstream stream, EnterStream(queue));
@@ -133,7 +135,8 @@ absl::StatusOr<int> StartDriver() {
   int version = 0;
   BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuDriverGetVersion, &version));
   if (version / 1000 < kOldestCuda) {
-    return Invalid("it is for CUDA ", version / 1000, ", and Belfry needs ", kOldestCuda, " or later");
+    return Invalid("it is for CUDA ", version / 1000, ", and Belfry needs ", kOldestCuda,
+                   " or later");
   }
   int cards = 0;
   BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuDeviceGetCount, &cards));

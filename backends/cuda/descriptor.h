@@ -69,7 +69,7 @@ class Descriptor {
                      std::span<T> values) {
     if (status_.ok()) {
       status_ = Check(Cudnn().cudnnBackendSetAttribute(get(), name, type, std::ssize(values),
-                                                     static_cast<const void*>(values.data())));
+                                                       static_cast<const void*>(values.data())));
     }
     return *this;
   }

@@ -9,8 +9,10 @@ namespace belfry::internal::cuda {
 
 // A container may have been given the kernel's half without the library.
 bool HasDriver() {
-  if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES"); visible && *visible == '\0') return false;
-  return dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL) != nullptr || access("/dev/nvidiactl", F_OK) == 0;
+  if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES"); visible && *visible == '\0')
+    return false;
+  return dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL) != nullptr ||
+         access("/dev/nvidiactl", F_OK) == 0;
 }
 
 }  // namespace belfry::internal::cuda

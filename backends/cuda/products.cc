@@ -45,8 +45,8 @@ absl::Status Check(cublasStatus_t result) {
 }
 
 template <typename Object, typename Create, typename... Arguments>
-absl::Status Make(std::shared_ptr<Object>& object, Create create, cublasStatus_t (*destroy)(Object*),
-                  Arguments... arguments) {
+absl::Status Make(std::shared_ptr<Object>& object, Create create,
+                  cublasStatus_t (*destroy)(Object*), Arguments... arguments) {
   Object* made = nullptr;
   BELFRY_RETURN_IF_ERROR(Check(create(&made, arguments...)));
   object.reset(made, destroy);
@@ -63,19 +63,23 @@ struct Problem {
 
   absl::Status Describe(const gpu::Product& given) {
     const auto& p = std::get<MatMulGeometry>(given.shape);
-    BELFRY_RETURN_IF_ERROR(Make(product, Api().cublasLtMatmulDescCreate, Api().cublasLtMatmulDescDestroy,
-                                given.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F));
+    BELFRY_RETURN_IF_ERROR(
+        Make(product, Api().cublasLtMatmulDescCreate, Api().cublasLtMatmulDescDestroy,
+             given.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F));
     const auto set = Api().cublasLtMatmulDescSetAttribute;
     for (const auto& [name, transposed] : {std::pair(CUBLASLT_MATMUL_DESC_TRANSA, p.transpose_a),
                                            std::pair(CUBLASLT_MATMUL_DESC_TRANSB, p.transpose_b)}) {
-      BELFRY_RETURN_IF_ERROR(Set(set, product, name, int32_t{transposed ? CUBLAS_OP_T : CUBLAS_OP_N}));
+      BELFRY_RETURN_IF_ERROR(
+          Set(set, product, name, int32_t{transposed ? CUBLAS_OP_T : CUBLAS_OP_N}));
     }
     if (given.epilogue) {
       if (given.epilogue->slope.value_or(0) != 0) return Check(CUBLAS_STATUS_NOT_SUPPORTED);
-      const uint32_t kind = given.epilogue->slope ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS;
+      const uint32_t kind =
+          given.epilogue->slope ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS;
       BELFRY_RETURN_IF_ERROR(Set(set, product, CUBLASLT_MATMUL_DESC_EPILOGUE, kind));
       // The heuristic reads only its alignment.
-      BELFRY_RETURN_IF_ERROR(Set(set, product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, uintptr_t{kAlignment}));
+      BELFRY_RETURN_IF_ERROR(
+          Set(set, product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, uintptr_t{kAlignment}));
     }
     BELFRY_RETURN_IF_ERROR(DescribeMatrix(a, given.operands, p.batch, p.m, p.k, p.transpose_a));
     BELFRY_RETURN_IF_ERROR(DescribeMatrix(b, given.operands, p.batch, p.k, p.n, p.transpose_b));
@@ -86,8 +90,9 @@ struct Problem {
   static absl::Status DescribeMatrix(Matrix& matrix, Storage storage, int64_t batch, int64_t rows,
                                      int64_t columns, bool transposed) {
     if (transposed) std::swap(rows, columns);
-    BELFRY_RETURN_IF_ERROR(Make(matrix, Api().cublasLtMatrixLayoutCreate, Api().cublasLtMatrixLayoutDestroy,
-                                storage == Storage::kF32 ? CUDA_R_32F : CUDA_R_16BF, rows, columns, rows));
+    BELFRY_RETURN_IF_ERROR(
+        Make(matrix, Api().cublasLtMatrixLayoutCreate, Api().cublasLtMatrixLayoutDestroy,
+             storage == Storage::kF32 ? CUDA_R_32F : CUDA_R_16BF, rows, columns, rows));
     if (batch == 1) return absl::OkStatus();
     const auto set = Api().cublasLtMatrixLayoutSetAttribute;
     BELFRY_RETURN_IF_ERROR(
@@ -120,7 +125,8 @@ struct Problem {
 
 class ProductProgram final : public gpu::Program {
  public:
-  ProductProgram(cublasLtHandle_t handle, Problem problem, const cublasLtMatmulHeuristicResult_t& choice)
+  ProductProgram(cublasLtHandle_t handle, Problem problem,
+                 const cublasLtMatmulHeuristicResult_t& choice)
       : handle_(handle), problem_(std::move(problem)), choice_(choice) {}
 
   std::optional<int64_t> workspace_bytes() const override { return choice_.workspaceSize; }
@@ -136,9 +142,9 @@ class ProductProgram final : public gpu::Program {
     void* const c = operands[2].address;
     void* const workspace = choice_.workspaceSize > 0 ? operands.back().address : nullptr;
     return Check(Api().cublasLtMatmul(handle_, problem_.product.get(), &kOne, operands[0].address,
-                                      problem_.a.get(), operands[1].address, problem_.b.get(), &kZero, c,
-                                      problem_.c.get(), c, problem_.c.get(), &choice_.algo, workspace,
-                                      choice_.workspaceSize, stream));
+                                      problem_.a.get(), operands[1].address, problem_.b.get(),
+                                      &kZero, c, problem_.c.get(), c, problem_.c.get(),
+                                      &choice_.algo, workspace, choice_.workspaceSize, stream));
   }
 
  private:
@@ -170,7 +176,8 @@ absl::StatusOr<std::vector<gpu::Engine>> Products::ListEngines(const gpu::Produc
   std::vector<gpu::Engine> engines;
   for (int rank = 0; rank < found; ++rank) {
     if (choices[rank].state != CUBLAS_STATUS_SUCCESS) continue;
-    const auto build = [handle = handle_.get(), problem, choice = choices[rank]]() -> gpu::ProgramOr {
+    const auto build = [handle = handle_.get(), problem,
+                        choice = choices[rank]]() -> gpu::ProgramOr {
       return std::make_unique<ProductProgram>(handle, problem, choice);
     };
     engines.push_back(

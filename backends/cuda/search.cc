@@ -42,7 +42,8 @@ std::vector<fs::path> Toolkits() {
 std::vector<fs::path> Wheels() {
   std::string lines;
   // NOLINTNEXTLINE(bugprone-command-processor): the command is fixed.
-  if (FILE* const python = popen("python3 -c 'import sys; print(*sys.path, sep=\"\\n\")' 2>/dev/null", "re")) {
+  if (FILE* const python =
+          popen("python3 -c 'import sys; print(*sys.path, sep=\"\\n\")' 2>/dev/null", "re")) {
     for (std::array<char, 4096> line; std::fgets(line.data(), line.size(), python) != nullptr;) {
       lines += line.data();
     }

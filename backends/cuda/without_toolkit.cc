@@ -5,7 +5,8 @@ namespace belfry::internal::cuda {
 namespace {
 
 constexpr char kBuiltWithout[] =
-    "this Belfry was built without CUDA. Build it again with ./run, which adds CUDA where it sees a "
+    "this Belfry was built without CUDA. Build it again with ./run, which adds CUDA where it sees "
+    "a "
     "driver, unless CUDA_HOME is set";
 
 }  // namespace

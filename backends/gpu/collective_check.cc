@@ -36,7 +36,8 @@ class RankTrial {
         for (int sender = 0; sender < ranks && route.Receives(rank); ++sender) {
           if (!route.Sends(sender)) continue;
           SeededInput period = term(sender);
-          period.slot.bytes = std::min(period.slot.bytes, kSeededPeriod * SizeOf(period.slot.element));
+          period.slot.bytes =
+              std::min(period.slot.bytes, kSeededPeriod * SizeOf(period.slot.element));
           BELFRY_ASSIGN_OR_RETURN(const Tensor values, Draw(period));
           sums.resize(values.num_elements());
           for (int64_t at = 0; at < std::ssize(sums); ++at) sums[at] += values.At(at);
@@ -75,7 +76,8 @@ class RankTrial {
 };
 
 absl::Status RunTrials(const CollectiveSpec& spec, const Members& members,
-                       absl::FunctionRef<ProgramOr(int rank)> plan, absl::FunctionRef<void()> abort) {
+                       absl::FunctionRef<ProgramOr(int rank)> plan,
+                       absl::FunctionRef<void()> abort) {
   const int ranks = static_cast<int>(members.cards.size());
   std::vector<std::pair<Card*, std::unique_ptr<RankTrial>>> trials;
   for (int rank = 0; rank < ranks; ++rank) {

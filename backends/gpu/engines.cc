@@ -35,8 +35,8 @@ class Chooser {
     const std::array<int64_t, 3> sizes = SizesOf(terms);
     const auto add = [&](Storage storage, int64_t count, bool is_written) {
       const Element element = ElementOf(kF32, storage);
-      slots_.push_back({Slot::Home::kInput, std::ssize(slots_), element, count * SizeOf(element),
-                        is_written});
+      slots_.push_back(
+          {Slot::Home::kInput, std::ssize(slots_), element, count * SizeOf(element), is_written});
     };
     add(product.operands, sizes[0], false);
     add(product.operands, sizes[1], false);
@@ -54,7 +54,8 @@ class Chooser {
     const std::string key = absl::StrFormat("%016x", Digest(problem_));
     const std::string subject = absl::StrCat("the fastest of ", engines[0].name, " for ", problem_);
     const auto find = [&](std::optional<double> id) {
-      return std::ranges::find(engines, id, [](const Engine& e) { return static_cast<double>(IdOf(e)); });
+      return std::ranges::find(engines, id,
+                               [](const Engine& e) { return static_cast<double>(IdOf(e)); });
     };
     auto earlier = engines.end();
     if (choices != nullptr && choices->contains(key)) earlier = find(choices->at(key));

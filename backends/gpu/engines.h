@@ -7,7 +7,8 @@
 
 namespace belfry::internal::gpu {
 
-// Between the orders: a row-major matrix is its transpose in column-major order, and (a b)' is b' a'.
+// Between the orders: a row-major matrix is its transpose in column-major order, and (a b)' is b'
+// a'.
 inline MatMulGeometry Exchanged(const MatMulGeometry& p) {
   return {p.batch, p.n, p.m, p.k, p.transpose_b, p.transpose_a};
 }

@@ -30,9 +30,9 @@ void AddRangeCheck(const Slot& x, Real low, Real high, const Explain& explain, S
   const Slot element = sequence.Pinned(Element::kI32);
   const Slot value = sequence.Pinned(ElementOf(belfry::DTypeOf<Real>()));
   const auto launch = [&](bool reports, int64_t earlier, int64_t blocks) {
-    return CodeOfBlocks(Find{x.At(0), U32(count), low, high, reports, U32(earlier)}, blocks,
-                        kElectionBytes,
-                        (earlier > 0 ? DivideUp(earlier, kThreads) : Find::kPerThread) + kElectionSteps);
+    return CodeOfBlocks(
+        Find{x.At(0), U32(count), low, high, reports, U32(earlier)}, blocks, kElectionBytes,
+        (earlier > 0 ? DivideUp(earlier, kThreads) : Find::kPerThread) + kElectionSteps);
   };
   if (const int64_t blocks = DivideUp(count, Find::kPerThread * kThreads); blocks == 1) {
     sequence.Add(launch(true, 0, 1), {x, element, value});
@@ -120,8 +120,9 @@ Slot AddSortedKeys(const Slot& indices, device::Picking picking, Sequence& seque
   Slot keys = sequence.Scratch(Element::kI64, indices.count());
   picking.indices.operand = 0;
   const int64_t tiles = indices.count() / picking.picks * DivideUp(picking.picks, kThreads);
-  sequence.Add(CodeOfBlocks(device::SortTiles{picking}, tiles, kThreads * sizeof(uint64_t), kThreads),
-               {indices, keys.Written()});
+  sequence.Add(
+      CodeOfBlocks(device::SortTiles{picking}, tiles, kThreads * sizeof(uint64_t), kThreads),
+      {indices, keys.Written()});
   if (picking.picks <= kThreads) return keys;
   Slot merged = sequence.Scratch(Element::kI64, indices.count());
   for (int64_t tile = kThreads; tile < picking.picks; tile *= device::MergeTiles::kWays) {
@@ -182,10 +183,11 @@ absl::Status TopKIndices(const OpSpec& spec, Sequence& sequence) {
   const int64_t k = spec.attrs.integer("k");
   const uint32_t group = length <= 32 * device::kWarp ? device::kWarp : kThreads;
   VisitReal(slots[0].element, [&]<typename Real>(Real) {
-    sequence.Add(CodeOfBlocks(device::TopK<Real>{slots[0].At(0), U32(rows), U32(length), U32(k), group},
-                              DivideUp(rows * group, kThreads), kElectionBytes,
-                              k * (DivideUp(length, group) + kElectionSteps)),
-                 slots);
+    sequence.Add(
+        CodeOfBlocks(device::TopK<Real>{slots[0].At(0), U32(rows), U32(length), U32(k), group},
+                     DivideUp(rows * group, kThreads), kElectionBytes,
+                     k * (DivideUp(length, group) + kElectionSteps)),
+        slots);
   });
   return absl::OkStatus();
 }
@@ -196,11 +198,13 @@ absl::Status Pool(bool is_gradient, const OpSpec& spec, Sequence& sequence) {
   const std::vector<Slot> slots = InputsAndOutput(spec, 2, sequence);
   const uint32_t lanes = LanesFor(pool.in_channels, slots[0].element);
   const int64_t windows =
-      is_gradient ? DivideUp(pool.h.kernel, pool.h.stride) * DivideUp(pool.w.kernel, pool.w.stride) : 1;
+      is_gradient ? DivideUp(pool.h.kernel, pool.h.stride) * DivideUp(pool.w.kernel, pool.w.stride)
+                  : 1;
   VisitReal(slots[2].element, [&]<typename Real>(Real) {
-    sequence.Add(CodeOfThreads(Body<Real>{{slots[0].At(0), pool, lanes}, slots[1].At(1), slots[2].At(2)},
-                               slots[2].count() / lanes, windows * pool.h.kernel * pool.w.kernel),
-                 slots);
+    sequence.Add(
+        CodeOfThreads(Body<Real>{{slots[0].At(0), pool, lanes}, slots[1].At(1), slots[2].At(2)},
+                      slots[2].count() / lanes, windows * pool.h.kernel * pool.w.kernel),
+        slots);
   });
   return absl::OkStatus();
 }

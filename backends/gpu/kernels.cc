@@ -62,7 +62,7 @@ Expectation AsTheReference(const OpSpec& spec, Sequence& sequence) {
                              .results = {sequence.Output(0, spec.output)}};
   // A random op's input is the run count.
   const OpDef& op = *BuiltInOps().find(spec.op)->second;
-  const int64_t inputs = op.kind == OpKind::kRandom        ? 1
+  const int64_t inputs = op.kind == OpKind::kRandom      ? 1
                          : op.inputs == OpDef::kVariadic ? std::ssize(spec.inputs)
                                                          : op.inputs;
   for (int i = 0; i < inputs; ++i) {

@@ -28,9 +28,10 @@ absl::Status Concat(const OpSpec& spec, Sequence& sequence) {
     const uint32_t lanes = LanesFor(std::gcd(std::gcd(length, result_length), offset),
                                     Narrower(x.element, result.element));
     parts.push_back(VisitReal(result.element, [&]<typename Real>(Real) {
-      return CodeOfThreads(device::PlaceRows<Real>{x.At(0), result.At(1), U32(std::max<int64_t>(length, 1)),
-                                                   U32(result_length), U32(offset), lanes},
-                           x.count() / lanes);
+      return CodeOfThreads(
+          device::PlaceRows<Real>{x.At(0), result.At(1), U32(std::max<int64_t>(length, 1)),
+                                  U32(result_length), U32(offset), lanes},
+          x.count() / lanes);
     }));
     parts.back().operands = 2;
     slots.insert(slots.end(), {x, result});
@@ -134,7 +135,8 @@ absl::Status MapAxis(bool transposed, const OpSpec& spec, Sequence& sequence) {
   const int64_t inner = AroundAxis(spec.output.shape, map.axis).inner;
   const uint32_t lanes = LanesFor(inner, Narrower(slots[0].element, slots[1].element));
   const bool has_fractions = std::ranges::count(matrix.weights, 1.0) < std::ssize(matrix.weights);
-  const Element real = has_fractions && !IsFloat(spec.output.dtype) ? Element::kF64 : slots[1].element;
+  const Element real =
+      has_fractions && !IsFloat(spec.output.dtype) ? Element::kF64 : slots[1].element;
   VisitReal(real, [&]<typename Real>(Real) {
     const std::vector<Real> weights(matrix.weights.begin(), matrix.weights.end());
     slots.push_back(sequence.Upload(std::as_bytes(std::span(weights))));

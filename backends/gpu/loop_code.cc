@@ -31,7 +31,8 @@ std::string PassSource(const TypedLoop& loop, uint32_t lanes) {
   std::string loads;
   int slot = 0;
   for (; slot < std::ssize(loop.inputs); ++slot) {
-    SubstituteAndAppend(&loads, "    const auto v$0 = LoadStridedAs<Real, $1>(block, $0, $2, i, $3);\n",
+    SubstituteAndAppend(&loads,
+                        "    const auto v$0 = LoadStridedAs<Real, $1>(block, $0, $2, i, $3);\n",
                         slot, NameOfStored(loop.inputs[slot]),
                         Literal(BroadcastOf(program.inputs[slot], program.shape)), lanes);
   }
@@ -62,7 +63,8 @@ std::string PassSource(const TypedLoop& loop, uint32_t lanes) {
     SubstituteAndAppend(&formulas, "      totals[$0].at[lane].Add($1, v$2.at[lane], nth);\n",
                         totals++, statistic, result.slot);
   }
-  return absl::Substitute(R"(struct Pass {
+  return absl::Substitute(
+      R"(struct Pass {
   using Real = $0;
   using Totals = Lanes<Total<Real>>[$1];
   static Real K(double x) { return static_cast<Real>(x); }
@@ -76,8 +78,8 @@ $5    }
 $6  }
 };
 )",
-                          VisitLoopReal(loop.real(), [](auto zero) { return NameOfType(typeid(zero)); }), std::max(totals, 1), reductions, loads, lanes,
-                          formulas, stores);
+      VisitLoopReal(loop.real(), [](auto zero) { return NameOfType(typeid(zero)); }),
+      std::max(totals, 1), reductions, loads, lanes, formulas, stores);
 }
 
 // Does on the host what PassSource() writes out.
@@ -121,7 +123,9 @@ class InterpretedPass {
     }
     for (const auto& [op, slots] : loop_.program.ops) {
       for (uint32_t lane = 0; lane < lanes_; ++lane) {
-        const auto at = [&](int i) { return i < InfoOf(op).inputs ? values[slots[i]].at[lane] : 0; };
+        const auto at = [&](int i) {
+          return i < InfoOf(op).inputs ? values[slots[i]].at[lane] : 0;
+        };
         values[slot].at[lane] = device::Formulas<Real>::Apply(op, at(0), at(1), at(2));
       }
       ++slot;
@@ -156,7 +160,9 @@ KernelCode LaunchOf(const device::Tiling& tiling, Element real) {
   const int64_t totals_per_warp = tiling.width * tiling.totals_per_thread();
   return {.blocks = DivideUp(int64_t{tiling.outer} * tiling.parts * tiling.strips() * group,
                              device::kThreads),
-          .shared_bytes = group > device::kWarp ? device::kWarps * totals_per_warp * 3 * SizeOfLoopReal(real) : 0,
+          .shared_bytes = group > device::kWarp
+                              ? device::kWarps * totals_per_warp * 3 * SizeOfLoopReal(real)
+                              : 0,
           .serial_steps = DivideUp(tiling.rows, tiling.parts * tiling.height) + 2 * device::kWarps};
 }
 
@@ -166,10 +172,10 @@ KernelCode MapCode(const TypedLoop& loop) {
   const int64_t count = loop.program.shape.num_elements();
   const uint32_t lanes = LanesFor(count, loop.narrowest());
   const auto threads = static_cast<uint32_t>(count / lanes);
-  KernelCode code = {
-      .source = PassSource(loop, lanes) +
-                SourceOfBody("Independent<Map<Pass>>", absl::StrCat("{", threads, ", {", lanes, "}}")),
-      .blocks = DivideUp(threads, device::kThreads)};
+  KernelCode code = {.source = PassSource(loop, lanes) +
+                               SourceOfBody("Independent<Map<Pass>>",
+                                            absl::StrCat("{", threads, ", {", lanes, "}}")),
+                     .blocks = DivideUp(threads, device::kThreads)};
   VisitLoopReal(loop.real(), [&]<typename Real>(Real) {
     using Pass = InterpretedPass<Real>;
     code.on_host = device::Independent<device::Map<Pass>>{threads, {lanes, Pass(loop, lanes)}};
@@ -191,9 +197,10 @@ KernelCode JoinCode(Element real, device::Statistic statistic, Element result,
                     const device::Tiling& tiling) {
   const KernelCode launch = LaunchOf(tiling, real);
   return VisitLoopReal(real, [&]<typename Real>(Real) {
-    const device::Partials<Real> pass = {statistic, tiling.outer * tiling.rows * tiling.columns, result};
-    return CodeOfBlocks(device::Reduce<device::Partials<Real>>{tiling, pass}, launch.blocks, launch.shared_bytes,
-                        launch.serial_steps);
+    const device::Partials<Real> pass = {statistic, tiling.outer * tiling.rows * tiling.columns,
+                                         result};
+    return CodeOfBlocks(device::Reduce<device::Partials<Real>>{tiling, pass}, launch.blocks,
+                        launch.shared_bytes, launch.serial_steps);
   });
 }
 

@@ -54,7 +54,8 @@ class LoopOracle {
     if (IsFloat(DTypeOf(loop_.results[index]))) {
       // With room for the cast, and for denormal numbers, which a card takes for zero.
       const double last_place = loop_.results[index] == Element::kF64 ? 0x1p-52 : 0x1p-23;
-      if (std::isfinite(estimate.value)) estimate.error += last_place * std::abs(estimate.value) + 1e-37;
+      if (std::isfinite(estimate.value))
+        estimate.error += last_place * std::abs(estimate.value) + 1e-37;
       return estimate;
     }
     return device::VisitElement(loop_.results[index], [&]<typename T>(T) {
@@ -92,7 +93,8 @@ class LoopOracle {
     for (int i = 0; i < InfoOf(op.op).inputs; ++i) x[i] = slots_[op.slots[i]];
     const auto at = [&](int corner, double reach) {
       const auto side = [&](int i) {
-        return static_cast<Real>(x[i].value + ((corner >> i & 1) != 0 ? reach : -reach) * x[i].error);
+        return static_cast<Real>(x[i].value +
+                                 ((corner >> i & 1) != 0 ? reach : -reach) * x[i].error);
       };
       return static_cast<double>(device::Formulas<Real>::Apply(op.op, side(0), side(1), side(2)));
     };
@@ -125,7 +127,8 @@ class LoopOracle {
     double error_of_squares = 0;
     Estimate largest = {-kAnything};
     for (int64_t row = 0; row < rows; ++row) {
-      const Estimate term = At((element / inner * rows + row) * inner + element % inner, result.slot);
+      const Estimate term =
+          At((element / inner * rows + row) * inner + element % inner, result.slot);
       if (std::isinf(term.error) || !std::isfinite(term.value)) return {0, kAnything};
       sum += term.value;
       sizes += std::abs(term.value);
@@ -139,8 +142,8 @@ class LoopOracle {
     if ((is_sum ? sizes : squares) > std::numeric_limits<Real>::max() / 4) return {0, kAnything};
     if (is_sum) return {sum, errors + 512 * kRounding * sizes};
     return {squares - sum * sum / std::max<int64_t>(rows, 1),
-            2 * std::sqrt(squares * error_of_squares) + error_of_squares + 1024 * kRounding * squares +
-                1e-12 * squares};
+            2 * std::sqrt(squares * error_of_squares) + error_of_squares +
+                1024 * kRounding * squares + 1e-12 * squares};
   }
 
   TypedLoop loop_;
@@ -164,7 +167,8 @@ Expectation ExpectationOf(const TypedLoop& loop, std::span<const Slot> inputs,
   Expectation expectation = {.what = Describe(program), .results = std::move(results)};
   const std::vector<bool> feeds_a_root = FeedsARoot(program);
   for (size_t i = 0; i < inputs.size(); ++i) {
-    expectation.inputs.push_back(!IsFloat(DTypeOf(inputs[i].element)) ? SeededInput{inputs[i], -9, 10, 1}
+    expectation.inputs.push_back(!IsFloat(DTypeOf(inputs[i].element))
+                                     ? SeededInput{inputs[i], -9, 10, 1}
                                  : feeds_a_root[i] ? SeededInput{inputs[i], 0.1, 1}
                                                    : SeededInput{inputs[i], -2, 2});
   }
@@ -173,8 +177,8 @@ Expectation ExpectationOf(const TypedLoop& loop, std::span<const Slot> inputs,
                                (std::ssize(inputs) + std::ssize(program.ops)));
   }
   expectation.consult = [loop](std::span<const Tensor> seeded) -> absl::StatusOr<Oracle> {
-    return VisitLoopReal(loop.real(),
-                     [&]<typename Real>(Real) { return Oracle(LoopOracle<Real>(loop, seeded)); });
+    return VisitLoopReal(
+        loop.real(), [&]<typename Real>(Real) { return Oracle(LoopOracle<Real>(loop, seeded)); });
   };
   return expectation;
 }

@@ -33,7 +33,8 @@ Tiling TilingOf(ReduceLayout layout, uint32_t lanes) {
   tiling.height = std::min(kWarp / tiling.width, std::bit_ceil(tiling.rows));
   const int64_t threads = layout.outer * tiling.strips() * tiling.width * tiling.height;
   const int64_t rows_per_thread = DivideUp(tiling.rows, tiling.height);
-  if (rows_per_thread > 32 || (rows_per_thread > 4 && threads < kBlocksToFillACard * kThreads / 4)) {
+  if (rows_per_thread > 32 ||
+      (rows_per_thread > 4 && threads < kBlocksToFillACard * kThreads / 4)) {
     tiling.height = kThreads / tiling.width;
   }
   return tiling;
@@ -80,7 +81,8 @@ void AddReductions(const TypedLoop& loop, std::vector<Slot> slots, std::span<con
       continue;
     }
     const Slot partial =
-        sequence.Scratch(Element::kU8, SizeOfLoopReal(loop.real()) * tiling.results() * (result.of_deviations ? 3 : 1));
+        sequence.Scratch(Element::kU8, SizeOfLoopReal(loop.real()) * tiling.results() *
+                                           (result.of_deviations ? 3 : 1));
     slots.push_back(partial.Written());
     joins.push_back(JoinCode(loop.real(), StatisticOf(result), results[i].element, join));
     joins.back().operands = 2;
@@ -92,7 +94,8 @@ void AddReductions(const TypedLoop& loop, std::vector<Slot> slots, std::span<con
 
 LoopProgram OneOp(Elementwise op, const Shape& shape, std::vector<Shape> inputs) {
   const int slot = static_cast<int>(inputs.size());
-  return {.shape = shape, .inputs = std::move(inputs), .ops = {{op, {0, 1, 2}}}, .results = {{slot}}};
+  return {
+      .shape = shape, .inputs = std::move(inputs), .ops = {{op, {0, 1, 2}}}, .results = {{slot}}};
 }
 
 absl::Status Map(Elementwise op, const OpSpec& spec, Sequence& sequence) {

@@ -34,9 +34,10 @@ void AddReframing(const Slot& images, const ConvGeometry& from, const Slot& resu
       const int64_t column = i / channels % to.w.input - body.left;
       const int64_t row = i / channels / to.w.input % to.h.input - body.top;
       const int64_t image = i / channels / to.w.input / to.h.input;
-      if (row < 0 || row >= from.h.input || column < 0 || column >= from.w.input) return Estimate{0};
-      return Estimate{inputs[0].At(((image * from.h.input + row) * from.w.input + column) * channels +
-                                   i % channels)};
+      if (row < 0 || row >= from.h.input || column < 0 || column >= from.w.input)
+        return Estimate{0};
+      return Estimate{inputs[0].At(
+          ((image * from.h.input + row) * from.w.input + column) * channels + i % channels)};
     };
   };
   sequence.Expect({"the padding of images", {{images}}, {result}, consult});
@@ -77,8 +78,8 @@ class ProductBuilder {
     return ChooseEngine(sequence_.card(), product, spec_.engine_choices);
   }
 
-  // An input as the library wants it: in that storage, and transposed if it has `rows`. It is packed
-  // once for all products that read it.
+  // An input as the library wants it: in that storage, and transposed if it has `rows`. It is
+  // packed once for all products that read it.
   Slot Packed(int input, const TensorType& type, Storage storage, int64_t rows = 0) {
     const Slot given = sequence_.Input(input, type);
     if (rows == 0 && given.element == ElementOf(kF32, storage)) return given;
@@ -118,7 +119,8 @@ class ProductBuilder {
     }
     const int biased = static_cast<int>(inputs.size());
     loop.ops = {{Elementwise::kAdd, {0, 1}}};
-    if (slope) loop.ops.push_back({*slope == 0 ? Elementwise::kRelu : Elementwise::kLeakyRelu, {biased, 2}});
+    if (slope)
+      loop.ops.push_back({*slope == 0 ? Elementwise::kRelu : Elementwise::kLeakyRelu, {biased, 2}});
     loop.results = {{biased + (slope ? 1 : 0)}};
     AddLoop(loop, std::move(inputs), {output_}, sequence_);
   }
@@ -168,7 +170,8 @@ class ProductBuilder {
       AddReframing(std::exchange(slots[0], frame), conv, frame, framed, sequence_);
     }
     AddCall(*std::move(program), product, std::move(slots));
-    if (is_framed && pass == ConvPass::kInputGrad) AddReframing(frame, framed, sums, conv, sequence_);
+    if (is_framed && pass == ConvPass::kInputGrad)
+      AddReframing(frame, framed, sums, conv, sequence_);
     if (gives_filter) {
       AddTransposition(sums, output_, conv.out_channels, sequence_);
     } else {
@@ -182,7 +185,8 @@ class ProductBuilder {
     std::vector<Slot> slots = InputsAndOutput(spec_, 2, sequence_);
     slots[2] = SumsFor(lacks_epilogue, output_.element).Written();
     const auto add = [&]<typename Each>(const Each& terms) {
-      const device::PlainProduct<Each> body = {slots[0].At(0), slots[1].At(1), slots[2].At(2), terms};
+      const device::PlainProduct<Each> body = {slots[0].At(0), slots[1].At(1), slots[2].At(2),
+                                               terms};
       sequence_.Add(CodeOfThreads(body, output_.count(), CountTerms(terms_) + 1), slots);
     };
     std::visit(add, terms_);

@@ -6,13 +6,13 @@ namespace belfry::internal::gpu {
 namespace {
 
 // Of a sum of n products of operands from [-1, 1), whose usual size is sqrt(n) / 3. The bounds
-// leave room for Winograd's and Fourier's transforms, and for tensor cores, which round their sums
+// leave room for any order of the sum, and for tensor cores, which round their sums
 // towards zero. That of float32 is still too tight for an engine that uses TF32 unasked.
 double ErrorOf(int64_t terms, Element operands, bool tf32) {
   const auto n = static_cast<double>(terms);
-  const double share = operands == Element::kF64       ? 0x1p-40
+  const double share = operands == Element::kF64            ? 0x1p-40
                        : operands == Element::kF32 && !tf32 ? 0x1p-13 + std::sqrt(n) * 0x1p-21
-                                                        : 0x1p-6 + n * 0x1p-26;
+                                                            : 0x1p-6 + n * 0x1p-26;
   return share * std::sqrt(n + 1) / 3;
 }
 
@@ -63,7 +63,9 @@ Expectation ExpectationOf(const Terms& terms, std::span<const Slot> slots, bool 
       std::visit([&](const auto& each) { each.ForEach(element, add); }, terms);
       if (epilogue) sum += inputs[2].At(element % channels);
       if (epilogue && epilogue->slope && sum < 0) sum *= *epilogue->slope;
-      return Estimate{sum, error * std::max<double>(std::abs(epilogue.value_or(Epilogue()).slope.value_or(1)), 1)};
+      return Estimate{
+          sum,
+          error * std::max<double>(std::abs(epilogue.value_or(Epilogue()).slope.value_or(1)), 1)};
     };
   };
   return expectation;

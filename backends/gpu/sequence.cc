@@ -85,7 +85,8 @@ void Sequence::AddFill(const Slot& slot, uint8_t byte) {
 
 void Sequence::Expect(Expectation expectation) {
   if (!awaits_expectation()) return;
-  trials_.push_back({std::exchange(tried_, calls_.size()), calls_.size(), {std::move(expectation)}});
+  trials_.push_back(
+      {std::exchange(tried_, calls_.size()), calls_.size(), {std::move(expectation)}});
 }
 
 void Sequence::AddCheckedCall(std::unique_ptr<Program> program, std::vector<Slot> slots) {
@@ -100,7 +101,8 @@ void Sequence::AddCheckedCall(std::unique_ptr<Program> program, std::vector<Slot
 Slot Sequence::PackInput(int input, std::string format, Sequence packer, const Slot& packed) {
   absl::StatusOr<std::unique_ptr<Kernel>> kernel = std::move(packer).Finish();
   Fail(kernel.status());
-  packings_.push_back({input, std::move(format), packed.bytes, std::move(kernel).value_or(nullptr)});
+  packings_.push_back(
+      {input, std::move(format), packed.bytes, std::move(kernel).value_or(nullptr)});
   return {Slot::Home::kInput, input, packed.element, packed.bytes};
 }
 

@@ -36,7 +36,8 @@ auto VisitReal(Element element, Visitor visit) {
 
 // The most lanes that divide `count`, up to those that make 128 bits of the narrowest element.
 constexpr uint32_t LanesFor(int64_t count, Element narrowest) {
-  return std::gcd(count, std::min<int64_t>(device::kVectorBytes / SizeOf(narrowest), device::kMaxLanes));
+  return std::gcd(count,
+                  std::min<int64_t>(device::kVectorBytes / SizeOf(narrowest), device::kMaxLanes));
 }
 constexpr Element Narrower(Element a, Element b) { return SizeOf(a) <= SizeOf(b) ? a : b; }
 
@@ -51,7 +52,9 @@ struct Slot {
   void* address = nullptr;
 
   int64_t count() const { return bytes / SizeOf(element); }
-  Slot Written(bool written = true) const { return {home, place, element, bytes, written, address}; }
+  Slot Written(bool written = true) const {
+    return {home, place, element, bytes, written, address};
+  }
   device::Array At(int operand) const { return {operand, element}; }
 };
 

@@ -45,7 +45,8 @@ absl::StatusOr<Tensor> Draw(const SeededInput& input) {
     for (int64_t first = kSeededPeriod; first < count; first += kSeededPeriod) {
       std::copy_n(values.begin(), std::min(kSeededPeriod, count - first), values.begin() + first);
     }
-    for (const auto& [element, value] : input.exceptions) values[element] = device::Encode<T>(value);
+    for (const auto& [element, value] : input.exceptions)
+      values[element] = device::Encode<T>(value);
   });
   return tensor;
 }
@@ -118,9 +119,10 @@ absl::Status Trial::Upload(const Slot& slot, const Tensor& value) {
 absl::StatusOr<Tensor> Trial::Download(const Slot& slot) {
   const bool is_narrow = slot.element == Element::kBFloat16;
   BELFRY_ASSIGN_OR_RETURN(void* const address, AddressOf(slot));
-  BELFRY_ASSIGN_OR_RETURN(Tensor value,
-                          Tensor::Allocate(is_narrow ? TensorType{kU8, {slot.bytes}}
-                                                     : TensorType{DTypeOf(slot.element), {slot.count()}}));
+  BELFRY_ASSIGN_OR_RETURN(
+      Tensor value,
+      Tensor::Allocate(is_narrow ? TensorType{kU8, {slot.bytes}}
+                                 : TensorType{DTypeOf(slot.element), {slot.count()}}));
   BELFRY_RETURN_IF_ERROR(queue_->Copy(value.bytes().data(), address, slot.bytes));
   BELFRY_RETURN_IF_ERROR(Drain(*card_, *queue_));
   return value;
@@ -159,8 +161,10 @@ absl::Status Trial::CompareResult(size_t index, int result) {
       absl::ExtendCrc32c(absl::crc32c_t{checksum_}, std::string_view(got, slot.bytes)));
 
   const int64_t count = slot.count();
-  const int64_t work = expectation.work.empty() ? 1 : std::max<int64_t>(expectation.work[result], 1);
-  const int64_t samples = std::min(count, std::clamp<int64_t>(kWorkPerResult / work, 2, kMaxSamples));
+  const int64_t work =
+      expectation.work.empty() ? 1 : std::max<int64_t>(expectation.work[result], 1);
+  const int64_t samples =
+      std::min(count, std::clamp<int64_t>(kWorkPerResult / work, 2, kMaxSamples));
   std::vector<int64_t> elements;
   RandomStream random(count);
   for (int64_t i = 0; i < samples; ++i) {
@@ -188,9 +192,9 @@ absl::Status Trial::CompareResult(size_t index, int result) {
 
 absl::Status Untrusted(const absl::Status& failure, const Card& card) {
   if (!absl::IsDataLoss(failure)) return failure;
-  return absl::DataLossError(
-      absl::StrCat("the self-check failed on ", card.identity(), ": on seeded data, ",
-                   failure.message(), ". The card, its driver or Belfry is at fault"));
+  return absl::DataLossError(absl::StrCat("the self-check failed on ", card.identity(),
+                                          ": on seeded data, ", failure.message(),
+                                          ". The card, its driver or Belfry is at fault"));
 }
 
 }  // namespace belfry::internal::gpu

@@ -14,8 +14,8 @@
 
 namespace belfry::internal::gpu {
 
-// Large inputs repeat, which is much faster than drawing them. It is a prime, so that a wrong stride
-// still shows.
+// Large inputs repeat, which is much faster than drawing them. It is a prime, so that a wrong
+// stride still shows.
 inline constexpr int64_t kSeededPeriod = 65521;
 
 // Uniform in [low, high), and rounded down to multiples of `grain` unless that is 0. A fixed slot
@@ -42,7 +42,8 @@ struct Expectation {
   std::vector<Slot> results;
   // Is given the inputs in their dtypes, which outlive the oracle.
   std::function<absl::StatusOr<Oracle>(std::span<const Tensor> inputs)> consult;
-  // The oracle's operations for an element of each result, or none. The dearer, the fewer are asked.
+  // The oracle's operations for an element of each result, or none. The dearer, the fewer are
+  // asked.
   std::vector<int64_t> work;
 };
 

@@ -7,7 +7,8 @@ namespace belfry::internal::gpu {
 Element TypedLoop::real() const {
   const auto is_integer = [](Element element) { return !IsFloat(DTypeOf(element)); };
   const auto fits_a_float = [](Element e) { return DTypeOf(e) == kF32 || e == Element::kU8; };
-  if (std::ranges::all_of(inputs, fits_a_float) && DTypeOf(results[0]) == kF32) return Element::kF32;
+  if (std::ranges::all_of(inputs, fits_a_float) && DTypeOf(results[0]) == kF32)
+    return Element::kF32;
   return std::ranges::all_of(inputs, is_integer) ? Element::kI64 : Element::kF64;
 }
 

@@ -16,11 +16,12 @@ struct Formulas {
 
   static Real Apply(Elementwise op, Real a, Real b, Real c) {
     switch (op) {
-#define BELFRY_CASE(name, inputs, integers, formula)       \
-  case Elementwise::k##name:                               \
+#define BELFRY_CASE(name, inputs, integers, formula)               \
+  case Elementwise::k##name:                                       \
     if constexpr ((integers) || !kIsInteger<Real>) return formula; \
     break;
-      BELFRY_ELEMENTWISE_OPS(BELFRY_CASE)  // NOLINT(misc-redundant-expression): b == b tests for NaN.
+      BELFRY_ELEMENTWISE_OPS(
+          BELFRY_CASE)  // NOLINT(misc-redundant-expression): b == b tests for NaN.
 #undef BELFRY_CASE
     }
     return 0;

@@ -23,7 +23,8 @@ class BlockRunner final : public device::Inspector {
       : code_(code), skips_barriers_(skips_barriers), shared_(code.shared_bytes) {
     memories_.push_back({shared_.data(), code.shared_bytes, true, &shared_history_});
     for (size_t i = 0; i < operands.size(); ++i) {
-      memories_.push_back({static_cast<std::byte*>(addresses[i]), operands[i].bytes, operands[i].is_written});
+      memories_.push_back(
+          {static_cast<std::byte*>(addresses[i]), operands[i].bytes, operands[i].is_written});
       if (operands[i].is_written) histories_[addresses[i]];
     }
     for (Memory& memory : std::span(memories_).subspan(1)) {
@@ -49,7 +50,8 @@ class BlockRunner final : public device::Inspector {
     if (thread == kBetweenPhases) return Fail("touches memory between its phases");
     if (offset + bytes > memory.bytes) return Fail("runs past the end of its memory");
     if (writes && !memory.is_written) return Fail("writes to an input");
-    if (operand != kShared && (!std::has_single_bit(bytes) || offset % std::min(bytes, device::kVectorBytes) != 0)) {
+    if (operand != kShared &&
+        (!std::has_single_bit(bytes) || offset % std::min(bytes, device::kVectorBytes) != 0)) {
       return Fail("makes an access that is not aligned");
     }
     if (!writes) CountRead(memory);
@@ -98,7 +100,8 @@ class BlockRunner final : public device::Inspector {
 
   // A turn reads an operand at most once for each lane.
   void CountRead(Memory& memory) {
-    if (std::exchange(memory.counted_block, first_epoch_) != first_epoch_) memory.reads.assign(kThreads, 0);
+    if (std::exchange(memory.counted_block, first_epoch_) != first_epoch_)
+      memory.reads.assign(kThreads, 0);
     if (++memory.reads[thread] > code_.serial_steps * device::kMaxLanes) {
       Fail("takes more serial steps than it declares");
     }

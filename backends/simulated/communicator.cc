@@ -148,7 +148,7 @@ class RankProgram final : public gpu::Program {
         machine_.Launch(queue, {"Collective",
                                 {operands.begin(), outputs},
                                 std::bind_front(&Meetings::Arrive, meetings_, spec_, rank_,
- machine_.IsCapturing(queue))}));
+                                                machine_.IsCapturing(queue))}));
     // The inputs are in use until the end.
     const auto leave = [meetings = meetings_, spec = spec_, rank = rank_](void* const* all) {
       return meetings->Leave(spec, rank, all + spec.tensors.size());

@@ -31,7 +31,8 @@ std::vector<float> Load(const void* data, Storage storage, int64_t count, bool r
   for (int64_t i = 0; i < count; ++i) {
     values[i] = storage == Storage::kF32 ? static_cast<const float*>(data)[i]
                                          : FromBFloat16(static_cast<const uint16_t*>(data)[i]);
-    if (rounds_to_tf32) values[i] = std::bit_cast<float>(std::bit_cast<uint32_t>(values[i]) >> 13 << 13);
+    if (rounds_to_tf32)
+      values[i] = std::bit_cast<float>(std::bit_cast<uint32_t>(values[i]) >> 13 << 13);
   }
   return values;
 }
@@ -47,7 +48,8 @@ void ComputeProduct(const gpu::Product& product, const EngineTraits& traits, int
   const std::vector<float> a = Load(operands[0], product.operands, sizes[0], traits.rounds_to_tf32);
   const std::vector<float> b = Load(operands[1], product.operands, sizes[1], traits.rounds_to_tf32);
   const int64_t channels = matrices != nullptr ? matrices->m : gpu::ChannelsOf(terms);
-  const std::vector<float> bias = Load(operands[3], product.result, product.epilogue ? channels : 0, false);
+  const std::vector<float> bias =
+      Load(operands[3], product.result, product.epilogue ? channels : 0, false);
 
   for (uint32_t element = 0; element < sizes[2]; ++element) {
     double sum = 0;

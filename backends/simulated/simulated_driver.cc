@@ -22,7 +22,9 @@ class SimulatedProgram final : public gpu::Program {
 
   // With traits, it is a library's.
   SimulatedProgram(Machine& machine, Body body, std::optional<EngineTraits> traits = {})
-      : machine_(machine), body_(std::make_shared<Body>(std::move(body))), traits_(std::move(traits)) {}
+      : machine_(machine),
+        body_(std::make_shared<Body>(std::move(body))),
+        traits_(std::move(traits)) {}
 
   std::optional<int64_t> workspace_bytes() const override {
     return traits_ ? std::optional(kWorkspaceBytes) : std::nullopt;
@@ -136,7 +138,7 @@ class SimulatedDriver final : public gpu::Driver {
 
   absl::StatusOr<std::unique_ptr<gpu::Communicator>> Connect(std::span<const int> cards,
                                                              Network* network,
- double /*timeout_seconds*/) override {
+                                                             double /*timeout_seconds*/) override {
     BELFRY_RETURN_IF_ERROR(machine_.Enter("Connect"));
     return NewCommunicator(machine_, cards, network);
   }

@@ -178,7 +178,9 @@ def worker(rank: int, args: argparse.Namespace, rendezvous: str) -> None:
         compute = torch.no_grad()(torch.compile(traced))
     variables = [*g.parameters(), *d.parameters()]
     fused = None if has_defaults else True
-    optimizers = [torch.optim.Adam(m.parameters(), 2e-4, (0.5, 0.999), fused=fused, capturable=args.graphs) for m in (g, d)]
+    optimizers = [
+        torch.optim.Adam(m.parameters(), 2e-4, (0.5, 0.999), fused=fused, capturable=args.graphs) for m in (g, d)
+    ]
 
     def update() -> None:
         grads = compute(*inputs)
@@ -208,7 +210,9 @@ def worker(rank: int, args: argparse.Namespace, rendezvous: str) -> None:
     first_step = seconds_per_step(1)
     seconds_per_step(2)
     # Nobody waits for a GPU after each step.
-    seconds = seconds_per_step(args.steps) if on_gpu else statistics.median(seconds_per_step(1) for _ in range(args.steps))
+    seconds = (
+        seconds_per_step(args.steps) if on_gpu else statistics.median(seconds_per_step(1) for _ in range(args.steps))
+    )
     if rank == 0:
         rss = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024 * args.processes
         result = {"images_per_s": batch / seconds, "first_step_s": first_step, "peak_rss_mib": rss}

@@ -112,16 +112,18 @@ absl::Status SplitBucket(const Step& bucket, Plan& plan, const DeviceSet& device
   if (collective == nullptr)
     collective = plan.collectives.emplace_back(devices.CreateCollective(ranks)).get();
   CollectiveSpec spec{.routes = bucket.routes};
-  for (size_t i = 0; i < bucket.inputs.size(); i += size) spec.tensors.push_back(bucket.inputs[i].type);
+  for (size_t i = 0; i < bucket.inputs.size(); i += size)
+    spec.tensors.push_back(bucket.inputs[i].type);
   std::vector<int> all_inputs;
   ForEachDependency(bucket, [&](int value) { all_inputs.push_back(value); });
   for (size_t rank = 0; rank < size; ++rank) {
-    Step own{.kind = Step::Kind::kCollective,
-             .node = plan.values[bucket.outputs[rank]].node,
-             .device = ranks[rank],
-             .stream = devices.OnHost(ranks[rank]) ? StreamUse::kCompute : StreamUse::kCommunication,
-             .after = all_inputs,
-             .joined_to_next = rank + 1 < size};
+    Step own{
+        .kind = Step::Kind::kCollective,
+        .node = plan.values[bucket.outputs[rank]].node,
+        .device = ranks[rank],
+        .stream = devices.OnHost(ranks[rank]) ? StreamUse::kCompute : StreamUse::kCommunication,
+        .after = all_inputs,
+        .joined_to_next = rank + 1 < size};
     for (size_t i = rank; i < bucket.inputs.size(); i += size) {
       own.inputs.push_back(bucket.inputs[i]);
       own.outputs.push_back(bucket.outputs[i]);

@@ -138,7 +138,7 @@ absl::Status CompileAndCheck(Plan& plan, DeviceSet& devices) {
   }
   if (steps.empty()) return absl::OkStatus();
   std::vector<absl::Status> compiled(steps.size());
-  ThreadPool pool(static_cast<int>(std::min(AvailableCores().size(), steps.size())));
+  ThreadPool pool(std::min(CountUsableCores(), static_cast<int>(steps.size())));
   pool.ParallelFor(std::ssize(steps), [&](int64_t index, int /*thread*/) {
     try {
       compiled[index] = steps[index]->kernel->Compile();

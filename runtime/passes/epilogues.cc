@@ -9,7 +9,10 @@ namespace {
 class EpilogueFinder {
  public:
   explicit EpilogueFinder(Plan& plan)
-      : plan_(plan), readers_(plan.Readers()), results_(plan.Results()), is_gone_(plan.steps.size()) {}
+      : plan_(plan),
+        readers_(plan.Readers()),
+        results_(plan.Results()),
+        is_gone_(plan.steps.size()) {}
 
   // The product moves to the place of the last step that it takes over, where its bias is ready.
   void Join(int index) {

@@ -180,13 +180,13 @@ class Lowering {
         groups_.try_emplace(node.attrs.text("group"), plan_.steps.size());
     if (is_first) {
       const int root = static_cast<int>(node.attrs.integer("root"));
-      plan_.steps.push_back({.kind = Step::Kind::kCollective,
-                             .node = &node,
-                             .inputs = std::vector<Use>(size, {kNone, input.type}),
-                             .outputs = std::vector<int>(size, kNone),
-                             .attrs = &node.attrs,
-                             .routes = {{root < 0 ? Route::Kind::kAllReduce : Route::Kind::kBroadcast,
-                                         root}}});
+      plan_.steps.push_back(
+          {.kind = Step::Kind::kCollective,
+           .node = &node,
+           .inputs = std::vector<Use>(size, {kNone, input.type}),
+           .outputs = std::vector<int>(size, kNone),
+           .attrs = &node.attrs,
+           .routes = {{root < 0 ? Route::Kind::kAllReduce : Route::Kind::kBroadcast, root}}});
     }
     Step& step = plan_.steps[entry->second];
     const int64_t rank = node.attrs.integer("rank");

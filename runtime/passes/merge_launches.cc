@@ -24,7 +24,8 @@ bool IsWorthMerging(const Plan& plan, const Step& step) {
   const auto is_variable = [&](int value) {
     return plan.values[value].home == Value::Home::kVariable;
   };
-  return step.kernel->cost().bytes <= kSmallBytes || std::ranges::any_of(step.outputs, is_variable) ||
+  return step.kernel->cost().bytes <= kSmallBytes ||
+         std::ranges::any_of(step.outputs, is_variable) ||
          (step.kind == Step::Kind::kPack && is_variable(step.inputs[0].value));
 }
 
@@ -71,7 +72,8 @@ void MergeLaunches(Plan& plan, const DeviceSet& devices) {
     });
     const size_t operands = step.inputs.size() + step.outputs.size();
     std::vector<Launch>& own = launches[step.device];
-    auto launch = std::ranges::upper_bound(own, ready, {}, [](const Launch& l) { return l.steps[0]; });
+    auto launch =
+        std::ranges::upper_bound(own, ready, {}, [](const Launch& l) { return l.steps[0]; });
     launch = std::find_if(launch, own.end(), [&](const Launch& l) {
       return l.steps.size() < kMaxSteps && l.operands + operands <= kMaxOperands;
     });

@@ -65,7 +65,8 @@ class Narrower {
     const LoopProgram& loop = step.loop;
     std::vector<bool> slots(loop.inputs.size() + loop.ops.size());
     for (size_t i = 0; i < loop.results.size(); ++i) {
-      if (!loop.results[i].reduction && is_exact_[step.outputs[i]]) slots[loop.results[i].slot] = true;
+      if (!loop.results[i].reduction && is_exact_[step.outputs[i]])
+        slots[loop.results[i].slot] = true;
     }
     for (size_t i = loop.ops.size(); i-- > 0;) {
       const auto& [op, operands] = loop.ops[i];

@@ -109,8 +109,8 @@ class SumFinder {
         plan_.steps.push_back(plan_.MakeOp("Add", {sum, term}, sum.type, ranks_[rank], last.node));
         sum = plan_.UseOf(plan_.steps.back().outputs[0]);
       }
-      reduce.outputs.push_back(ranks_[rank] == last.device ? last.outputs[0]
-                                                           : Nothing(plan_, ranks_[rank], last.node));
+      reduce.outputs.push_back(
+          ranks_[rank] == last.device ? last.outputs[0] : Nothing(plan_, ranks_[rank], last.node));
     }
     plan_.steps.push_back(std::move(reduce));
   }

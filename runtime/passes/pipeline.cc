@@ -39,8 +39,8 @@ absl::StatusOr<Plan> BuildPlan(const GraphData& graph, const RunRequest& request
                              : BucketCollectives(plan, devices));
   Partition(plan, devices);
   if (tune && options.precision == Precision::kBFloat16 && !request.full_precision) {
- NarrowActivations(plan, devices);
-}
+    NarrowActivations(plan, devices);
+  }
   BELFRY_RETURN_IF_ERROR(verify("partitioning"));
   BELFRY_RETURN_IF_ERROR(CreateKernels(plan, devices));
   Schedule(plan, devices);

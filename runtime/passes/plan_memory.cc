@@ -95,9 +95,7 @@ std::vector<int> LastUses(const Plan& plan) {
 void PlanMemory(Plan& plan, int devices, bool reuse) {
   std::vector<Arena> arenas(devices);
   std::vector<int> last = reuse ? LastUses(plan) : std::vector<int>(plan.values.size(), kEndOfRun);
-  const auto place = [&](Value& value) {
-    value.place = arenas[value.device].Take(value.bytes());
-  };
+  const auto place = [&](Value& value) { value.place = arenas[value.device].Take(value.bytes()); };
   const auto release = [&](int id, int index) {
     if (id == kNone || last[id] != index) return;
     last[id] = kEndOfRun;

@@ -92,5 +92,29 @@ TEST_F(DataTest, APathOfAnyBytesReadsBack) {
   EXPECT_THAT(Expect(0, "train run --resume --steps 3"), ::testing::Not(HasSubstr("Warning")));
 }
 
+TEST_F(DataTest, HeldOutSamplesAreFoundAgainUnderOtherNames) {
+  for (int i = 0; i < 40; ++i) Write(absl::StrCat("all/", i % 2, "/", i), i * 6);
+  Expect(0, "train job.yaml --data all --logdir run --set data.holdout=0.2");
+  const double before = Score("brightness");
+  for (int i = 0; i < 40; ++i) Write(absl::StrCat("all/", i % 2, "/", (i + 2) % 40), i * 6);
+  EXPECT_THAT(Expect(0, "train run --resume --steps 3"), ::testing::Not(HasSubstr("Warning")));
+  EXPECT_NEAR(Score("brightness"), before, 1e-6);
+  for (int i = 0; i < 40; ++i) Write(absl::StrCat("copy/", i % 2, "/new", i), i * 6);
+  EXPECT_NEAR(Score("brightness", " --data copy"), before, 1e-6);
+  EXPECT_THAT(Expect(2, "train run --resume --steps 4 --data copy --set data.holdout=0.5"),
+              HasSubstr("cannot grow"));
+}
+
+TEST_F(DataTest, FineTuningKeepsTheLabelsThatTheWeightsHaveLearnt) {
+  for (const char* name : {"all/cat/0", "all/dog/0"}) Write(name, 255);
+  Expect(0, "train job.yaml --data all --logdir base");
+  scratch.Write("base/classes.txt", "dog\ncat\n");
+  Expect(0, "train job.yaml --data all --logdir run --set fine_tune.path=base");
+  EXPECT_EQ(scratch.Read("run/classes.txt"), "dog\ncat\n");
+  fs::rename(scratch / "all/cat", scratch / "all/ant");
+  Expect(0, "train job.yaml --data all --logdir other --set fine_tune.path=base");
+  EXPECT_EQ(scratch.Read("other/classes.txt"), "ant\ndog\n");
+}
+
 }  // namespace
 }  // namespace belfry

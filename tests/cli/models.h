@@ -60,6 +60,15 @@ class Cropper final : public ModelDesc, public Recipe {
   std::string metric_;
 };
 
+// Predicts its input.
+class Copier final : public ModelDesc {
+ public:
+  InputSpecs Inputs() const override { return {{"image", kF32, {kAny, kAny, kAny, 1}}}; }
+  Output BuildGraph(const TowerInputs& in) const override {
+    return Mean(Square((in["image"] + GetWeight("shift", {})) | Named("prediction")));
+  }
+};
+
 inline GanLosses Contest(const Output& real, const Output& fake) {
   const auto judge = [](const Output& pictures) {
     const VariableScope scope("discrim", Reuse::kOnReentry);

@@ -4,9 +4,11 @@
 #include <csignal>
 #include <thread>
 
+#include "belfry/data/dataset.h"
 #include "belfry/formats/image.h"
 #include "belfry/formats/npy.h"
 #include "belfry/tests/cli/program.h"
+#include "belfry/tests/formats/encoders.h"
 #include "belfry/tests/interop/python.h"
 
 namespace belfry {
@@ -95,6 +97,18 @@ TEST_F(PicturesTest, PredictTakesAnySizeGoesOnAndOverwritesNothing) {
   EXPECT_EQ(Read("x.png").shape(), (Shape{4, 8, 1}));
   EXPECT_THAT(Expect(2, "predict a x.png"), HasSubstr("--out is needed"));
   EXPECT_THAT(Expect(2, "predict a x.png --out x.png"), HasSubstr("cannot create x.png"));
+}
+
+TEST_F(PicturesTest, PredictKeepsTheDepthOfTheRunsData) {
+  scratch.Write("deep/a.png", DeepPngRow({0, 30000, 30001, 65535}));
+  scratch.Write("copier.yaml", "model: copier\nsteps: 0\nbatch_size: 1\ndata: {path: deep}\n");
+  Expect(0, "train copier.yaml --logdir a");
+  Expect(0, "predict a deep --out out");
+  const auto read = [&](const char* folder) {
+    const DatasetOptions options = {{.channels = 1, .keep_depth = true}};
+    return Must(Must(OpenDataset(scratch / folder, options)).samples.Get(0)).value->at(0);
+  };
+  EXPECT_TRUE(read("out").SameBits(read("deep")));
 }
 
 TEST_F(PicturesTest, PredictNamesTheClassesOfTheTrainingData) {

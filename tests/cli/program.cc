@@ -116,7 +116,8 @@ int main(int argc, char** argv) {
         argc, argv,
         {examples::DcganModel(), Model::Of<belfry::Classifier>("classifier"),
          Model::Of<belfry::Painter>("painter"), Model::Of<belfry::Doubler>("doubler"),
-         Model::Of<belfry::Cropper>("cropper"), Model::Of<belfry::Counter>("counter")});
+         Model::Of<belfry::Cropper>("cropper"), Model::Of<belfry::Counter>("counter"),
+         Model::Of<belfry::Copier>("copier")});
   }
   ::testing::InitGoogleMock(&argc, argv);
   return RUN_ALL_TESTS();

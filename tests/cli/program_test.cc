@@ -4,6 +4,7 @@
 #include "belfry/base/text.h"
 #include "belfry/formats/image.h"
 #include "belfry/formats/npy.h"
+#include "belfry/formats/safetensors.h"
 #include "belfry/graph/builder.h"
 #include "belfry/graph/graph_file.h"
 #include "belfry/graph/scopes.h"
@@ -54,13 +55,26 @@ TEST_F(TrainCommandTest, EveryTrainingKeyChangesTheWeights) {
   std::set<std::string> results;
   int runs = 0;
   for (const std::string& flags : std::vector<std::string>{
-           "", "--set trainer.aggregation=async", "--set trainer.schedule=alternating",
-           "--towers 1", "--set data.flip=true", "--set generator.optimizer=momentum",
-           "--set generator.optimizer=rmsprop", "--set generator.optimizer=adam",
-           "--set generator.optimizer=adamw", "--set generator.period=2",
-           "--set generator.accumulate=2", "--set generator.clip_value=1e-5",
-           "--set generator.clip_norm=1e-5", "--set generator.clip_weights=0.01",
-           "--set generator.weight_decay=1", "--set generator.rate_multipliers={fc:\t2}",
+           "",
+           "--set trainer.aggregation=async",
+           "--set trainer.schedule=alternating",
+           "--towers 1",
+           "--set data.flip=true",
+           "--set generator.optimizer=momentum",
+           "--set generator.optimizer=rmsprop",
+           "--set generator.optimizer=adam",
+           "--set generator.optimizer=adamw",
+           "--set generator.optimizer=adamw --set generator.weight_decay=9",
+           "--set generator.optimizer=adamw --set generator.weight_decay=9 --set "
+           "generator.weight_decay_pattern=gamma",
+           "--set generator.decay.kind=piecewise --set generator.decay.rates.1e0=0.5",
+           "--set generator.period=2",
+           "--set generator.accumulate=2",
+           "--set generator.clip_value=1e-5",
+           "--set generator.clip_norm=1e-5",
+           "--set generator.clip_weights=0.01",
+           "--set generator.weight_decay=1",
+           "--set generator.rate_multipliers={fc:\t2}",
            "--set generator.decay.kind=cosine --set generator.decay.steps=4",
            "--set generator.decay.kind=polynomial --set generator.decay.steps=4",
            "--set generator.decay.kind=piecewise --set generator.decay.rates.2=0.5"}) {
@@ -228,6 +242,18 @@ TEST_F(InspectCommandTest, NamesStayText) {
   EXPECT_THAT(Belfry("inspect graph.pb --dot").out, HasSubstr(R"(label="a\"];\\N&amp;lt;\n)"));
   EXPECT_THAT(Belfry("inspect graph.pb --json").out,
               HasSubstr(R"("name": "a\"];\\N&lt;", "dtype": "f32", "shape": [null])"));
+}
+
+TEST_F(InspectCommandTest, TensorsNamesStayText) {
+  ASSERT_OK(WriteSafetensors(scratch / "a.safetensors", {{{"a\u009b2J\x1b", Tensor::Scalar(1)}}}));
+  const std::string report = Belfry("inspect a.safetensors").out;
+  EXPECT_THAT(report, HasSubstr("2J"));
+  EXPECT_EQ(report.find_first_of("\x9b\x1b"), std::string::npos);
+}
+
+TEST_F(TrainCommandTest, TowersOfOneSampleShareTheirBatchNorm) {
+  Expect(0, "train gan.yaml --steps 2 --logdir a --set batch_size=2");
+  EXPECT_THAT(Belfry("inspect a/graph.pb").out, HasSubstr("AllReduce"));
 }
 
 using BenchCommandTest = ProgramTest;

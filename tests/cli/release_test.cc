@@ -97,5 +97,15 @@ TEST_F(ReleaseTest, AGanGoesOnWithTheSameLossesByItsModelAndByItsGraph) {
   }
 }
 
+TEST_F(ReleaseTest, AFaultThatStopsNewRunsLocksNoOneOutOfTheirs) {
+  scratch.Write("gan/config.yaml",
+                absl::StrReplaceAll(scratch.Read("gan/config.yaml"),
+                                    {{"weight_decay: 0\n", "weight_decay: 1\n"}, {"/W$", "typo"}}));
+  Expect(0, "sample gan --out grid.png");
+  EXPECT_THAT(Expect(2, "train gan/config.yaml --logdir new"), HasSubstr("\"typo\""));
+  EXPECT_THAT(Expect(0, "train gan --resume --steps 4"), HasSubstr("\"typo\""));
+  EXPECT_THAT(LoggedAfter(3, "gan", "g_loss"), Pointwise(DoubleNear(1e-6), {0.69303697}));
+}
+
 }  // namespace
 }  // namespace belfry

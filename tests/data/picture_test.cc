@@ -174,6 +174,21 @@ TEST_F(ArrayRangeTest, WhatIsUnclearIsRefusedOrWarnedOf) {
   EXPECT_THAT(log_.text, HasSubstr("nearly black"));
 }
 
+TEST_F(ArrayRangeTest, FloatsKeepTheirDepthUnlessTheyAreScaledBytes) {
+  const DatasetOptions deep = {{.channels = 1, .keep_depth = true}};
+  EXPECT_EQ(FirstOf(Npy(Picture(kF32, {0, 1}, 51 / 255.0)), deep).dtype(), kU8);
+  EXPECT_NEAR(FirstOf(Npy(Picture(kF32, {0.001, 1}, 0.2)), deep).At(0), -0.998, 1e-6);
+  EXPECT_NEAR(FirstOf(Npy(Picture(kF32, {0.001, -1}, 0.2)), deep).At(0), 0.001, 1e-6);
+}
+
+TEST_F(ArrayRangeTest, ALargeArrayOfFloatsStaysInItsFile) {
+  const TensorType type = {kF32, {1 << 13, 64, 64}};
+  const std::string header = internal::NpyHeader(type);
+  const fs::path file = scratch_.Write("large.npy", header);
+  fs::resize_file(file, header.size() + type.bytes());
+  ExpectWithin(48, [&] { return Must(OpenDataset(file)).samples.size() == 1 << 13; });
+}
+
 TEST_F(ArrayRangeTest, WordsKeepTheirDepth) {
   const fs::path file = Npy(Tensor::Of<int32_t>({1, 1, 1}, {-0x10000 + 1000}),
                             "<i4', 'fortran_order': False, 'shape': (1, 1, 1)",

@@ -57,6 +57,14 @@ TEST(SplitsTest, FoldersNameTheParts) {
   EXPECT_ERROR(OpenDataset(scratch.path()), "several training parts");
 }
 
+TEST(SplitsTest, ATestFolderAmongClassesIsNotTakenForOne) {
+  const Scratch scratch;
+  for (const char* name : {"cat/a.png", "dog/a.png", "Test/cat/a.png"}) scratch.Write(name, Png(2));
+  EXPECT_ERROR(OpenDataset(scratch.path()), "\"Test\" but none for training");
+  EXPECT_OK(OpenDataset(scratch.path(), {.labels = LabelUse::kIgnore}));
+  EXPECT_OK(OpenDataset(scratch.path(), {.class_names = {"cat", "dog", "Test"}}));
+}
+
 TEST(SplitsTest, PairsHaveTheirPartsToo) {
   const Scratch scratch;
   for (const std::string side : {"input", "target"}) {
@@ -213,11 +221,13 @@ TEST(DataRecordTest, ARunWithoutARecordKeepsWhatItHad) {
 }
 
 TEST(DataRecordTest, ReadsVersion1AndRefusesOthers) {
-  const DataRecord expected = {.holdout = 0.25,
-                               .sources = {{{"cat"}, false, internal::kSignedRange, {"cat/1"}}}};
+  const DataRecord expected = {
+      .holdout = 0.25,
+      .sources = {{{"cat"}, false, internal::kSignedRange, true, {"cat/1"}, {{"cat/1", "9:ab"}}}}};
   EXPECT_EQ(Must(internal::ParseDataRecord(R"({"version": 1, "began_without_record": false,
       "holdout": 0.25, "sources": [
-      {"class_names": ["cat"], "labels_are_numbers": false, "pixel_range": [-1, 1], "held_out": ["cat/1"]}]})")),
+      {"class_names": ["cat"], "labels_are_numbers": false, "pixel_range": [-1, 1], "has_fine_levels": true,
+       "held_out": ["cat/1"], "checksums": {"cat/1": "9:ab"}}]})")),
             expected);
   EXPECT_ERROR(internal::ParseDataRecord(R"({"version": 2})"), "newer Belfry");
   EXPECT_ERROR(internal::ParseDataRecord(R"({"version": 1, "sour)"), "damaged");

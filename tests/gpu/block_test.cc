@@ -19,7 +19,8 @@ class BlockTest : public GraphTest {
   absl::Status Launch(std::function<void(const Block&)> kernel) {
     const std::vector<gpu::Operand> operands = {{nullptr, 2048, false}, {nullptr, 2048, true}};
     const std::array<void*, 2> addresses = {input.data(), output.data()};
-    return simulated::RunBlocks({"", std::move(kernel), 2, 1024}, false, operands, addresses.data());
+    return simulated::RunBlocks({"", std::move(kernel), 2, 1024}, false, operands,
+                                addresses.data());
   }
 
   absl::Status LaunchThreads(const std::function<void(const Block&, uint32_t)>& thread) {
@@ -75,10 +76,14 @@ TEST_F(BlockTest, NoTwoThreadsOrBlocksShareAnElementThatIsWritten) {
 TEST_F(BlockTest, AccessesAreInBoundsAlignedAndFewerThanDeclared) {
   using B = const Block&;
   std::array<float, 4> lanes{};
-  EXPECT_ERROR(LaunchThreads([](B block, uint32_t i) { Get<float>(block, 0, i + 1); }), "past the end");
-  EXPECT_ERROR(LaunchThreads([](B block, uint32_t i) { Put(block, 0, i, 1.0F); }), "writes to an input");
-  EXPECT_ERROR(LaunchThreads([&](B block, uint32_t) { block.Read(0, 2, 4, lanes.data()); }), "not aligned");
-  EXPECT_ERROR(LaunchThreads([](B block, uint32_t) { block.ReadShared<float>(0); }), "has not written");
+  EXPECT_ERROR(LaunchThreads([](B block, uint32_t i) { Get<float>(block, 0, i + 1); }),
+               "past the end");
+  EXPECT_ERROR(LaunchThreads([](B block, uint32_t i) { Put(block, 0, i, 1.0F); }),
+               "writes to an input");
+  EXPECT_ERROR(LaunchThreads([&](B block, uint32_t) { block.Read(0, 2, 4, lanes.data()); }),
+               "not aligned");
+  EXPECT_ERROR(LaunchThreads([](B block, uint32_t) { block.ReadShared<float>(0); }),
+               "has not written");
   const auto walk = [](B block, uint32_t) {
     for (uint32_t i = 0; i < 100; ++i) Get<float>(block, 0, i);
   };

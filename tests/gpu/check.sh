@@ -66,19 +66,19 @@ main_job() {
   ((cards < 2)) || devices+=,$kind:1
   local train=("${ours[@]}" bin/belfry train fashion.yaml --data pictures.npz --devices "$devices" --towers 2
     --steps "$steps" --set "checkpoint.every=$every" --set checkpoint.keep=0 "${size[@]}")
-  limited 100 "${train[@]}" --out "$scratch/whole" || { fail "the main job" && return; }
+  limited 100 "${train[@]}" --logdir "$scratch/whole" || { fail "the main job" && return; }
   note_warnings
   head -n 1 "$out" >>"$report"
   tail -n 4 "$out" >>"$report"
   cp "$(find "$scratch/whole/samples" -name '*.png' | sort -V | tail -n 1)" "${report%.txt}.png"
 
-  "${train[@]}" --out "$scratch/killed" >"$out" 2>&1 &
+  "${train[@]}" --logdir "$scratch/killed" >"$out" 2>&1 &
   process=$!
   while kill -0 "$process" && [[ ! -e $scratch/killed/checkpoint-$every.safetensors ]] && ((SECONDS < start + 160)); do
     sleep 0.01
   done 2>/dev/null
   { kill -KILL "$process" && wait "$process"; } 2>/dev/null
-  if limited 60 "${train[@]}" --out "$scratch/killed" --resume && grep -q '^Resuming from' "$out" &&
+  if limited 60 "${train[@]}" --logdir "$scratch/killed" --resume && grep -q '^Resuming from' "$out" &&
     cmp "$scratch"/{whole,killed}/"checkpoint-$steps.safetensors" >>"$out" 2>&1 &&
     limited 40 "${ours[@]}" bin/belfry sample "$scratch/killed" --devices "$kind:0" --count 4 --out "$scratch/grid.png"; then
     say "passed   the main job, with a kill and a resume ($((SECONDS - start)) s)"

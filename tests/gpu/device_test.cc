@@ -14,9 +14,9 @@
 #include "belfry/ops/layout_ops.h"
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/matmul_ops.h"
-#include "belfry/ops/shape_ops.h"
 #include "belfry/ops/random_ops.h"
 #include "belfry/ops/reduction_ops.h"
+#include "belfry/ops/shape_ops.h"
 #include "belfry/tests/ops/row_graph.h"
 #include "belfry/tests/reference/recorded_cases.h"
 #include "belfry/tests/reference/replayer.h"
@@ -124,28 +124,31 @@ TEST_P(DeviceTest, OpsOnLargeEmptyAndIntegerTensors) {
   const Output images = c.Fed({7, 31, 29, 5}, kF32, 1);
   const Output whole = c.Fed({4, 5, 6}, kI64, 1000);
   c.request.fetches = {Sum(large),
-                     Max(large, {1}),
-                     Sum(images * images, {0, 1, 2}),
-                     Sum(images, {1, 2}),
-                     Max(images, {0, 2}),
-                     Sum(c.Fed({0, 3}, kF32, 1), {0}),
-                     Relu(c.Fed({2, 0}, kF32, 1)),
-                     Sum(whole * whole, {0, 2}),
-                     Cast(whole, kU8),
-                     Cast(large * 1e10, kI32),
-                     TopK(whole, 3).indices};
+                       Max(large, {1}),
+                       Sum(images * images, {0, 1, 2}),
+                       Sum(images, {1, 2}),
+                       Max(images, {0, 2}),
+                       Sum(c.Fed({0, 3}, kF32, 1), {0}),
+                       Relu(c.Fed({2, 0}, kF32, 1)),
+                       Sum(whole * whole, {0, 2}),
+                       Cast(whole, kU8),
+                       Cast(large * 1e10, kI32),
+                       TopK(whole, 3).indices};
   c.ExpectAsTheReference(2e-6);
 }
 
 TEST_P(DeviceTest, IntegersAreExactAndSaturate) {
   Case c;
   const Output x = c.Fed({4}, kI64);
-  c.request.feeds[0].value = Tensor::Of<int64_t>({4}, {(int64_t{1} << 53) + 1, INT64_MAX, INT64_MIN, 3});
-  const std::vector<Tensor> got =
-      Must(NewSession(c.graph, OptionsFor(1)).Run({{x + x, -x, Sum(x), Max(x)}, {}, c.request.feeds}));
+  c.request.feeds[0].value =
+      Tensor::Of<int64_t>({4}, {(int64_t{1} << 53) + 1, INT64_MAX, INT64_MIN, 3});
+  const std::vector<Tensor> got = Must(
+      NewSession(c.graph, OptionsFor(1)).Run({{x + x, -x, Sum(x), Max(x)}, {}, c.request.feeds}));
   using testing::ElementsAre;
-  EXPECT_THAT(got[0].values<int64_t>(), ElementsAre((int64_t{1} << 54) + 2, INT64_MAX, INT64_MIN, 6));
-  EXPECT_THAT(got[1].values<int64_t>(), ElementsAre(-(int64_t{1} << 53) - 1, -INT64_MAX, INT64_MAX, -3));
+  EXPECT_THAT(got[0].values<int64_t>(),
+              ElementsAre((int64_t{1} << 54) + 2, INT64_MAX, INT64_MIN, 6));
+  EXPECT_THAT(got[1].values<int64_t>(),
+              ElementsAre(-(int64_t{1} << 53) - 1, -INT64_MAX, INT64_MAX, -3));
   EXPECT_THAT(got[2].values<int64_t>(), ElementsAre((int64_t{1} << 53) + 3));
   EXPECT_THAT(got[3].values<int64_t>(), ElementsAre(INT64_MAX));
 }
@@ -153,12 +156,21 @@ TEST_P(DeviceTest, IntegersAreExactAndSaturate) {
 // Sizes on either side of each choice of lanes, groups and parts.
 TEST_P(DeviceTest, ReductionsOfEveryTiling) {
   Case c;
-  for (const Shape& shape : std::vector<Shape>{{300, 10, 1}, {9, 128, 1}, {3, 4100, 1}, {1, 40001, 1}, {1, 40000, 1},
-                                               {70, 3, 8},   {2, 50, 36}, {1, 4100, 3}, {1, 4099, 3},  {1, 1100, 64},
+  for (const Shape& shape : std::vector<Shape>{{300, 10, 1},
+                                               {9, 128, 1},
+                                               {3, 4100, 1},
+                                               {1, 40001, 1},
+                                               {1, 40000, 1},
+                                               {70, 3, 8},
+                                               {2, 50, 36},
+                                               {1, 4100, 3},
+                                               {1, 4099, 3},
+                                               {1, 1100, 64},
                                                {2, 1200, 33}}) {
     const Output x = c.Fed(shape);
     const MeanAndVariance moments = Moments(x, {1});
-    std::ranges::copy(std::vector{moments.mean, moments.variance, Max(x, {1})}, std::back_inserter(c.request.fetches));
+    std::ranges::copy(std::vector{moments.mean, moments.variance, Max(x, {1})},
+                      std::back_inserter(c.request.fetches));
   }
   // Sums of squares would lose every digit of this one.
   const Output far = c.Fed({5000, 4});
@@ -172,10 +184,11 @@ TEST_P(DeviceTest, TransposesAndJoins) {
   Case c;
   const Output odd = c.Fed({3, 45, 2, 70});
   const Output even = c.Fed({64, 3, 36});
-  c.request.fetches = {Transpose(odd, {0, 3, 2, 1}),  Transpose(odd, {2, 0, 3, 1}),
-                       Transpose(even, {2, 1, 0}),    Transpose(even, {1, 0, 2}),
-                       Transpose(even, {0, 2, 1}),    Transpose(c.Fed({40, 9}, kI64, 1000), {1, 0}),
-                       Concat(std::vector(35, even), 2), Concat({odd, odd}, 3)};
+  c.request.fetches = {
+      Transpose(odd, {0, 3, 2, 1}),     Transpose(odd, {2, 0, 3, 1}),
+      Transpose(even, {2, 1, 0}),       Transpose(even, {1, 0, 2}),
+      Transpose(even, {0, 2, 1}),       Transpose(c.Fed({40, 9}, kI64, 1000), {1, 0}),
+      Concat(std::vector(35, even), 2), Concat({odd, odd}, 3)};
   c.ExpectAsTheReference(0);
 }
 
@@ -235,7 +248,8 @@ TEST_P(DeviceTest, PixelsBecomeTheHostsFloatsAStepAhead) {
     Tensor want = batches[i].value;
     RandomStream unused(0);
     ASSERT_OK(augment::ToFloat().apply({&want, 1}, unused));
-    const RunRequest request = {.fetches = {x}, .feeds = {batches[i]}, .next_feeds = {batches[i + 1]}};
+    const RunRequest request = {
+        .fetches = {x}, .feeds = {batches[i]}, .next_feeds = {batches[i + 1]}};
     EXPECT_TRUE(Must(session.Run(request))[0].SameBits(want));
   }
 }

@@ -62,10 +62,10 @@ TEST_F(DriverTest, OnlyAMachineWithoutACardHasNoGpus) {
 
 TEST_F(DriverTest, ABrokenDriverStopsACommandThatDoesNotNameCpus) {
   setenv("STAND_IN_INIT", "803", 1);
-  EXPECT_THAT(Expect(2, "train gan.yaml --out run"),
+  EXPECT_THAT(Expect(2, "train gan.yaml --logdir run"),
               AllOf(HasSubstr("CUDA error 803"), HasSubstr("--devices cpu:0")));
   EXPECT_FALSE(Exists("run"));
-  EXPECT_THAT(Expect(0, "train gan.yaml --out run --devices cpu:0,cpu:1"),
+  EXPECT_THAT(Expect(0, "train gan.yaml --logdir run --devices cpu:0,cpu:1"),
               StartsWith("Running on cpu:0, cpu:1, in float32.\n"));
   EXPECT_THAT(Expect(2, "sample run --out grid.png"), HasSubstr("CUDA error 803"));
   Expect(0, "sample run --out grid.png --devices cpu:0");
@@ -94,8 +94,10 @@ TEST_F(DriverTest, AnAbortEndsALaunchThatWaitsForAPeer) {
   const auto program = Must(communicator->Plan(
       {{{kF32, {5}}, {kF32, {7}}}, {{Route::Kind::kReduce, 0}, {Route::Kind::kShare, 0}}}, 0));
   std::array<float, 17> memory{};
-  const std::vector<gpu::Operand> operands = {
-      {&memory[0], 20, false}, {&memory[5], 28, false}, {&memory[12], 20, true}, {nullptr, 0, true}};
+  const std::vector<gpu::Operand> operands = {{&memory[0], 20, false},
+                                              {&memory[5], 28, false},
+                                              {&memory[12], 20, true},
+                                              {nullptr, 0, true}};
   auto launch = std::async(std::launch::async, [&] { return program->Launch(*queue, operands); });
   std::string calls;
   while (calls.find("ncclBroadcast") == std::string::npos) calls += CallsOf(nccl);

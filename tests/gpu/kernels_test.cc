@@ -52,7 +52,10 @@ TEST(GpuKernels, ConvolveWhateverTheLibraryRefuses) {
       const RunRequest request = row.Request(row.everything);
       const auto want = Must(reference::Interpreter(row.graph).Run(request));
       const auto got =
-          Must(SimulatedSession(row.graph, {.engines = refuse, .verdicts = std::make_shared<gpu::Verdicts>()}, kChecked).Run(request));
+          Must(SimulatedSession(row.graph,
+                                {.engines = refuse, .verdicts = std::make_shared<gpu::Verdicts>()},
+                                kChecked)
+                   .Run(request));
       for (size_t i = 0; i < want.size(); ++i)
         EXPECT_TRUE(Close(got[i], want[i], 2e-5)) << entry.name;
     }
@@ -70,12 +73,14 @@ TEST(GpuKernels, TheirSourceComputesWhatIsSimulated) {
     std::vector<Tensor> all;
     for (const OpRow& entry : AllRows()) {
       const RowGraph row(entry, kF32, Sim(0));
-      std::ranges::move(Must(SimulatedSession(row.graph, machine).Run(row.Request({row.everything[0]}))),
-                        std::back_inserter(all));
+      std::ranges::move(
+          Must(SimulatedSession(row.graph, machine).Run(row.Request({row.everything[0]}))),
+          std::back_inserter(all));
     }
     const SmallGan gan({.norm = Norm::kPerTower});
     const Trainer trainer = MakeTrainer(gan, {{Adam(0.01)}, {Adam(0.01)}}, {.devices = {Sim(0)}});
-    Session narrow = SimulatedSession(trainer.graph(), machine, {.precision = Precision::kBFloat16});
+    Session narrow =
+        SimulatedSession(trainer.graph(), machine, {.precision = Precision::kBFloat16});
     RunRequest step = {.targets = {Must(trainer.graph().FindOperation("optimize/d_op"))}};
     for (const Tensor& input : SmallGan::Batch(40, 1)) {
       step.feeds.push_back({trainer.towers()[0].inputs[step.feeds.size()], input});
@@ -89,12 +94,11 @@ TEST(GpuKernels, TheirSourceComputesWhatIsSimulated) {
     return absl::OkStatus();
   }});
 
-  std::string source =
-      absl::StrCat("#include <math.h>\n#include <stdint.h>\n#include <string.h>\n", gpu::DeviceHeaders());
+  std::string source = absl::StrCat("#include <math.h>\n#include <stdint.h>\n#include <string.h>\n",
+                                    gpu::DeviceHeaders());
   for (const auto& [text, number] : numbers) {
     absl::StrAppend(&source, "namespace belfry::internal::device::k", number, " {\n", text,
-                    "extern \"C\" void Run", number,
-                    "(const Block& block) { Run(block); }\n}\n");
+                    "extern \"C\" void Run", number, "(const Block& block) { Run(block); }\n}\n");
   }
   const Scratch scratch;
   ASSERT_OK(RunProgram({BELFRY_HOST_COMPILER, "-std=c++20", "-ffp-contract=off", "-shared", "-fPIC",

@@ -5,7 +5,7 @@
 #include "belfry/formats/npz.h"
 #include "belfry/tests/cli/program.h"
 #include "belfry/tests/trainers/models.h"
-#include "belfry/trainers/loop/checkpoint.h"
+#include "belfry/trainers/loop/run_folder.h"
 
 namespace belfry {
 namespace {
@@ -28,7 +28,7 @@ class MainJobTest : public ProgramTest {
     return Expect(0, absl::StrCat("train ", ProjectFile("examples/dcgan/fashion.yaml"),
                                   " --data pictures.npz --set width=8 --set batch_size=12 "
                                   "--set samples.count=4 --set generator.epsilon=1e-3 "
-                                  "--set discriminator.epsilon=1e-3 --out ",
+                                  "--set discriminator.epsilon=1e-3 --logdir ",
                                   folder, " --steps ", steps, " ", options));
   }
 
@@ -55,7 +55,8 @@ TEST_F(MainJobTest, AgreesWithTheCpuOnTwoDevicesAndResumesWithItsBits) {
 
   Train("parts", 1, "--devices sim:0,sim:1");
   EXPECT_THAT(Train("parts", 4, "--devices sim:0,sim:1 --resume"),
-              AllOf(StartsWith("Running on sim:0, sim:1, in float32 with TF32"), Not(HasSubstr("Warning"))));
+              AllOf(StartsWith("Running on sim:0, sim:1, in float32 with TF32"),
+                    Not(HasSubstr("Warning"))));
   EXPECT_TRUE(SameBits(WeightsAt("parts", 4), WeightsAt("whole", 4)));
 }
 
@@ -72,10 +73,14 @@ TEST_F(MainJobTest, InBFloat16ItsLossesStayNear) {
 
 // Release 1.0.0 wrote tf32: false into every run's config.yaml.
 TEST_F(MainJobTest, AStoredRunKeepsItsPrecisionAndItsEngines) {
-  Expect(0, "train gan.yaml --out run --steps 1 --devices sim:0 --set gpu.tf32=false --set gpu.autotune=true");
+  Expect(0,
+         "train gan.yaml --logdir run --steps 1 --devices sim:0 --set gpu.tf32=false --set "
+         "gpu.autotune=true");
   EXPECT_THAT(At("run", 1).state, Contains(testing::Key(StartsWith("gpu/engine/0/"))));
-  EXPECT_THAT(Expect(0, "train gan.yaml --out run --steps 2 --devices sim:0 --resume --set gpu.autotune=true"),
-              AllOf(StartsWith("Running on sim:0, in float32.\n"), Not(HasSubstr("Warning"))));
+  EXPECT_THAT(
+      Expect(0,
+             "train gan.yaml --logdir run --steps 2 --devices sim:0 --resume --set gpu.autotune=true"),
+      AllOf(StartsWith("Running on sim:0, in float32.\n"), Not(HasSubstr("Warning"))));
   EXPECT_THAT(scratch.Read("run/config.yaml"), HasSubstr("tf32: false"));
 }
 
@@ -83,7 +88,8 @@ TEST(DefaultDevices, AreNoMoreCardsThanTheBatchKeepsBusy) {
   const auto cards = [](int64_t batch_size, const Shape& image) {
     internal::ConfigDocument document({.kind = internal::ConfigNode::Kind::kSection});
     const TrainerOptions options = internal::ReadTowerKeys(
-        Config(document), {.batch_size = batch_size, .gpus = 8, .inputs = {{"image", kF32, image}}});
+        Config(document),
+        {.batch_size = batch_size, .gpus = 8, .inputs = {{"image", kF32, image}}});
     EXPECT_EQ(options.devices[0].kind, "gpu");
     return options.devices.size();
   };

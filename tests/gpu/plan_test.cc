@@ -5,8 +5,8 @@
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/matmul_ops.h"
 #include "belfry/ops/random_ops.h"
-#include "belfry/ops/shape_ops.h"
 #include "belfry/ops/reduction_ops.h"
+#include "belfry/ops/shape_ops.h"
 #include "belfry/runtime/passes/passes.h"
 #include "belfry/runtime/segments.h"
 #include "belfry/tests/gpu/simulation.h"
@@ -36,7 +36,8 @@ class GpuPlanTest : public TrainerTest {
     devices.emplace(trainer->graph().data(), gpu::NewBackend("sim", load, {}, cpu::NewBackend(1)),
                     0, nullptr);
     EXPECT_OK(devices->CatchUp());
-    return Must(BuildPlan(trainer->graph().data(), request, *devices, options.session, PlanPurpose::kRun));
+    return Must(
+        BuildPlan(trainer->graph().data(), request, *devices, options.session, PlanPurpose::kRun));
   }
 
   // With three channels, a bias and a ReLU, and a batch norm.
@@ -107,8 +108,11 @@ TEST_F(GpuPlanTest, ProductsTakeTheirBiasAndOnePassBothMoments) {
     if (step.epilogue) slopes.push_back(step.epilogue->slope);
   }
   EXPECT_THAT(slopes, testing::ElementsAre(0));
-  const Plan unmerged = PlanOf({.devices = {Sim(0)}, .session = {.plan = {.fuse = false}}}, SmallNet);
-  const auto is_spread = [](const Step& step) { return step.loop.layout && step.loop.results[0].of_deviations; };
+  const Plan unmerged =
+      PlanOf({.devices = {Sim(0)}, .session = {.plan = {.fuse = false}}}, SmallNet);
+  const auto is_spread = [](const Step& step) {
+    return step.loop.layout && step.loop.results[0].of_deviations;
+  };
   EXPECT_EQ(std::ranges::count_if(unmerged.steps, is_spread), 1);
 }
 
@@ -120,14 +124,16 @@ TEST_F(GpuPlanTest, ManyVariablesAreUpdatedInFewLaunches) {
   });
   const auto updates = [&](const Step& step) {
     return std::ranges::any_of(step.outputs, [&](int value) {
-      return plan.values[value].home == Value::Home::kVariable && plan.values[value].type.dtype == kF32;
+      return plan.values[value].home == Value::Home::kVariable &&
+             plan.values[value].type.dtype == kF32;
     });
   };
   EXPECT_LE(std::ranges::count_if(plan.steps, updates), 2);
 }
 
 TEST_F(GpuPlanTest, InBFloat16ActivationsStayNarrowAndAllElseWide) {
-  const Plan plan = PlanOf({.devices = {Sim(0)}, .session = {.precision = Precision::kBFloat16}}, SmallNet);
+  const Plan plan =
+      PlanOf({.devices = {Sim(0)}, .session = {.precision = Precision::kBFloat16}}, SmallNet);
   int activations = 0;
   for (const Step& step : plan.steps) {
     for (const int output : step.outputs) {

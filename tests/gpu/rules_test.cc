@@ -23,7 +23,8 @@ TEST_F(RulesTest, MemoryStartsAsNanAndIsOutOfReach) {
   EXPECT_TRUE(std::isnan(value));
   EXPECT_DEATH(*static_cast<volatile std::byte*>(memory.get()) = {}, "");
   EXPECT_ERROR(first->Fill(memory.get() + 4, 0, 8), "past the end");
-  EXPECT_ERROR(Must(Must(driver->Open(1, {}))->NewQueue())->Fill(memory.get(), 0, 8), "another device");
+  EXPECT_ERROR(Must(Must(driver->Open(1, {}))->NewQueue())->Fill(memory.get(), 0, 8),
+               "another device");
 }
 
 TEST_F(RulesTest, OnlyAnEarlierRecordOrdersAccesses) {
@@ -68,7 +69,8 @@ TEST_F(RulesTest, AllRanksReplayACollectiveOrNone) {
   const Buffer others_memory = Must(other->Allocate(8));
   const auto communicator = Must(driver->Connect(std::vector{0, 1}, nullptr, 1));
   const auto launch = [&](int rank, gpu::Queue& queue, const Buffer& buffer) {
-    const std::vector<gpu::Operand> operands = {{buffer.get(), 4, false}, {buffer.get() + 4, 4, true}};
+    const std::vector<gpu::Operand> operands = {{buffer.get(), 4, false},
+                                                {buffer.get() + 4, 4, true}};
     return Must(communicator->Plan({{{kF32, {}}}, {{}}}, rank))->Launch(queue, operands);
   };
   ASSERT_OK(Must(first->Capture([&] { return launch(0, *first, memory); }))->Replay());

@@ -155,7 +155,8 @@ TEST_F(GpuTest, NoGraphOutlivesItsArena) {
   Session tried = SimulatedSession(graph, {.on_release = note});
   const auto run = [&](int64_t size) {
     for (int i = 0; i < 3; ++i) {
-      EXPECT_EQ(Must(tried.Run({{total}, {}, {{x, Tensor::Full(kF32, {size}, 1)}}}))[0].At(0), size);
+      EXPECT_EQ(Must(tried.Run({{total}, {}, {{x, Tensor::Full(kF32, {size}, 1)}}}))[0].At(0),
+                size);
     }
   };
   for (const int64_t size : {10, 1000, 10}) run(size);
@@ -170,7 +171,8 @@ TEST_F(GpuTest, AnAnnouncedFeedCrossesDuringTheRunBefore) {
   for (int i = 0; i < 6; ++i) batches.push_back({x, Tensor::Full(kF32, {2}, i)});
   Session tried = SimulatedSession(graph, {});
   for (int i = 0; i + 1 < std::ssize(batches); ++i) {
-    const RunRequest request = {.fetches = {total}, .feeds = {batches[i]}, .next_feeds = {batches[i + 1]}};
+    const RunRequest request = {
+        .fetches = {total}, .feeds = {batches[i]}, .next_feeds = {batches[i + 1]}};
     EXPECT_EQ(Must(tried.Run(request))[0].At(0), 2 * i);
     // The next run must not need it any more, even after one with another feed.
     batches[i + 1].value.values<float>()[0] = NAN;

@@ -25,13 +25,15 @@ using Flaw = EngineTraits::Flaw;
 class SelfCheckTest : public GraphTest {
  protected:
   Output Fed(const Shape& shape) {
-    request.feeds.push_back({Placeholder("x", kF32, shape), RandomTensor(shape, request.feeds.size())});
+    request.feeds.push_back(
+        {Placeholder("x", kF32, shape), RandomTensor(shape, request.feeds.size())});
     return request.feeds.back().node;
   }
 
   // Each notes its launches.
   void OfferEngines(std::vector<EngineTraits> engines) {
-    for (size_t i = 0; i < engines.size(); ++i) engines[i].on_launch = [this, i] { launched.push_back(i); };
+    for (size_t i = 0; i < engines.size(); ++i)
+      engines[i].on_launch = [this, i] { launched.push_back(i); };
     machine.engines = [engines](const gpu::Product&) { return engines; };
   }
 
@@ -57,17 +59,20 @@ class SelfCheckTest : public GraphTest {
 
 // Whichever launch of whichever op goes wrong on the card, no result comes of it.
 TEST_F(SelfCheckTest, FindsAFaultInAnyKernelOfTheOpTable) {
-  const auto corrupt = [](std::string_view call) { return call == "Launch" ? Fault::kCorrupt : Fault::kNone; };
+  const auto corrupt = [](std::string_view call) {
+    return call == "Launch" ? Fault::kCorrupt : Fault::kNone;
+  };
   int refused = 0;
   for (const OpRow& entry : AllRows()) {
     const RowGraph row(entry, kF32, Sim(0));
     const RunRequest first = row.Request({row.everything[0]});
     if (Must(SimulatedSession(row.graph, {}).Summarize(first)).launches == 0) continue;
-    const auto result =
-        SimulatedSession(row.graph, {.fault = corrupt, .verdicts = std::make_shared<gpu::Verdicts>()})
-            .Run(first);
-    EXPECT_THAT(result.status().message(),
-                AllOf(HasSubstr("the self-check failed on the simulated card 0"), HasSubstr(".cc:")))
+    const auto result = SimulatedSession(row.graph, {.fault = corrupt,
+                                                     .verdicts = std::make_shared<gpu::Verdicts>()})
+                            .Run(first);
+    EXPECT_THAT(
+        result.status().message(),
+        AllOf(HasSubstr("the self-check failed on the simulated card 0"), HasSubstr(".cc:")))
         << entry.name;
     ++refused;
   }
@@ -77,7 +82,8 @@ TEST_F(SelfCheckTest, FindsAFaultInAnyKernelOfTheOpTable) {
 TEST_F(SelfCheckTest, AWrongKernelIsNamedBeforeAnyVariableIsWritten) {
   const Variable total = GetVariable("total", {1 << 16}, {ConstantInit(1)});
   request.targets = {Assign(total, total.Read() + Tanh(Fed({1 << 16})))};
-  // One block in the middle never runs, which only the search for unwritten elements is sure to see.
+  // One block in the middle never runs, which only the search for unwritten elements is sure to
+  // see.
   machine.on_compile = [](gpu::KernelCode& code) {
     code.on_host = [whole = code.on_host](const device::Block& block) {
       if (block.index() != 20) whole(block);
@@ -97,7 +103,9 @@ TEST_F(SelfCheckTest, AWrongCollectiveStopsTheRun) {
     const DeviceScope own(Sim(rank));
     request.fetches = {AllReduce(Fed({100}), {"sum", rank, 2})};
   }
-  machine.fault = [](std::string_view call) { return call == "Collective" ? Fault::kCorrupt : Fault::kNone; };
+  machine.fault = [](std::string_view call) {
+    return call == "Collective" ? Fault::kCorrupt : Fault::kNone;
+  };
   EXPECT_ERROR(Tried().Run(request), "on seeded data, the simulated NCCL's sum on rank");
   machine.fault = nullptr;
   ExpectRightResult(Tried());
@@ -105,7 +113,8 @@ TEST_F(SelfCheckTest, AWrongCollectiveStopsTheRun) {
 
 TEST_F(SelfCheckTest, WrongEnginesArePassedOverAndRemembered) {
   BuildConvolution();
-  OfferEngines({{.flaw = Flaw::kDropsATerm}, {.flaw = Flaw::kChangesItsBits}, {.rounds_to_tf32 = true}, {}});
+  OfferEngines(
+      {{.flaw = Flaw::kDropsATerm}, {.flaw = Flaw::kChangesItsBits}, {.rounds_to_tf32 = true}, {}});
   EXPECT_EQ(ExpectRightResult(Tried({.tf32 = false})), 3);
   ASSERT_EQ(log.size(), 3);
   EXPECT_THAT(log[0], HasSubstr("Passing over the simulated engine 0 on the simulated card 0"));
@@ -175,7 +184,8 @@ TEST_F(SelfCheckTest, TheCheckTakesTheRoomOfAnEarlierPlansArena) {
 
 TEST_F(SelfCheckTest, TimingChoosesTheFastestRightEngineAndKeepsIt) {
   BuildConvolution();
-  OfferEngines({{.seconds = 3}, {.seconds = 1, .flaw = Flaw::kDropsATerm}, {.seconds = 2}, {.seconds = 4}});
+  OfferEngines(
+      {{.seconds = 3}, {.seconds = 1, .flaw = Flaw::kDropsATerm}, {.seconds = 2}, {.seconds = 4}});
   EXPECT_EQ(ExpectRightResult(Tried()), 0);
   Session first = Tried({.autotune = true});
   ASSERT_OK(first.Run(request));

@@ -48,7 +48,8 @@ constexpr char kH100[] = R"({"deviceName": "NVIDIA H100 80GB HBM3", "deviceVer":
 class ToolkitTest : public GraphTest {
  protected:
   // Notes the kernels and the libraries' calls.
-  PlanSummary PlanOnly(const Graph& planned, const RunRequest& request, const SessionOptions& options = {}) {
+  PlanSummary PlanOnly(const Graph& planned, const RunRequest& request,
+                       const SessionOptions& options = {}) {
     const auto note_kernel = [this](gpu::KernelCode& code) {
       kernels.try_emplace(code.source, code);
       return absl::OkStatus();
@@ -57,8 +58,9 @@ class ToolkitTest : public GraphTest {
       products.push_back(product);
       return std::vector<simulated::EngineTraits>(1);
     };
-    return Must(SimulatedSession(planned, {.on_compile = note_kernel, .engines = note_product}, options)
-                    .Summarize(request));
+    return Must(
+        SimulatedSession(planned, {.on_compile = note_kernel, .engines = note_product}, options)
+            .Summarize(request));
   }
 
   PlanSummary PlanDcgan64(int devices, Precision precision) {
@@ -86,7 +88,8 @@ class ToolkitTest : public GraphTest {
         const bool has_table = absl::StrContains(own, "= Sin(") || absl::StrContains(own, "= Cos(");
         const absl::StatusOr<std::string> image = cuda::Compile(
             all[i], capability,
-            {"-Xptxas=--warning-as-error", has_table ? "-Xptxas=--warn-on-spills" : "-Xptxas=--warn-on-local-memory-usage"});
+            {"-Xptxas=--warning-as-error",
+             has_table ? "-Xptxas=--warn-on-spills" : "-Xptxas=--warn-on-local-memory-usage"});
         ASSERT_TRUE(image.ok()) << image.status() << own;
         EXPECT_THAT(*image, StartsWith(kMachineCode));
       }
@@ -179,9 +182,9 @@ TEST_F(ToolkitTest, CudnnHasEnginesForDcgan64OnAnH100) {
       continue;
     }
     const std::vector<gpu::Engine> engines = Must(cudnn.ListEngines(product));
-    const auto built = std::ranges::find_if(engines, [](const gpu::Engine& e) { return e.build().ok(); });
+    const auto built =
+        std::ranges::find_if(engines, [](const gpu::Engine& e) { return e.build().ok(); });
     ASSERT_NE(built, engines.end());
-    std::cout << gpu::Literal(std::get<gpu::Convolution>(product.shape)) << int(product.operands) << product.epilogue.has_value() << built->name << "\n";
     epilogues += product.epilogue ? 1 : 0;
   }
   EXPECT_GT(epilogues, 0);
@@ -203,7 +206,8 @@ TEST_F(ToolkitTest, LaterCardsGetPtxWithoutFusedArithmetic) {
                                .inputs = {{8}, {8}},
                                .ops = {{Elementwise::kMul, {0, 1}}, {Elementwise::kAdd, {2, 1}}},
                                .results = {{3}}};
-  gpu::KernelCode code = gpu::MapCode({program, {gpu::Element::kF32, gpu::Element::kF32}, {gpu::Element::kF32}});
+  gpu::KernelCode code =
+      gpu::MapCode({program, {gpu::Element::kF32, gpu::Element::kF32}, {gpu::Element::kF32}});
   code.operands = 3;
   EXPECT_THAT(Must(cuda::Compile(gpu::WholeSource(code), 990)),
               AllOf(HasSubstr(".target sm_90"), HasSubstr("mul.rn.ftz.f32"), HasSubstr("ld.global"),
@@ -247,7 +251,8 @@ TEST_F(ToolkitTest, CudnnRefusesWrongSizes) {
   for (const ConvPass pass : {ConvPass::kForward, ConvPass::kInputGrad, ConvPass::kFilterGrad}) {
     cuda::Convolutions cudnn(/*deterministic=*/true, kH100);
     EXPECT_OK(cudnn.ListEngines({gpu::Convolution{pass, {2, 4, 6, 2, uneven, uneven}}}));
-    EXPECT_ERROR(cudnn.ListEngines({gpu::Convolution{pass, {2, 4, 6, 2, uneven, wrong}}}), "CUDNN_STATUS");
+    EXPECT_ERROR(cudnn.ListEngines({gpu::Convolution{pass, {2, 4, 6, 2, uneven, wrong}}}),
+                 "CUDNN_STATUS");
   }
 }
 

@@ -143,6 +143,12 @@ TEST_F(PerSampleNormTest, WarnsOfANormOverOneValue) {
   EXPECT_THAT(log, testing::Contains(testing::HasSubstr("Warning: " + Line(-1))));
 }
 
+TEST_F(PerSampleNormTest, InstanceNormAsksForTheAxesOfASequence) {
+  const Output x = Given({1, 2, 1}, {1, 3});
+  EXPECT_GRAPH_ERROR(x | InstanceNorm("a"), Line(0) + ": InstanceNorm needs to be told its axes");
+  EXPECT_NEAR(Eval(x | InstanceNorm("b", {.axes = {1}}))[0], -1, 1e-4);
+}
+
 TEST_F(PerSampleNormTest, TooFewAxes) {
   EXPECT_GRAPH_ERROR(Given({2}, {1, 2}) | LayerNorm("ln"), "at least 2 axes");
   EXPECT_GRAPH_ERROR(Given({1, 2}, {1, 2}) | InstanceNorm("in"), "at least 3 axes");

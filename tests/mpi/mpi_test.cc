@@ -75,7 +75,8 @@ TEST_F(MpiTest, TellsCardsApartByTheirUuids) {
   if (BELFRY_HAS_CUDA == 0) GTEST_SKIP() << "There is no CUDA toolkit.";
   for (const auto& [differs_by, answers] :
        {std::pair("OMPI_COMM_WORLD_RANK", "own\nown\n"), {"HOME", "shared\nshared\n"}}) {
-    launcher = absl::StrCat(Mpirun(), " -n 2 /usr/bin/env CUDA_VISIBLE_DEVICES=0 STAND_IN_CARD=", differs_by,
+    launcher = absl::StrCat(Mpirun(),
+                            " -n 2 /usr/bin/env CUDA_VISIBLE_DEVICES=0 STAND_IN_CARD=", differs_by,
                             " LD_LIBRARY_PATH=tests/gpu/stand_ins");
     EXPECT_EQ(Belfry("tests/mpi/in_cluster --shares-cards").out, answers);
   }

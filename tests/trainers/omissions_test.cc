@@ -52,6 +52,16 @@ TEST_F(OmissionsTest, AVariableOutsideEveryObjectiveIsRefusedUnlessItIsFrozen) {
   EXPECT_OK(Trainer(TowerOf(tower), both).Step(Column({1})));
 }
 
+TEST_F(OmissionsTest, AVariableThatOnlyAnotherObjectivesCostReachesIsRefused) {
+  const auto tower = [](const Output& x) {
+    const Output score = Mean(x * Weight("gen/g", 1) * Weight("discrim/d", 1));
+    return std::vector{score * Weight("discrim/code", 1), -score};
+  };
+  EXPECT_GRAPH_ERROR(
+      Trainer(TowerOf(tower), {{"g", {"gen"}, {Sgd(1)}}, {"d", {"discrim"}, {Sgd(1)}}}),
+      "\"discrim/code\" never trains");
+}
+
 TEST_F(OmissionsTest, TheScopesOfASingleObjectiveChooseWhatTrains) {
   const auto tower = [](const Output& x) { return std::vector{Slope(x * Weight("body/w", 2))}; };
   Trainer trainer(TowerOf(tower), {{"o", {"net"}, {Sgd(1)}}});
@@ -204,6 +214,7 @@ TEST_F(OmissionsTest, TowersOfOneSampleShareBatchNormsStatistics) {
     EXPECT_ERROR(untold.Step(batch), line + ": with one sample in a tower, this batch norm");
     EXPECT_TRUE(SameBits(ModelOf(untold), start));
   }
+  EXPECT_ERROR(TrainerOf(cost, {Sgd(0.1)}).Step(Column({1})), "with one sample in a tower");
   EXPECT_THAT(log, Not(HasSubstr("Warning")));
   ASSERT_OK(whole.Step(Column({1})));  // As at the end of an epoch.
   EXPECT_THAT(log, HasSubstr("Warning: " + line));

@@ -26,25 +26,29 @@ class Probe : public Callback {
   int64_t latest_step_ = -1;
 };
 
-// A look that the run can do without.
+// A look that the run can do without. All processes take it, and the chief keeps what it saw.
 class Preview final : public Probe {
  public:
-  Preview(std::string what, std::function<absl::Status(TrainLoop&)> look)
-      : what_(std::move(what)), look_(std::move(look)) {}
+  using Action = std::function<absl::Status(TrainLoop&)>;
+
+  Preview(std::string what, Action look, Action keep = nullptr)
+      : what_(std::move(what)), look_(std::move(look)), keep_(std::move(keep)) {}
 
  private:
+  static absl::Status Try(const Action& action, TrainLoop& loop) try {
+    return action(loop);
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("out of memory");
+  } catch (const std::exception& error) {
+    return absl::UnknownError(error.what());
+  }
+
   absl::Status Look(TrainLoop& loop) override {
     BELFRY_RETURN_IF_ERROR(loop.CheckForSignal());
-    absl::Status status;
-    try {
-      status = look_(loop);
-    } catch (const std::bad_alloc&) {
-      status = absl::ResourceExhaustedError("out of memory");
-    } catch (const std::exception& error) {
-      status = absl::UnknownError(error.what());
-    }
+    absl::Status status = Try(look_, loop);
     // The other processes of a cluster may be waiting for this one in the middle of the look.
-    if (loop.trainer().session().options().cluster != nullptr) return status;
+    if (loop.trainer().session().options().cluster != nullptr) BELFRY_RETURN_IF_ERROR(status);
+    if (status.ok() && keep_ && loop.is_chief()) status = Try(keep_, loop);
     if (!status.ok() && !std::exchange(has_warned_, true)) {
       Log(absl::StrCat("Warning: the run goes on without ", what_, ": ", status.message()));
     }
@@ -52,7 +56,8 @@ class Preview final : public Probe {
   }
 
   std::string what_;
-  std::function<absl::Status(TrainLoop&)> look_;
+  Action look_;
+  Action keep_;
   bool has_warned_ = false;
 };
 
@@ -171,17 +176,20 @@ CallbackPtr SampleWriter(Inference inference, Datapoint batch, std::string name)
 }
 
 CallbackPtr SampleWriter(std::function<absl::StatusOr<Tensor>()> draw, std::string name) {
-  auto write = [draw = std::move(draw), name = std::move(name)](TrainLoop& loop) -> absl::Status {
-    BELFRY_ASSIGN_OR_RETURN(Tensor grid, draw());
-    if (!loop.is_chief()) return absl::OkStatus();
+  const auto grid = std::make_shared<Tensor>();
+  auto look = [grid, draw = std::move(draw)](TrainLoop&) -> absl::Status {
+    BELFRY_ASSIGN_OR_RETURN(*grid, draw());
+    return absl::OkStatus();
+  };
+  auto write = [grid, name = std::move(name)](TrainLoop& loop) -> absl::Status {
     std::error_code reported_by_the_write;
     std::filesystem::create_directory(loop.folder() / "samples", reported_by_the_write);
     const std::string file = absl::StrCat("step-", absl::Dec(loop.step(), absl::kZeroPad7), ".png");
-    BELFRY_RETURN_IF_ERROR(WritePng(loop.folder() / "samples" / file, grid));
-    loop.PutImage(name, std::move(grid));
+    BELFRY_RETURN_IF_ERROR(WritePng(loop.folder() / "samples" / file, *grid));
+    loop.PutImage(name, std::exchange(*grid, {}));
     return absl::OkStatus();
   };
-  return std::make_shared<Preview>("a grid of samples", std::move(write));
+  return std::make_shared<Preview>("a grid of samples", std::move(look), std::move(write));
 }
 
 CallbackPtr WeightHistograms() {

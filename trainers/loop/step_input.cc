@@ -41,6 +41,10 @@ absl::Status StepInput::TakeOwn(int64_t step) {
     }
     BELFRY_ASSIGN_OR_RETURN(std::optional<Datapoint> batch, std::move(next));
     if (!batch) return Invalid("the data has ended; Repeat() it, or take fewer steps");
+    // The trainer would refuse it only once the objectives before it have updated.
+    if (!batches_.empty()) {
+      BELFRY_RETURN_IF_ERROR(trainer_.CheckBatch(*batch));
+    }
     batches_.push_back(*std::move(batch));
   }
   return absl::OkStatus();

@@ -302,9 +302,8 @@ class Loop final : public TrainLoop {
     if (begins_epoch) BELFRY_RETURN_IF_ERROR(CallAll(&Callback::BeforeEpoch));
     fetches_.clear();
     BELFRY_RETURN_IF_ERROR(CallAll(&Callback::BeforeStep));
-    absl::Status status =
-        trainer_.Step([this](Datapoint& batch) { return batches_.Next(batch); }, fetches_,
- [this] { return input_.Peek(); });
+    absl::Status status = trainer_.Step([this](Datapoint& batch) { return batches_.Next(batch); },
+                                        fetches_, [this] { return input_.Peek(); });
     if (!status.ok()) {
       // These are found before a variable is written. A NaN of the model's own making may have
       // been long in coming, and any other failure may have left some variables updated.

@@ -1,7 +1,7 @@
 // Loading and storing the elements of tensors, several at a time.
 //
-// A kernel computes in a type Real: float, double or an integer. How each tensor holds its elements is
-// a field of the kernel, so one template serves all dtypes and bfloat16.
+// A kernel computes in a type Real: float, double or an integer. How each tensor holds its elements
+// is a field of the kernel, so one template serves all dtypes and bfloat16.
 #ifndef BELFRY_BACKENDS_GPU_DEVICE_ELEMENTS_H_
 #define BELFRY_BACKENDS_GPU_DEVICE_ELEMENTS_H_
 
@@ -147,7 +147,8 @@ struct Strided {
     uint32_t offset = 0;
     BELFRY_UNROLL
     for (int axis = 0; axis < kMaxAxes; ++axis) {
-      if (axis < axes) offset += (axis + 1 < axes ? Take(index, sizes[axis]) : index) * strides[axis];
+      if (axis < axes)
+        offset += (axis + 1 < axes ? Take(index, sizes[axis]) : index) * strides[axis];
     }
     return offset;
   }

@@ -71,8 +71,9 @@ struct MaxPool {
     const Lanes<uint32_t> places = p.PlacesOfMaxima(
         block, PixelOf(thread * p.lanes, pool.h.output, pool.w.output, pool.in_channels));
     Lanes<Real> picked = {};
-    ForEachLane(p.lanes,
-                [&](uint32_t lane) { picked.at[lane] = values.Load<Real>(block, places.at[lane]); });
+    ForEachLane(p.lanes, [&](uint32_t lane) {
+      picked.at[lane] = values.Load<Real>(block, places.at[lane]);
+    });
     result.Store(block, thread * p.lanes, p.lanes, picked);
   }
 };

@@ -174,7 +174,8 @@ struct SumStretches {
     const uint32_t column = Take(row, p.inner);
     const uint32_t first = Take(row, p.picks >> kBits * level) << kBits * level;
     const uint32_t end = first + (1U << kBits * level);
-    if (IndexOfKey(terms.KeyAt(block, row, first)) != IndexOfKey(terms.KeyAt(block, row, end - 1))) {
+    if (IndexOfKey(terms.KeyAt(block, row, first)) !=
+        IndexOfKey(terms.KeyAt(block, row, end - 1))) {
       return;
     }
     Lanes<Real> sums = {};
@@ -204,8 +205,8 @@ struct SumRuns {
     if (index == p.length) return;
     if (position > 0 && IndexOfKey(terms.KeyAt(block, row, position - 1)) == index) return;
     const uint32_t start = row / p.outer * p.picks;
-    const uint32_t end =
-        position + CountBelow(block, 1, start + position, start + p.picks, uint64_t{index + 1} << 32);
+    const uint32_t end = position + CountBelow(block, 1, start + position, start + p.picks,
+                                               uint64_t{index + 1} << 32);
     Lanes<Real> sums = {};
     while (position < end) {
       bool is_taken = false;

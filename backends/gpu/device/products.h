@@ -69,7 +69,8 @@ struct ConvTerms {
     const Pixel y = PixelOf(element, conv.h.output, conv.w.output, conv.out_channels);
     for (int64_t tap = 0; tap < Taps(); ++tap) {
       const int64_t x = InX(y, tap);
-      for (int64_t in = 0; x >= 0 && in < GroupIn(); ++in) term(x + in, InFilter(tap, in, y.channel));
+      for (int64_t in = 0; x >= 0 && in < GroupIn(); ++in)
+        term(x + in, InFilter(tap, in, y.channel));
     }
   }
 

@@ -130,7 +130,8 @@ struct Reduce {
     uint32_t outer = GroupOf(block, thread);
     const uint32_t column =
         (Take(outer, tiling.strips()) * tiling.width + thread % tiling.width) * tiling.lanes;
-    uint32_t row = Take(outer, tiling.parts) * tiling.height + thread / tiling.width % tiling.height;
+    uint32_t row =
+        Take(outer, tiling.parts) * tiling.height + thread / tiling.width % tiling.height;
     if (outer >= tiling.outer || column >= tiling.columns) return;
     for (Real nth = 1; row < tiling.rows; row += tiling.parts * tiling.height, nth += 1) {
       pass.Visit(block, (outer * tiling.rows + row) * tiling.columns + column, nth, totals);

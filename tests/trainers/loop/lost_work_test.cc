@@ -88,6 +88,10 @@ TEST_F(LostWorkTest, AnInputThatFailsBetweenAlternatingRunsSavesAWholeStep) {
   const DataFlow whole =
       std::exchange(batches, Spoilt(7, [](const Datapoint&) { return Invalid("gone"); }));
   EXPECT_ERROR(run("run"), "step 4: gone");
+  fs::remove_all(scratch / "run");
+  batches = whole;
+  batches = Spoilt(7, [](const Datapoint& batch) { return Datapoint{batch[1], batch[0]}; });
+  EXPECT_ERROR(run("run"), "step 4");
   batches = whole;
   ASSERT_OK(run("run"));
   EXPECT_THAT(Checkpoints("run"), ElementsAre(3, 6));
