@@ -38,7 +38,7 @@ inline constexpr Location kOwnLine = Location::current();
 absl::Status WrongCall(absl::Status status);
 // The same if it is about a file that does not exist.
 absl::Status WrongCallIfNotFound(const absl::Status& status);
-// Opens the devices. One that is absent is a wrong call; a lack of memory is not.
+// Opens the devices. One that is absent is a wrong call; a lack of memory or threads is not.
 absl::Status OpenDevices(Session& session);
 
 }  // namespace belfry::internal

@@ -106,7 +106,7 @@ absl::Status WrongCallIfNotFound(const absl::Status& status) {
 
 absl::Status OpenDevices(Session& session) {
   const absl::Status status = session.Initialize();
-  return absl::IsResourceExhausted(status) ? status : WrongCall(status);
+  return absl::IsResourceExhausted(status) || absl::IsInternal(status) ? status : WrongCall(status);
 }
 
 }  // namespace internal

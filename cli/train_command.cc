@@ -101,8 +101,7 @@ class TrainCommand {
     BELFRY_RETURN_IF_ERROR(ReadSource());
     BELFRY_ASSIGN_OR_RETURN(job_, ReadJob(source_, models_));
     BELFRY_RETURN_IF_ERROR(RequireSameJob(job_, source_.cluster));
-    BELFRY_ASSIGN_OR_RETURN(const FolderChoice choice,
-                            ChooseFolderTogether(arguments_, source_.cluster));
+    BELFRY_ASSIGN_OR_RETURN(FolderChoice choice, ChooseFolderTogether(arguments_, source_.cluster));
     if (choice.existing == ExistingRun::kResume) BELFRY_RETURN_IF_ERROR(OpenEarlierRun(choice));
     return choice;
   }

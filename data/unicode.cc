@@ -48,8 +48,8 @@ class Converter {
     constexpr int kLeastConfidence = 50;
     const std::unique_ptr<UCharsetDetector, decltype(icu_.ucsdet_close)> detector(
         icu_.ucsdet_open(&error_), icu_.ucsdet_close);
-    icu_.ucsdet_setText(detector.get(), bytes.data(), std::min(bytes.size(), kSampleBytes),
-                        &error_);
+    const std::string_view sample = bytes.substr(0, kSampleBytes);
+    icu_.ucsdet_setText(detector.get(), sample.data(), sample.size(), &error_);
     UErrorCode found = error_;
     const UCharsetMatch* match = icu_.ucsdet_detect(detector.get(), &found);
     if (icu_.ucsdet_getConfidence(match, &found) < kLeastConfidence) return "UTF-8";

@@ -80,6 +80,7 @@ struct LoopProgram {
   std::vector<Result> results;
   std::optional<ReduceLayout> layout;  // Of all its reductions, if it has any.
   Storages storages;
+  std::vector<bool> is_bytes;  // By input, or empty if none is. Only a GPU's ever are.
 };
 
 }  // namespace belfry::internal

@@ -91,6 +91,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> Plan::KernelFor(const Step& step, Device
   if (step.kind == Step::Kind::kLoop) {
     LoopProgram loop = step.loop;
     loop.storages = std::move(storages);
+    for (const Use& use : step.inputs) loop.is_bytes.push_back(use.type.dtype == kU8);
     return device.CreateKernel(loop);
   }
   OpSpec spec{.op = step.op,

@@ -148,7 +148,7 @@ absl::StatusOr<int> StartDriver() {
 absl::StatusOr<int> CountCards() {
   if (!HasDriver()) return 0;
   const absl::StatusOr<int> cards = StartDriver();
-  if (cards.ok()) return cards;
+  if (cards.ok()) return *cards;
   return absl::FailedPreconditionError(
       absl::StrCat("this machine's NVIDIA driver cannot be used: ", cards.status().message()));
 }

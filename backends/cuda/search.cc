@@ -41,9 +41,10 @@ std::vector<fs::path> Toolkits() {
 // Each wheel is a prefix, as in site-packages/nvidia/cudnn.
 std::vector<fs::path> Wheels() {
   std::string lines;
+  constexpr char kListSites[] =
+      R"(python3 -c 'import sys; print(*sys.path, sep="\n")' 2>/dev/null)";
   // NOLINTNEXTLINE(bugprone-command-processor): the command is fixed.
-  if (FILE* const python =
-          popen("python3 -c 'import sys; print(*sys.path, sep=\"\\n\")' 2>/dev/null", "re")) {
+  if (FILE* const python = popen(kListSites, "re")) {
     for (std::array<char, 4096> line; std::fgets(line.data(), line.size(), python) != nullptr;) {
       lines += line.data();
     }

@@ -37,7 +37,8 @@ absl::StatusOr<std::unique_ptr<Kernel>> MakeKernel(const LoopProgram& program, C
   Sequence sequence(card, program.storages);
   std::vector<Slot> inputs;
   for (int i = 0; i < std::ssize(program.inputs); ++i) {
-    inputs.push_back(sequence.Input(i, {kF32, program.inputs[i]}));
+    const bool is_bytes = !program.is_bytes.empty() && program.is_bytes[i];
+    inputs.push_back(sequence.Input(i, {is_bytes ? kU8 : kF32, program.inputs[i]}));
   }
   std::vector<Slot> results;
   for (int i = 0; i < std::ssize(program.results); ++i) {

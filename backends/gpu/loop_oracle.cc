@@ -139,7 +139,8 @@ class LoopOracle {
     }
     if (statistic == device::Statistic::kMax) return largest;
     const bool is_sum = statistic == device::Statistic::kSum;
-    if ((is_sum ? sizes : squares) > std::numeric_limits<Real>::max() / 4) return {0, kAnything};
+    if ((is_sum ? sizes : squares) > 0.25 * static_cast<double>(std::numeric_limits<Real>::max()))
+      return {0, kAnything};
     if (is_sum) return {sum, errors + 512 * kRounding * sizes};
     return {squares - sum * sum / std::max<int64_t>(rows, 1),
             2 * std::sqrt(squares * error_of_squares) + error_of_squares +

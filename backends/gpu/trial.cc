@@ -170,12 +170,11 @@ absl::Status Trial::CompareResult(size_t index, int result) {
   for (int64_t i = 0; i < samples; ++i) {
     elements.push_back(samples == count || i == 0 ? i : i == 1 ? count - 1 : random.Below(count));
   }
-  device::VisitElement(slot.element, [&]<typename T>(T spoilt) {
-    std::memset(&spoilt, 0xFF, sizeof(T));
-    for (int64_t i = 0; samples < count && i < count && std::ssize(elements) < 2 * samples; ++i) {
-      if (std::memcmp(got + i * sizeof(T), &spoilt, sizeof(T)) == 0) elements.push_back(i);
-    }
-  });
+  const int64_t size = SizeOf(slot.element);
+  const auto is_spoilt = [](char byte) { return byte == '\xFF'; };
+  for (int64_t i = 0; samples < count && i < count && std::ssize(elements) < 2 * samples; ++i) {
+    if (std::all_of(got + i * size, got + (i + 1) * size, is_spoilt)) elements.push_back(i);
+  }
   for (const int64_t element : elements) {
     Estimate estimate = oracles_[index](result, element);
     if (slot.element == Element::kBFloat16 && std::isfinite(estimate.value)) {

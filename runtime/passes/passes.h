@@ -55,6 +55,8 @@ void MakeLoops(Plan& plan);
 // On a GPU, frees a variance from its mean, so that one loop can compute both.
 void JoinMoments(Plan& plan, const DeviceSet& devices);
 void FuseLoops(Plan& plan);
+// On a GPU, has elementwise loops read bytes in place of their casts to float32.
+void ReadBytesInLoops(Plan& plan, const DeviceSet& devices);
 
 // Has collectives carry what GPUs read of each other, variables above all, in place of copies.
 void BroadcastFromOwners(Plan& plan, const DeviceSet& devices);

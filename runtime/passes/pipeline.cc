@@ -32,6 +32,7 @@ absl::StatusOr<Plan> BuildPlan(const GraphData& graph, const RunRequest& request
   MakeLoops(plan);
   if (tune) JoinMoments(plan, devices);
   if (optimize && options.plan.fuse) FuseLoops(plan);
+  if (tune && options.plan.fuse) ReadBytesInLoops(plan, devices);
   BELFRY_RETURN_IF_ERROR(verify("fusing"));
   if (has_owners) BroadcastFromOwners(plan, devices);
   BELFRY_RETURN_IF_ERROR(devices.network() != nullptr

@@ -65,8 +65,8 @@ TEST_F(TrainCommandTest, EveryTrainingKeyChangesTheWeights) {
            "--set generator.optimizer=adam",
            "--set generator.optimizer=adamw",
            "--set generator.optimizer=adamw --set generator.weight_decay=9",
-           "--set generator.optimizer=adamw --set generator.weight_decay=9 --set "
-           "generator.weight_decay_pattern=gamma",
+           ("--set generator.optimizer=adamw --set generator.weight_decay=9"
+            " --set generator.weight_decay_pattern=gamma"),
            "--set generator.decay.kind=piecewise --set generator.decay.rates.1e0=0.5",
            "--set generator.period=2",
            "--set generator.accumulate=2",
@@ -158,11 +158,20 @@ TEST_F(TrainCommandTest, ADivergingRunFailsAndNamesTheLastGoodCheckpoint) {
   EXPECT_THAT(Expect(1,
                      "train classifier.yaml --logdir a --checkpoint-every 2"
                      " --set optimization.decay.kind=piecewise"
-                     " --set optimization.decay.rates.2=1e38"),
+                     " --set optimization.decay.rates.2=1e39"),
               AllOf(HasSubstr("Error: step "), HasSubstr("NaN"),
                     HasSubstr("The last checkpoint is a/checkpoint-2.safetensors")));
   EXPECT_THAT(scratch.Read("a/log.txt"), HasSubstr("Error: step "));
 }
+
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // They map terabytes.
+TEST_F(TrainCommandTest, ALackOfThreadsIsAFailureAndNoWrongCall) {
+  scratch.Write("capped.sh", "ulimit -s 8192 && ulimit -v 1500000 && exec ./belfry \"$@\"");
+  launcher = "/bin/sh capped.sh";
+  EXPECT_THAT(Expect(1, "train gan.yaml --set trainer.threads_per_device=1024"),
+              HasSubstr("cannot start thread"));
+}
+#endif
 
 using SampleCommandTest = ProgramTest;
 

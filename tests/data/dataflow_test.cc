@@ -181,7 +181,7 @@ TEST(DataFlowTest, NamesWhatCannotBeDone) {
   EXPECT_ERROR(Count(3).Select({3}).status(), "position 3");
   EXPECT_ERROR(Count(3).Get(3), "no position 3");
   EXPECT_ERROR(Count(3).Repeat().Batch(8).Get(DataFlow::kEndless - 1), "too far");
-  EXPECT_ERROR(QueueInput(Count(3), 0, {.workers = 0}), "0 workers");
+  EXPECT_ERROR(QueueInput(Count(3), 0, {.workers = -1}), "-1 workers");
   EXPECT_ERROR(DataFlow::FromArrays({Tensor(kU8, {2}), Tensor(kU8, {3})}).status(), "u8[3]");
   const auto ragged = [](const Datapoint& sample) -> Result {
     return Datapoint{Tensor(kU8, {static_cast<int64_t>(sample[0].At(0))})};

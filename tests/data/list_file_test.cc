@@ -36,8 +36,8 @@ TEST_F(ListFileTest, ReadsLikeACleanOneHoweverItIsSaved) {
       "my cats/é.png 1.000000e+00\nb,c.png 0E0\n",
       "path, label\n\"my cats/é.png\", 1\n  \"b,c.png\", \"0\"\n",
       "'my cats/é.png',1\n'b,c.png',0\n",
-      "\"My\" export\n\"file\nname\",\"a\r\nnote\",label\nmy cats/e\u0301.png,\"a cat,\n\n# "
-      "asleep\",1\n\"b,c.png\",,0\n",
+      ("\"My\" export\n\"file\nname\",\"a\r\nnote\",label\nmy cats/e\u0301.png,\"a cat,\n\n# "
+       "asleep\",1\n\"b,c.png\",,0\n"),
       "path\tlabel\tnote\nmy cats/é.png\t1\t\"open\nb,c.png\t0\t5\" wide\n",
       "path\tlabel\tnote\nmy cats/é.png\t1\t\"open\nb,c.png\t0\tnever closed\n",
       "my cats/é.png 1\n# r\xe9vis\xe9\nb,c.png 0\n",

@@ -131,6 +131,10 @@ TEST(DataRecordTest, WhatIsHeldOutStaysSoAsFilesComeAndGo) {
 
   const Logged log;
   fs::rename(scratch / (record.sources[0].held_out[0] + ".png"), scratch / "renamed.png");
+  EXPECT_EQ(Must(Open(record, {}, scratch.path(), {.holdout = 0.1})).samples.size(), 145);
+  EXPECT_THAT(SamplesOf(Open(record, kEval, scratch.path(), kHeldOut)),
+              testing::UnorderedElementsAreArray(test));
+  fs::remove(scratch / "renamed.png");
   ASSERT_OK(Open(record, {}, scratch.path(), {.holdout = 0.1}));
   EXPECT_THAT(log.text, HasSubstr("1 of the 5 samples that the run held out are gone"));
   const Scratch other;

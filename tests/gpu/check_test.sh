@@ -16,7 +16,10 @@ if tests/gpu/pack.sh "$pack"; then exit 1; fi
 
 # Every library that is not the system's is in the pack.
 loader=/lib64/ld-linux-x86-64.so.2
-[[ $("$loader" --inhibit-rpath "" --library-path "$pack/lib" --list "$pack/bin/device_test") != *"not found"* ]]
+for program in "$pack"/bin/*; do
+  found=$("$loader" --inhibit-rpath "" --library-path "$pack/lib" --list "$program")
+  if grep " => " <<<"$found" | grep -vF -e "=> $pack/lib/" -e "=> /lib" -e "=> /usr/lib"; then exit 1; fi
+done
 
 # Without a GPU nothing passes.
 if CUDA_VISIBLE_DEVICES="" "$pack/check.sh" "$report"; then exit 1; fi

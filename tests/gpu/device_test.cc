@@ -137,6 +137,18 @@ TEST_P(DeviceTest, OpsOnLargeEmptyAndIntegerTensors) {
   c.ExpectAsTheReference(2e-6);
 }
 
+TEST_P(DeviceTest, LoopsReadBytesWithoutACast) {
+  Case c;
+  const Output bytes = c.Fed({3}, kU8);
+  c.request.feeds[0].value = Tensor::Of<uint8_t>({3}, {0, 7, 255});
+  const Output column = Reshape(Cast(bytes, kF32), {3, 1});
+  c.request.fetches = {column * Constant(Tensor::Of<float>({2}, {1, -2})) + 0.5};
+  Session session = NewSession(c.graph, OptionsFor(1));
+  EXPECT_EQ(Must(session.Summarize(c.request)).launches, 1);
+  EXPECT_THAT(Must(session.Run(c.request))[0].values<float>(),
+              testing::ElementsAre(0.5, 0.5, 7.5, -13.5, 255.5, -509.5));
+}
+
 TEST_P(DeviceTest, IntegersAreExactAndSaturate) {
   Case c;
   const Output x = c.Fed({4}, kI64);

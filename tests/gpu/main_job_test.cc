@@ -78,8 +78,9 @@ TEST_F(MainJobTest, AStoredRunKeepsItsPrecisionAndItsEngines) {
          "gpu.autotune=true");
   EXPECT_THAT(At("run", 1).state, Contains(testing::Key(StartsWith("gpu/engine/0/"))));
   EXPECT_THAT(
-      Expect(0,
-             "train gan.yaml --logdir run --steps 2 --devices sim:0 --resume --set gpu.autotune=true"),
+      Expect(
+          0,
+          "train gan.yaml --logdir run --steps 2 --devices sim:0 --resume --set gpu.autotune=true"),
       AllOf(StartsWith("Running on sim:0, in float32.\n"), Not(HasSubstr("Warning"))));
   EXPECT_THAT(scratch.Read("run/config.yaml"), HasSubstr("tf32: false"));
 }

@@ -18,9 +18,9 @@ cp -RL --no-preserve=mode tests/reference/cases "$folder/tests/reference"
 
 # All libraries but the system's are in one folder.
 libraries=$(ldd "${programs[@]}" | sed -n 's/.* => \(.*\) (0x.*/\1/p' | sort -u)
-ours=$(dirname "$(grep -m1 libabsl <<<"$libraries")")
+ours=$(realpath "$(dirname "$(grep -m1 libabsl <<<"$libraries")")")
 while read -r library; do
-  [[ $library != "$ours"/* ]] || install "$library" "$folder/lib"
+  [[ ! $(dirname "$library") -ef $ours ]] || install "$library" "$folder/lib"
 done <<<"$libraries"
 "$ours/../bin/x86_64-conda-linux-gnu-strip" "$folder"/bin/* "$folder"/lib/*
 echo "Packed $(du -sm "$folder" | cut -f1) MiB. On a machine with a GPU, run $folder/check.sh."

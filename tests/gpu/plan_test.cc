@@ -40,6 +40,9 @@ class GpuPlanTest : public TrainerTest {
         BuildPlan(trainer->graph().data(), request, *devices, options.session, PlanPurpose::kRun));
   }
 
+  // The one scalar that travels.
+  static bool IsLoss(const Use& use) { return use.type.shape.rank() == 0; }
+
   // With three channels, a bias and a ReLU, and a batch norm.
   static Output SmallNet(const Output& x) {
     const Output images = Reshape(x, {-1, 1, 1, 1}) * RandomNormal({16, 16, 3});
@@ -68,8 +71,10 @@ TEST_F(GpuPlanTest, TheLastLayersGradientIsReducedWhileTheBackwardPassGoesOn) {
       const Step& step = plan.steps[index];
       products += step.op == "MatMul" ? 1 : 0;
       if (step.stream != StreamUse::kCommunication) continue;
-      for (const Use& input : step.inputs) reduced.push_back(input.type.shape.num_elements());
-      EXPECT_EQ(step.inputs.size(), 1);
+      EXPECT_LE(std::ranges::count_if(step.inputs, std::not_fn(IsLoss)), 1);
+      for (const Use& input : step.inputs) {
+        if (!IsLoss(input)) reduced.push_back(input.type.shape.num_elements());
+      }
     }
     EXPECT_EQ(products, 5);
     EXPECT_THAT(reduced, testing::ElementsAre(1024 * 1024, 1024));
@@ -82,14 +87,14 @@ TEST_F(GpuPlanTest, SharedVariablesTravelInBucketsAndTheirStateStaysWithItsOwner
   std::vector<int64_t> summed;
   const int owner = devices->IndexOf(Must(trainer->graph().FindVariable("last")).device());
   for (const Step& step : plan.steps) {
-    if (step.kind == Step::Kind::kCopy) {
+    if (step.kind == Step::Kind::kCopy && !IsLoss(step.inputs[0])) {
       EXPECT_EQ(plan.values[step.inputs[0].value].device, kHost);
     }
     if (step.kind != Step::Kind::kCollective || step.device != owner) continue;
     EXPECT_EQ(step.stream, StreamUse::kCommunication);
     for (size_t i = 0; i < step.inputs.size(); ++i) {
       const bool has_output = plan.values[step.outputs[i]].bytes() > 0;
-      if (step.inputs[i].value == kNone) continue;
+      if (step.inputs[i].value == kNone || IsLoss(step.inputs[i])) continue;
       const bool is_variable = plan.values[step.inputs[i].value].home == Value::Home::kVariable;
       if (is_variable || has_output) {
         (is_variable ? sent : summed).push_back(step.inputs[i].type.shape.num_elements());

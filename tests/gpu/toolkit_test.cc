@@ -175,19 +175,26 @@ TEST_F(ToolkitTest, CudnnHasEnginesForDcgan64OnAnH100) {
   PlanDcgan64(1, Precision::kFloat32);
   PlanDcgan64(1, Precision::kBFloat16);
   cuda::Convolutions cudnn(/*deterministic=*/true, kH100);
-  int epilogues = 0;
-  for (const gpu::Product& product : products) {
-    if (std::holds_alternative<MatMulGeometry>(product.shape)) {
+  const auto has_engine = [&](const gpu::Product& product) {
+    return std::ranges::any_of(Must(cudnn.ListEngines(product)),
+                               [](const gpu::Engine& engine) { return engine.build().ok(); });
+  };
+  int forward = 0;
+  for (gpu::Product product : products) {
+    const auto* const convolution = std::get_if<gpu::Convolution>(&product.shape);
+    if (convolution == nullptr) {
       EXPECT_OK(cuda::DescribeProduct(product));
       continue;
     }
-    const std::vector<gpu::Engine> engines = Must(cudnn.ListEngines(product));
-    const auto built =
-        std::ranges::find_if(engines, [](const gpu::Engine& e) { return e.build().ok(); });
-    ASSERT_NE(built, engines.end());
-    epilogues += product.epilogue ? 1 : 0;
+    product.epilogue.reset();
+    EXPECT_TRUE(has_engine(product));
+    // It offers no leaky ReLU, and no epilogue for the other passes. Those get a loop of ours.
+    if (convolution->pass != ConvPass::kForward) continue;
+    product.epilogue = Epilogue{.slope = 0};
+    EXPECT_TRUE(has_engine(product));
+    ++forward;
   }
-  EXPECT_GT(epilogues, 0);
+  EXPECT_GT(forward, 0);
 }
 
 TEST_F(ToolkitTest, TheKernelsOfTheOpTableCompile) {

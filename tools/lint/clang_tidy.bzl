@@ -19,7 +19,7 @@ def _clang_tidy(target, ctx):
     private = getattr(ctx.rule.attr, "implementation_deps", [])
     compilation = cc_common.merge_compilation_contexts(compilation_contexts = [
         each[CcInfo].compilation_context
-        for each in [target] + [dep for dep in private if dep.label.workspace_name]
+        for each in [target] + [dep for dep in private if dep.label.package != "tools"]
     ])
     flags = _flags(ctx, compilation)
     sources = getattr(ctx.rule.files, "srcs", [])
