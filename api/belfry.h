@@ -8,6 +8,7 @@
 #include "belfry/base/status.h"
 #include "belfry/cli/config.h"
 #include "belfry/cli/main.h"
+#include "belfry/cli/tables.h"
 #include "belfry/data/augment.h"
 #include "belfry/data/dataflow.h"
 #include "belfry/data/dataset.h"
@@ -59,6 +60,8 @@
 #include "belfry/trainers/loop/train.h"
 #include "belfry/trainers/loop/weights.h"
 #include "belfry/trainers/models.h"
+#include "belfry/trainers/train_step.h"
+#include "belfry/trainers/weighted.h"
 #include "belfry/version.h"
 
 #endif  // BELFRY_BELFRY_H_

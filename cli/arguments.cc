@@ -142,16 +142,18 @@ void AddExport(CLI::App& command, ExportArguments& exported) {
 
 void AddInspect(CLI::App& command, InspectArguments& inspect) {
   using Form = InspectArguments::Form;
-  command.add_option("FILE", inspect.file, "A graph, a checkpoint or an export")
-      ->required()
-      ->type_name("");
+  CLI::Option* file =
+      command.add_option("FILE", inspect.file, "A graph, a checkpoint or an export")->type_name("");
   const auto form = [&](const std::string& flag, Form value, const std::string& help) {
     return command.add_flag_callback(flag, [&inspect, value] { inspect.form = value; }, help);
   };
   CLI::Option* json = form("--json", Form::kJson, "For programs");
   CLI::Option* dot = form("--dot", Form::kDot, "A graph for Graphviz")->excludes(json);
-  form("--text", Form::kText, "A graph as protobuf text; a checkpoint with statistics")
-      ->excludes(json, dot);
+  CLI::Option* text =
+      form("--text", Form::kText, "A graph as protobuf text; a checkpoint with statistics")
+          ->excludes(json, dot);
+  form("--ops", Form::kOps, "The ops that a stored graph may name")
+      ->excludes(file, json, dot, text);
   AddCount(command, "--depth", inspect.depth, {0, 1000}, "Of scopes; 3 by default, 0 for all")
       ->needs(dot);
 }
@@ -246,6 +248,11 @@ Arguments ParseArguments(int argc, const char* const* argv) {
     return Exit{app.exit(help)};
   } catch (const CLI::ParseError& error) {
     Log("Error: " + Complaint(app, error, argv[1]));
+    return Exit{kExitWrongCall};
+  }
+  if (const auto* given = std::get_if<InspectArguments>(&result);
+      given != nullptr && given->file.empty() && given->form != InspectArguments::Form::kOps) {
+    Log("Error: FILE is required\nSee belfry inspect --help.");
     return Exit{kExitWrongCall};
   }
   if (auto* given = std::get_if<TrainArguments>(&result)) {

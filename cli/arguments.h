@@ -54,9 +54,9 @@ struct ExportArguments {
 };
 
 struct InspectArguments {
-  enum class Form { kSummary, kJson, kDot, kText };
+  enum class Form { kSummary, kJson, kDot, kText, kOps };
 
-  std::string file;
+  std::string file;  // Empty for kOps.
   Form form = Form::kSummary;
   int depth = 3;
 };

@@ -37,6 +37,7 @@ DataFlow AtLeast(int64_t count, const DataFlow& samples) {
 }  // namespace
 
 absl::StatusOr<Dataset> OpenSamples(const Job& job, DataSplit split) {
+  BELFRY_RETURN_IF_ERROR(job.data.obstacle);
   DataRequest request = job.data.request;
   request.options.split = split;
   if (job.data.is_fashion_mnist) {
@@ -95,12 +96,12 @@ DataFlow TrainingBatches(const Job& job, const DataFlow& samples, RowRange rows,
                      ", so a batch holds some of them more than once."));
   }
   DataFlow flow = AtLeast(job.batch_size, samples.Shuffle());
-  if (job.data.flip) {
+  if (!job.data.augmentors.empty()) {
     std::vector<int> pictures;
     for (int i = 0; i < std::ssize(inputs); ++i) {
       if (IsPicture(inputs[i])) pictures.push_back(i);
     }
-    flow = flow.Augment({augment::RandomFlip()}, pictures);
+    flow = flow.Augment(job.data.augmentors, pictures);
   }
   return ToInputTypes(flow.BatchRows(job.batch_size, rows.first, rows.count), inputs, keeps_bytes)
       .Repeat();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/strings/str_join.h"
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
@@ -66,13 +67,12 @@ absl::Status EarlierRun::Compare(const Job& job, const std::vector<Model>& model
   return absl::OkStatus();
 }
 
-void EarlierRun::CompleteNotes(int64_t samples, Checkpoint& checkpoint) const {
-  for (const auto& [section, objective] : {std::pair<std::string, const char*>{"generator", "g"},
-                                           {"discriminator", "d"},
-                                           {"optimization", "cost"}}) {
+void EarlierRun::CompleteNotes(const Job& job, int64_t samples, Checkpoint& checkpoint) const {
+  for (const JobLoss& loss : job.losses.all) {
+    const std::string section = absl::StrJoin(loss.section, ".");
     for (const std::string& key : changed_keys_) {
       if (key == section + ".learning_rate" || key.starts_with(section + ".decay.")) {
-        NoteOtherSchedule(objective, checkpoint);
+        NoteOtherSchedule(loss.spec.name, checkpoint);
       }
     }
   }

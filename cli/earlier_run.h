@@ -33,7 +33,7 @@ class EarlierRun {
 
   // After Compare(): adds what a checkpoint of 1.0.0 does not say of the settings that it was made
   // with.
-  void CompleteNotes(int64_t samples, Checkpoint& checkpoint) const;
+  void CompleteNotes(const Job& job, int64_t samples, Checkpoint& checkpoint) const;
   // Whether `graph` computes its costs by other ops than the earlier one.
   bool HasOtherOpsThan(const Graph& graph) const;
 

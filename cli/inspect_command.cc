@@ -121,9 +121,26 @@ absl::StatusOr<std::string> DescribeGraph(const InspectArguments& arguments) {
   return summary + MemoryReport(graph);
 }
 
+// An attribute's kind is the field that holds it in graph.proto.
+std::string DescribeOps() {
+  constexpr const char* kFields[] = {"integer", "number", "text", "integers", "tensor"};
+  std::vector<std::vector<std::string>> rows = {{"Op", "Inputs", "Attributes"}};
+  for (const auto& [name, op] : AllOps()) {
+    std::vector<std::string> attrs;
+    for (const auto& [attr, kind] : op->attrs) {
+      attrs.push_back(absl::StrCat(attr, ": ", kFields[static_cast<int>(kind)]));
+    }
+    const std::string inputs = op->inputs == OpDef::kVariadic ? "any" : absl::StrCat(op->inputs);
+    rows.push_back({PrintableName(name), inputs + (op->shape_inputs ? ", then shapes" : ""),
+                    PrintableName(absl::StrJoin(attrs, ", "))});
+  }
+  return FormatTable(rows) + "\n";
+}
+
 }  // namespace
 
 absl::Status RunInspect(const InspectArguments& arguments) {
+  if (arguments.form == Form::kOps) return PrintResult(DescribeOps());
   if (std::error_code error; fs::is_directory(arguments.file, error)) {
     return WrongCall(Invalid(arguments.file, " is a folder; name its graph.pb or a checkpoint"));
   }

@@ -11,9 +11,11 @@
 #include "belfry/base/text.h"
 #include "belfry/cli/commands.h"
 #include "belfry/cli/config_document.h"
+#include "belfry/cli/kind_table.h"
 #include "belfry/cli/optimization_keys.h"
 #include "belfry/cli/stored_job.h"
 #include "belfry/cli/tower_keys.h"
+#include "belfry/data/augment.h"
 #include "belfry/trainers/loop/metric_goal.h"
 
 namespace belfry::internal {
@@ -59,6 +61,7 @@ class JobReader {
       : document_(std::move(source.config)),
         top_(document_),
         stored_(stored),
+        trains_(source.trains),
         defaults_{.towers = stored != nullptr ? stored->towers : 0,
                   .gpus = gpus,
                   .cluster = source.cluster} {
@@ -78,13 +81,8 @@ class JobReader {
     ReadRun();
     ReadData(top_.Section("data"));
     ReadValidation(top_.Section("validation"));
-    if (job_.is_gan) {
-      job_.pretrain_steps = top_.Integer("pretrain_steps", 0, kSteps);
-      ReadObjective(top_.Section("generator"), "g");
-      ReadObjective(top_.Section("discriminator"), "d");
-    } else {
-      ReadObjective(top_.Section("optimization"), "cost");
-    }
+    if (job_.losses.can_pretrain) job_.pretrain_steps = top_.Integer("pretrain_steps", 0, kSteps);
+    for (JobLoss& loss : job_.losses.all) ReadLoss(loss);
     ReadFineTuning(top_.Section("fine_tune"));
     ReadOutputs();
     if (stored_ != nullptr) HoldToStoredConfig(*stored_, document_);
@@ -116,16 +114,21 @@ class JobReader {
     const auto model = std::ranges::find(models, job_.model_name, &Model::name);
     if (model == models.end()) return false;
     job_.model = model->Make(top_);
-    job_.is_gan = job_.model.gan != nullptr;
+    job_.losses = JobLosses::Of(job_.model.description);
     job_.data.request.inputs =
-        job_.is_gan ? job_.model.gan->Inputs() : job_.model.single_cost->Inputs();
+        std::visit([](const auto& any) { return any->Inputs(); }, job_.model.description);
     return true;
   }
 
   // The graph stands in for the model, but for a recipe's own code.
   void ReadStoredModel(const std::vector<Model>& models) {
     job_.model_name = top_.Text("model", "stored");
-    job_.is_gan = stored_->is_gan;
+    job_.losses = stored_->losses;
+    // A graph that no `train` wrote goes by the sections that its configuration has.
+    if (stored_->config.children.empty() && top_.Has("generator")) job_.losses = JobLosses::OfGan();
+    if (stored_->config.children.empty() && top_.Has("optimization")) {
+      job_.losses = JobLosses::OfOneCost();
+    }
     job_.data.request.inputs = stored_->inputs;
     job_.model.recipe = stored_->recipe;
     job_.model.has_own_code = stored_->has_own_code;
@@ -151,8 +154,13 @@ class JobReader {
                      "augmentation, callbacks or first weights, which this program lacks");
     job_.warnings.push_back(lack + ". The run goes without.");
     if (may_lack_recipe) return;
-    section.Refuse("without_recipe",
-                   "must be true: " + lack + ". Without that code, training may differ");
+    if (trains_) {
+      section.Refuse("without_recipe",
+                     "must be true: " + lack + ". Without that code, training may differ");
+    } else {
+      job_.data.obstacle = WrongCall(
+          Invalid(lack, ". To read the data in the usual way, set trainer.without_recipe to true"));
+    }
   }
 
   // In force as an absolute path, so that config.yaml serves from any folder.
@@ -192,19 +200,21 @@ class JobReader {
     }
     request.options.holdout = section.Number("holdout", 0, {0, 0.9});
     request.cache_bytes = section.Integer("cache_mib", 0, {0, 1 << 30}) << 20;
-    job_.data.flip = section.Flag("flip", false);
+    std::vector<Augmentor>& augmentors = job_.data.augmentors;
+    if (section.Flag("flip", false)) augmentors.push_back(augment::RandomFlip());
+    const Config further = section.Section("augment");
+    if (trains_) {
+      std::ranges::move(ReadAugmentors(further), std::back_inserter(augmentors));
+    } else {
+      document_.Excuse(std::vector<std::string>{"data", "augment"});
+    }
     job_.data.workers = section.Integer("workers", 0, {0, 256});
-  }
-
-  std::vector<std::string> LossNames() const {
-    if (job_.is_gan) return {"g_loss", "d_loss"};
-    return {"cost"};
   }
 
   void ReadValidation(const Config& section) {
     ValidationSettings& validation = job_.validation;
     validation.enabled = section.Flag("enabled", false);
-    validation.names = LossNames();
+    validation.names = job_.losses.LoggedNames();
     for (const std::string& name : job_.model.recipe->Metrics()) validation.names.push_back(name);
     validation.every = section.Integer("every", 0, kSteps);
     validation.batch_size = section.Integer("batch_size", 0, {0, kBatchSizes.high});
@@ -238,8 +248,8 @@ class JobReader {
     CallbackPtr callback = make(watch);
     if (watch.metric.empty()) return;
 
-    std::vector<std::string> known = LossNames();
-    for (const std::string& loss : LossNames()) known.push_back(loss + "/average");
+    std::vector<std::string> known = job_.losses.LoggedNames();
+    for (const std::string& loss : job_.losses.LoggedNames()) known.push_back(loss + "/average");
     for (const std::string& name : job_.validation.names) {
       if (job_.validation.enabled) known.push_back("test/" + name);
     }
@@ -255,15 +265,46 @@ class JobReader {
     job_.watchers.push_back(Every(on_test_data ? job_.validation.every : 0, std::move(callback)));
   }
 
-  void ReadObjective(const Config& section, const std::string& objective) {
-    job_.objectives.push_back(ReadOptimization(section, job_.is_gan));
+  // The optimizer that the key optimizer_of names, or null.
+  OptimizerPtr ReadSharedOptimizer(const Config& section, const JobLoss& loss) {
+    const std::string owner = section.Text("optimizer_of", loss.spec.optimizer_of);
+    if (owner.empty()) return nullptr;
+    for (const JobLoss& earlier : job_.losses.all) {
+      if (earlier.spec.name == owner && earlier.optimization.optimizer != nullptr) {
+        return earlier.optimization.optimizer;
+      }
+    }
+    section.Refuse("optimizer_of", "must name a loss that comes before it, not " + Quoted(owner));
+    return nullptr;
+  }
+
+  // Whether the program can make sense of the keys that a stored graph was built from.
+  bool CanReadStored(const JobLoss& loss) const {
+    std::map<std::string, std::string> keys = FlattenConfig(stored_->config);
+    const std::string& optimizer = keys[loss.section[0] + ".optimizer"];
+    const std::string& schedule = keys[loss.section[0] + ".decay.kind"];
+    return !job_.losses.are_named && (optimizer.empty() || Optimizers().Find(optimizer)) &&
+           (schedule.empty() || Schedules().Find(schedule));
+  }
+
+  void ReadLoss(JobLoss& loss) {
+    Config section = top_;
+    for (const std::string& key : loss.section) section = section.Section(key);
+    if (stored_ != nullptr && !CanReadStored(loss)) {
+      KeepStoredKeys(*stored_, loss.section, document_);
+    } else if (job_.losses.are_named) {
+      loss.spec.scopes = section.Texts("scopes", loss.spec.scopes);
+      loss.optimization = ReadOptimization(section, loss.spec, ReadSharedOptimizer(section, loss));
+    } else {
+      loss.optimization = ReadOptimization(section, loss.spec, nullptr);
+    }
     const Config plateau = section.Section("plateau");
     ReadWatcher(plateau, [&](Watch watch) {
       PlateauOptions options;
       options.patience = plateau.Integer("patience", options.patience, kPatience);
       options.factor = plateau.Number("factor", options.factor, {0, 1});
       options.minimum = plateau.Number("min_rate", options.minimum, {0});
-      return PlateauSetter(LearningRateOf(objective), std::move(watch), options);
+      return PlateauSetter(LearningRateOf(loss.spec.name), std::move(watch), options);
     });
   }
 
@@ -298,6 +339,7 @@ class JobReader {
   ConfigDocument document_;
   Config top_;
   const StoredJob* stored_;
+  bool trains_;
   TowerDefaults defaults_;
   Job job_;
   bool lacks_recipe_ = false;
@@ -328,7 +370,7 @@ absl::StatusOr<Job> Read(JobSource source, const std::vector<Model>& models) {
     CountAsRead(WithDefaults(source, models), source.config);
   }
   BELFRY_RETURN_IF_ERROR(ApplyOverrides(source));
-  const absl::StatusOr<int> gpus = source.needs_devices ? CountGpusOfJob(source.cluster) : 0;
+  const absl::StatusOr<int> gpus = source.trains ? CountGpusOfJob(source.cluster) : 0;
   return JobReader(std::move(source), stored ? &*stored : nullptr, gpus).Read(models);
 }
 
@@ -362,6 +404,17 @@ bool UsesStoredGraph(const ConfigNode& config, const std::vector<Override>& over
   return Config(document).Section("trainer").Flag("stored_graph", false);
 }
 
+bool LacksModelOf(const JobSource& source, const std::vector<Model>& models) {
+  for (const Override& one : source.overrides) {
+    if (one.path == "model" || one.path == "trainer.stored_graph") return false;
+  }
+  ConfigDocument document(source.config);
+  const std::string name = Config(document).Text("model", "");
+  return !name.empty() && std::ranges::none_of(models, [&](const Model& model) {
+    return absl::EqualsIgnoreCase(model.name(), name);
+  });
+}
+
 bool IsHarmlessKey(std::string_view key) {
   for (const char* section : {"checkpoint.", "samples.", "log.", "fine_tune."}) {
     if (key.starts_with(section)) return true;
@@ -383,11 +436,7 @@ Trainer BuildTrainer(const Job& job, const TrainerOptions& options) {
     if (!trainer.ok()) throw GraphError(std::string(trainer.status().message()));
     return *std::move(trainer);
   }
-  if (job.is_gan) {
-    return MakeTrainer(*job.model.gan, {job.objectives[0], job.objectives[1], job.pretrain_steps},
-                       options, kOwnLine);
-  }
-  return MakeTrainer(*job.model.single_cost, job.objectives[0], options, kOwnLine);
+  return MakeTrainer(job.model.description, job.losses, job.pretrain_steps, options);
 }
 
 }  // namespace belfry::internal

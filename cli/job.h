@@ -11,6 +11,7 @@
 
 #include "belfry/cli/arguments.h"
 #include "belfry/cli/config_tree.h"
+#include "belfry/cli/job_losses.h"
 #include "belfry/cli/main.h"
 #include "belfry/data/data_record.h"
 #include "belfry/trainers/loop/callbacks.h"
@@ -27,9 +28,11 @@ inline constexpr char kGraphName[] = "graph.pb";
 
 struct DataSettings {
   DataRequest request;
-  bool is_fashion_mnist = false;  // The request then has no path yet.
-  bool flip = false;
+  bool is_fashion_mnist = false;      // The request then has no path yet.
+  std::vector<Augmentor> augmentors;  // Of the training pictures.
   int workers = 0;
+  // Why this program cannot open the data, for a subcommand that may not need to.
+  absl::Status obstacle;
 
   // Opening the data follows it and adds to it. See run_data.h.
   std::shared_ptr<DataRecord> record = std::make_shared<DataRecord>();
@@ -54,11 +57,10 @@ struct Job {
   std::string model_name;
   Model::Instance model;  // With a stored graph, perhaps only a recipe.
   std::optional<Graph> stored_graph;
-  bool is_gan = false;
 
   int64_t batch_size = 0;
   TrainerOptions trainer;
-  std::vector<Optimization> objectives;  // The one, or the generator's and the other.
+  JobLosses losses;
   int64_t pretrain_steps = 0;
   TrainOptions loop;  // Without callbacks.
   DataSettings data;
@@ -83,7 +85,7 @@ struct JobSource {
   const Cluster* cluster = nullptr;
   // Whether a run wrote `config`, with keys that an override may leave without a use.
   bool is_of_run = false;
-  bool needs_devices = true;  // Without, GPUs are not looked for.
+  bool trains = true;  // Otherwise GPUs are not looked for, and augmentors are not read.
   std::filesystem::path graph_file;
 };
 
@@ -99,6 +101,10 @@ ConfigNode WithDefaults(JobSource source, const std::vector<Model>& models);
 // The key trainer.stored_graph: whether the graph.pb beside a configuration stands in for its
 // model.
 bool UsesStoredGraph(const ConfigNode& config, const std::vector<Override>& overrides);
+
+// Whether the configuration names a model, and that is none of `models`. A run's graph.pb then
+// stands in for it, unless an override says otherwise.
+bool LacksModelOf(const JobSource& source, const std::vector<Model>& models);
 
 // Whether a key has no bearing on the weights.
 bool IsHarmlessKey(std::string_view key);

@@ -12,6 +12,7 @@
 #include <memory>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "belfry/cli/config.h"
@@ -69,20 +70,22 @@ class Recipe {
   virtual absl::Status InitializeWeights(Session&) const { return absl::OkStatus(); }
 };
 
+using AnyModelDesc =
+    std::variant<std::shared_ptr<const ModelDesc>, std::shared_ptr<const GanModelDesc>,
+                 std::shared_ptr<const MultiLossModelDesc>>;
+
 // A model under the name by which a configuration's key "model" chooses it.
 class Model {
  public:
-  // Exactly one of the first two is set.
   struct Instance {
-    std::shared_ptr<const ModelDesc> single_cost;
-    std::shared_ptr<const GanModelDesc> gan;
+    AnyModelDesc description;
     std::shared_ptr<const Recipe> recipe = std::make_shared<Recipe>();
     // Whether the recipe bears on training by code, which a stored graph does not keep.
     bool has_own_code = false;
   };
 
-  // `T` is a ModelDesc or a GanModelDesc. A constructor that takes a Config gets the top section,
-  // and must read all of the model's keys.
+  // `T` is a ModelDesc, a GanModelDesc or a MultiLossModelDesc. A constructor that takes a Config
+  // gets the top section, and must read all of the model's keys.
   template <typename T>
   static Model Of(std::string name) {
     return Model(std::move(name), [](const Config& config) {
@@ -92,12 +95,7 @@ class Model {
       } else {
         model = std::make_shared<T>();
       }
-      Instance instance;
-      if constexpr (std::derived_from<T, GanModelDesc>) {
-        instance.gan = model;
-      } else {
-        instance.single_cost = model;
-      }
+      Instance instance{model};
       if constexpr (std::derived_from<T, Recipe>) {
         instance.recipe = model;
         instance.has_own_code = !requires {

@@ -1,15 +1,13 @@
 #include "belfry/cli/optimization_keys.h"
 
-#include <algorithm>
+#include <utility>
 
+#include "belfry/cli/kind_table.h"
 #include "belfry/graph/name_pattern.h"
 
 namespace belfry::internal {
 namespace {
 
-constexpr Bounds<double> kNotNegative = {0};
-constexpr Bounds<double> kBelowOne = {0, 0.99999999};
-constexpr Bounds<double> kTiny = {1e-30};
 constexpr Bounds<int64_t> kCount = {1, 1'000'000'000};
 
 bool CheckPattern(const Config& section, std::string_view key, const std::string& pattern) {
@@ -22,52 +20,11 @@ bool CheckPattern(const Config& section, std::string_view key, const std::string
   }
 }
 
-LearningRate ReadPiecewise(const Config& section, double initial) {
-  std::vector<std::pair<int64_t, double>> changes;
-  for (const std::string& key : section.Keys()) {
-    const int64_t step = ParseWholeNumber(key).value_or(0);
-    const double rate = section.Number(key, initial, kNotNegative);
-    if (step > (changes.empty() ? 0 : changes.back().first)) {
-      changes.emplace_back(step, rate);
-    } else {
-      section.Refuse(key, "must be a step, and a later one than the key before it");
-    }
-  }
-  return PiecewiseRate(initial, std::move(changes));
-}
-
-LearningRate ReadRate(const Config& objective, double fallback) {
-  const double rate = objective.Number("learning_rate", fallback, kNotNegative);
+LearningRate ReadRate(const Config& objective, const LossSpec& spec) {
+  const double rate =
+      objective.Number("learning_rate", spec.is_adversarial ? 2e-4 : 1e-3, kNotNegative);
   const Config section = objective.Section("decay");
-  const std::string kind = section.Choice("kind", {"none", "piecewise", "polynomial", "cosine"});
-  if (kind == "none") return rate;
-  if (kind == "piecewise") return ReadPiecewise(section.Section("rates"), rate);
-
-  // Not the run's steps by default: where a run pauses must not change its rates.
-  if (!section.Has("steps")) section.Refuse("steps", "is needed: the step at which the rate ends");
-  Decay decay{.peak = rate, .steps = section.Integer("steps", Bounds<int64_t>().high, {1})};
-  decay.end = section.Number("end", 0, kNotNegative);
-  decay.warmup_steps = section.Integer("warmup_steps", 0, {0, decay.steps - 1});
-  if (kind == "cosine") return CosineRate(decay);
-  return PolynomialRate(decay, section.Number("power", 1, kTiny));
-}
-
-OptimizerPtr ReadOptimizer(const Config& section, const std::string& kind, bool is_gan) {
-  const LearningRate rate = ReadRate(section, is_gan ? 2e-4 : 1e-3);
-  if (kind == "sgd") return Sgd(rate);
-  if (kind == "momentum") return Momentum(rate, section.Number("momentum", 0.9, kBelowOne));
-  if (kind == "rmsprop") {
-    return RmsProp(rate, {.decay = section.Number("rho", RmsPropOptions().decay, kBelowOne),
-                          .epsilon = section.Number("epsilon", RmsPropOptions().epsilon, kTiny)});
-  }
-  const AdamOptions defaults;
-  const AdamOptions options{
-      .beta1 = section.Number("beta1", is_gan ? 0.5 : defaults.beta1, kBelowOne),
-      .beta2 = section.Number("beta2", defaults.beta2, kBelowOne),
-      .epsilon = section.Number("epsilon", defaults.epsilon, kTiny)};
-  if (kind == "adam") return Adam(rate, options);
-  const double decay = section.Number("weight_decay", 0.01, kNotNegative);
-  return AdamW(rate, decay, options, ReadPattern(section, "weight_decay_pattern", ""));
+  return Schedules().Choose(section, "kind").read(section, rate);
 }
 
 }  // namespace
@@ -77,14 +34,19 @@ std::string ReadPattern(const Config& section, std::string_view key, std::string
   return CheckPattern(section, key, pattern) ? pattern : std::string(fallback);
 }
 
-Optimization ReadOptimization(const Config& section, bool is_gan) {
-  const std::string kind =
-      section.Choice("optimizer", {"adam", "adamw", "sgd", "momentum", "rmsprop"});
-  Optimization result{.optimizer = ReadOptimizer(section, kind, is_gan)};
-  result.period = section.Integer("period", 1, kCount);
+Optimization ReadOptimization(const Config& section, const LossSpec& spec, OptimizerPtr shared) {
+  Optimization result{.optimizer = std::move(shared)};
+  bool decays_weights = false;
+  if (result.optimizer == nullptr) {
+    const OptimizerKind& kind = Optimizers().Choose(section, "optimizer");
+    result.optimizer = kind.read({section, ReadRate(section, spec), spec.is_adversarial});
+    decays_weights = kind.decays_weights;
+  }
+  result.period = section.Integer("period", spec.period, kCount);
+  result.phase = section.Integer("phase", spec.phase, {0, result.period - 1});
   result.accumulate = section.Integer("accumulate", 1, kCount);
 
-  if (kind != "adamw") {
+  if (!decays_weights) {
     const double decay = section.Number("weight_decay", 0, kNotNegative);
     const std::string pattern = ReadPattern(section, "weight_decay_pattern", "/W$");
     if (decay > 0) result.processors.push_back(WeightDecay(decay, pattern));

@@ -5,12 +5,16 @@
 #include <string>
 
 #include "belfry/cli/config.h"
-#include "belfry/trainers/objective.h"
+#include "belfry/trainers/models.h"
 
 namespace belfry::internal {
 
-// A GAN's defaults are DCGAN's.
-Optimization ReadOptimization(const Config& section, bool is_gan);
+inline constexpr Bounds<double> kNotNegative = {0};
+inline constexpr Bounds<double> kBelowOne = {0, 0.99999999};
+inline constexpr Bounds<double> kTiny = {1e-30};
+
+// `spec` has the defaults. Given a `shared` optimizer, the section has no keys for one.
+Optimization ReadOptimization(const Config& section, const LossSpec& spec, OptimizerPtr shared);
 
 // A regular expression over the names of variables.
 std::string ReadPattern(const Config& section, std::string_view key, std::string_view fallback);

@@ -213,6 +213,7 @@ class FilePredictor {
 
 absl::Status RunPredict(const PredictArguments& arguments, const std::vector<Model>& models) {
   BELFRY_ASSIGN_OR_RETURN(TrainedRun run, LoadRun(arguments.run, models, RunUse::kPredict));
+  BELFRY_RETURN_IF_ERROR(run.job.data.obstacle);
   const bool transforms = HasTensor(run.inference, kPrediction);
   if (!transforms && !HasTensor(run.inference, kLogits)) {
     return WrongCall(Invalid("the model ", run.job.model_name,

@@ -19,6 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr char kJobKey[] = "job";
+constexpr char kNamedLossesKey[] = "job/named_losses";
 
 std::string BatchKey(size_t input) { return absl::StrCat("batch/", input); }
 
@@ -121,6 +122,25 @@ void QuoteAllButNumbers(ConfigNode& node) {
   for (ConfigNode& child : node.children) QuoteAllButNumbers(child);
 }
 
+JobLosses LossesOf(const Graph& graph, const std::vector<Objective>& objectives) {
+  const auto has = [&](std::string_view name) {
+    return std::ranges::count(objectives, name, &Objective::loss_name) > 0;
+  };
+  const GraphData& data = graph.data();
+  const bool is_usual =
+      objectives.size() == (has("g_loss") && has("d_loss") ? 2U + has("pretrain_loss")
+                                                           : static_cast<size_t>(has("cost")));
+  const bool are_named = data.FindCollection(kJobKey) != nullptr
+                             ? data.FindCollection(kNamedLossesKey) != nullptr
+                             : !is_usual;
+  if (!are_named) return has("g_loss") ? JobLosses::OfGan() : JobLosses::OfOneCost();
+  std::vector<LossSpec> specs;
+  for (const Objective& objective : objectives) specs.push_back({objective.name});
+  JobLosses losses = JobLosses::Named(specs);
+  for (size_t i = 0; i < specs.size(); ++i) losses.all[i].logged_name = objectives[i].loss_name;
+  return losses;
+}
+
 }  // namespace
 
 void RecordJob(const Job& job, const Datapoint& batch, const Graph& graph) {
@@ -131,6 +151,7 @@ void RecordJob(const Job& job, const Datapoint& batch, const Graph& graph) {
   ShortenPaths(config, "");
   stored.texts.insert(stored.texts.begin(), FormatYaml(config));
   graph.data().collections[kJobKey] = std::move(stored);
+  if (job.losses.are_named) graph.data().collections[kNamedLossesKey].numbers = {1};
   for (size_t i = 0; i < batch.size(); ++i) {
     Integers sizes(batch[i].shape().begin(), batch[i].shape().end());
     if (!sizes.empty()) sizes[0] = job.batch_size;
@@ -140,11 +161,10 @@ void RecordJob(const Job& job, const Datapoint& batch, const Graph& graph) {
 
 absl::StatusOr<StoredJob> ReadStoredJob(const Graph& graph) {
   BELFRY_ASSIGN_OR_RETURN(const TrainerParts parts, ReadTrainer(graph));
-  StoredJob stored{
-      .inputs = parts.inputs,
-      .towers = std::ssize(parts.towers),
-      .is_gan = std::ranges::count(parts.objectives, "g_loss", &Objective::loss_name) > 0,
-      .recipe = std::make_shared<Recipe>()};
+  StoredJob stored{.inputs = parts.inputs,
+                   .towers = std::ssize(parts.towers),
+                   .losses = LossesOf(graph, parts.objectives),
+                   .recipe = std::make_shared<Recipe>()};
   const Collection* const job = graph.data().FindCollection(kJobKey);
   if (job == nullptr) return stored;
   const auto is_size = [](int64_t number) { return number >= 0 && number <= INT32_MAX; };
@@ -195,16 +215,38 @@ std::vector<Shape> StoredBatchShapes(const Graph& graph) {
   return shapes;
 }
 
-void HoldToStoredConfig(const StoredJob& stored, ConfigDocument& document) {
-  for (const ConfigNode& key : stored.config.children) {
-    const std::vector<std::string> path = {key.key};
-    if (std::ranges::count(document.in_force().children, key.key, &ConfigNode::key) > 0) continue;
-    const ConfigNode* const given = document.Peek(path);
-    QuoteAllButNumbers(document.InForce(path) = given != nullptr ? *given : key);
-    document.Excuse(path);
+void KeepStoredKeys(const StoredJob& stored, std::vector<std::string> section,
+                    ConfigDocument& document) {
+  const ConfigNode* node = &stored.config;
+  for (const std::string& part : section) {
+    const auto found = std::ranges::find(node->children, part, &ConfigNode::key);
+    if (found == node->children.end()) return;
+    node = &*found;
   }
+  for (const ConfigNode& key : node->children) {
+    if (std::ranges::count(document.InForce(section).children, key.key, &ConfigNode::key) > 0 ||
+        (!section.empty() && key.key == "plateau")) {
+      continue;
+    }
+    section.push_back(key.key);
+    const ConfigNode* const given = document.Peek(section);
+    QuoteAllButNumbers(document.InForce(section) = given != nullptr ? *given : key);
+    document.Excuse(section);
+    section.pop_back();
+  }
+}
+
+void HoldToStoredConfig(const StoredJob& stored, ConfigDocument& document) {
+  KeepStoredKeys(stored, {}, document);
   const std::map<std::string, std::string> now = FlattenShortened(document.in_force());
-  for (const auto& [key, was] : FlattenShortened(stored.config)) {
+  std::map<std::string, std::string> built_in = FlattenShortened(stored.config);
+  for (const auto& [key, value] : now) {
+    // A graph that is older than these keys was built as if they were 0.
+    if (!built_in.empty() && (key.ends_with(".phase") || key.ends_with(".decay.flat_steps"))) {
+      built_in.try_emplace(key, "0");
+    }
+  }
+  for (const auto& [key, was] : built_in) {
     const auto found = now.find(key);
     if (IsOutsideTheGraph(key) || (found != now.end() && found->second == was)) continue;
     document.Refuse(

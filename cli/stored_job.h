@@ -13,7 +13,7 @@ struct StoredJob {
   ConfigNode config{.kind = ConfigNode::Kind::kSection};  // Empty if no `train` wrote the graph.
   InputSpecs inputs;
   int64_t towers = 0;
-  bool is_gan = false;
+  JobLosses losses;
   std::shared_ptr<const Recipe> recipe;  // With the model's numbers and names, but not its code.
   bool has_own_code = false;
 };
@@ -36,6 +36,11 @@ bool HaveSameCosts(const TowerHandle& first, const TowerHandle& second);
 
 // The shapes of a global batch of the job; none if the graph does not hold them.
 std::vector<Shape> StoredBatchShapes(const Graph& graph);
+
+// Puts the keys that the stored configuration has in `section` in force, but for those that are
+// already, and those that may change.
+void KeepStoredKeys(const StoredJob& stored, std::vector<std::string> section,
+                    ConfigDocument& document);
 
 // Puts the absent model's keys in force, and refuses changes to what is built into the graph.
 void HoldToStoredConfig(const StoredJob& stored, ConfigDocument& document);

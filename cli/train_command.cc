@@ -69,7 +69,7 @@ class TrainCommand {
     BELFRY_RETURN_IF_ERROR(OpenDevices(trainer.session()));
     BELFRY_ASSIGN_OR_RETURN(InputSource input, OpenInput(trainer, samples));
     if (!resuming) BELFRY_RETURN_IF_ERROR(LoadInitialWeights(trainer.session()));
-    if (resuming) earlier_->CompleteNotes(samples.size(), *folder_->resume_point());
+    if (resuming) earlier_->CompleteNotes(job_, samples.size(), *folder_->resume_point());
     const auto recorder = std::make_shared<RunRecorder>(
         job_, data, console_,
         /*keeps_graph=*/resuming && earlier_->HasOtherOpsThan(trainer.graph()));
@@ -144,7 +144,14 @@ class TrainCommand {
       BELFRY_RETURN_IF_ERROR(ReadConfigTogether(arguments_.config, source_));
     }
     if (arguments_.graph.empty()) {
-      return LoadGraphIfStored(fs::path(arguments_.config).parent_path(), source_);
+      const fs::path folder = fs::path(arguments_.config).parent_path();
+      // Of several processes, only the chief needs to have the file.
+      if (std::error_code error;
+          source_.is_of_run && LacksModelOf(source_, models_) &&
+          (source_.cluster != nullptr || fs::exists(folder / kGraphName, error))) {
+        source_.overrides.push_back({"trainer.stored_graph", "true", "the absent model"});
+      }
+      return LoadGraphIfStored(folder, source_);
     }
     source_.graph_file = arguments_.graph;
     const absl::StatusOr<Graph> graph = LoadGraph(arguments_.graph, AllOps());
@@ -234,7 +241,9 @@ class TrainCommand {
         return ComparisonGrid(job_, predict, shown, job_.sample_count);
       };
     } else {
-      if (job_.is_gan) Log("The model names no tensor \"samples\", so it draws no pictures.");
+      if (job_.losses.all[0].spec.is_adversarial) {
+        Log("The model names no tensor \"samples\", so it draws no pictures.");
+      }
       return absl::OkStatus();
     }
     callbacks.push_back(ShownEvery(job_.sample_every, SampleWriter(std::move(draw))));

@@ -67,14 +67,15 @@ absl::StatusOr<Job> ReadJobOfRun(const fs::path& folder, std::vector<Override> o
         Invalid(folder.string(), " is not a run's folder: ",
                 fs::exists(folder, error) ? "it holds no config.yaml" : "it does not exist"));
   }
-  JobSource source{.overrides = std::move(overrides), .needs_devices = false};
+  JobSource source{.overrides = std::move(overrides), .trains = false};
   BELFRY_RETURN_IF_ERROR(ReadConfigTogether(folder / kConfigName, source));
   const bool tells_of_graph = FlattenConfig(source.config).contains("trainer.stored_graph");
   const absl::StatusOr<Graph> graph = LoadChiefsGraph(folder / kGraphName, nullptr);
   if (graph.ok() && HasInferenceTowers(*graph)) {
     BELFRY_RETURN_IF_ERROR(MarkIfTrainedFromGraph(folder, nullptr, source.config));
   }
-  if (UsesStoredGraph(source.config, source.overrides)) {
+  if ((graph.ok() && LacksModelOf(source, models)) ||
+      UsesStoredGraph(source.config, source.overrides)) {
     BELFRY_ASSIGN_OR_RETURN(source.stored_graph, graph);
   } else if (graph.ok() && tells_of_graph &&
              std::ranges::all_of(source.overrides, IsOutsideTheGraph, &Override::path)) {

@@ -88,13 +88,20 @@ class DataFlow {
   // Sample i is row i of each array.
   static DataFlow FromArrays(Datapoint arrays);
 
+  // Each entry has the tensors of an entry of each flow, and is skipped if one of those is. It is
+  // as long as the longest; a shorter one goes on with its next epoch. The flows draw
+  // independently.
+  static DataFlow Zip(const std::vector<DataFlow>& flows);
+  // The entries of each flow in turn. None may be endless.
+  static DataFlow Concat(const std::vector<DataFlow>& flows);
+
   const absl::Status& status() const { return status_; }
   // The number of positions, or kEndless.
   int64_t size() const;
   // The positions in one pass over the source, whatever Repeat() has added.
   int64_t epoch_size() const;
   absl::StatusOr<FlowEntry> Get(int64_t position, uint64_t seed = 0) const;
-  // The source's, for that entry. Only Map, Augment, Select, Take and Cache pass them on.
+  // The source's, for that entry. Only Map, Augment, Select, Take, Cache and Concat pass them on.
   std::string SampleName(int64_t position) const;
   std::string SampleChecksum(int64_t position) const;
 
@@ -126,6 +133,8 @@ class DataFlow {
  private:
   template <typename Stage, typename... Arguments>
   DataFlow Then(const absl::Status& check, Arguments&&... arguments) const;
+  template <typename Stage>
+  static DataFlow Join(const std::vector<DataFlow>& flows);
   internal::SampleOrigin OriginOf(int64_t position) const;
 
   std::shared_ptr<const internal::FlowStage> stage_;

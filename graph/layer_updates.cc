@@ -22,6 +22,15 @@ Operation BuildOnce(Entry& entry, BuildNotes& notes) {
   return entry.built = entry.update.build();
 }
 
+LayerUpdate ForOwner(Entry& entry, BuildNotes& notes) {
+  LayerUpdate update = entry.update;
+  update.build = [&entry, &notes] {
+    entry.has_owner = true;
+    return BuildOnce(entry, notes);
+  };
+  return update;
+}
+
 // By node: whether any other reads its values.
 std::vector<bool> UsedNodes(const GraphData& graph) {
   std::vector<bool> used(graph.num_nodes());
@@ -61,12 +70,16 @@ LayerUpdate RegisterUpdate(LayerUpdate update) {
   RequireCurrent(update.cause);
   if (!update.build) Fail("an update needs a function that builds it");
   BuildNotes& notes = CurrentGraph().notes();
-  Entry& entry = notes.updates.emplace_back(update, CurrentSource());
-  update.build = [&entry, &notes] {
-    entry.has_owner = true;
-    return BuildOnce(entry, notes);
-  };
-  return update;
+  return ForOwner(notes.updates.emplace_back(std::move(update), CurrentSource()), notes);
+}
+
+std::vector<LayerUpdate> UnownedUpdates() {
+  BuildNotes& notes = CurrentGraph().notes();
+  std::vector<LayerUpdate> updates;
+  for (Entry& entry : notes.updates) {
+    if (!entry.has_owner) updates.push_back(ForOwner(entry, notes));
+  }
+  return updates;
 }
 
 std::vector<Operation> UpdatesDueWith(const Output& value) {

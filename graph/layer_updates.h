@@ -18,6 +18,9 @@ void AddLayerUpdate(LayerUpdate update);
 // called, and leaves the running of it to the caller.
 LayerUpdate RegisterUpdate(LayerUpdate update);
 
+// Those that nobody has asked to be built, as RegisterUpdate() gave them.
+std::vector<LayerUpdate> UnownedUpdates();
+
 // The updates that must run with an Assign of `value` to a trainable variable.
 std::vector<Operation> UpdatesDueWith(const Output& value);
 

@@ -1,6 +1,7 @@
 #include "belfry/trainers/aggregation.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "belfry/graph/build_state.h"
 #include "belfry/graph/scopes.h"
@@ -9,6 +10,7 @@
 #include "belfry/ops/gradients.h"
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/shape_ops.h"
+#include "belfry/trainers/weighted.h"
 
 namespace belfry::internal {
 namespace {
@@ -74,6 +76,17 @@ std::vector<T> Column(const ByTower<T>& rows, size_t index) {
   return column;
 }
 
+// N times each one's share of `total`.
+std::vector<Output> Shares(const std::vector<Output>& sizes, const Output& total,
+                           const DeviceList& devices) {
+  std::vector<Output> shares;
+  for (size_t tower = 0; tower < sizes.size(); ++tower) {
+    const DeviceScope beside(devices[tower]);
+    shares.push_back(sizes[tower] * static_cast<double>(sizes.size()) / total);
+  }
+  return shares;
+}
+
 }  // namespace
 
 std::vector<Output> TowerWeights(const std::vector<TowerHandle>& towers,
@@ -85,25 +98,28 @@ std::vector<Output> TowerWeights(const std::vector<TowerHandle>& towers,
   for (const TowerHandle& tower : towers) {
     sizes.push_back(ElementCount({DimOf(tower.inputs[batched - inputs.begin()], 0)}, kF64));
   }
-  const Output total = AddN(sizes);
-  std::vector<Output> weights;
-  for (size_t tower = 0; tower < towers.size(); ++tower) {
-    const DeviceScope beside(devices[tower]);
-    weights.push_back(sizes[tower] * static_cast<double>(towers.size()) / total);
-  }
-  return weights;
+  return Shares(sizes, AddN(sizes), devices);
 }
 
 TowerCosts::TowerCosts(const std::vector<Output>& costs, const std::vector<Output>& weights,
                        const DeviceList& devices) {
+  RequireWeightKept(costs[0]);
   if (costs.size() == 1) {
     weighted = costs;
     mean = costs[0];
     return;
   }
+  std::vector<Output> own;
+  std::ranges::transform(costs, std::back_inserter(own), WeightOf);
+  const bool has_own = std::ranges::count(own, Output()) == 0;
+  if (has_own) {
+    // If all are 0, so are the costs.
+    own = Shares(own, Maximum(AddN(own), std::numeric_limits<double>::min()), devices);
+  }
   for (size_t tower = 0; tower < costs.size(); ++tower) {
     const DeviceScope beside(devices[tower]);
-    weighted.push_back(costs[tower] * Cast(weights[tower], costs[tower].dtype()));
+    const Output& weight = (has_own ? own : weights)[tower];
+    weighted.push_back(costs[tower] * Cast(weight, costs[tower].dtype()));
   }
   mean = AddN(weighted) * (1.0 / static_cast<double>(costs.size()));
 }
@@ -137,3 +153,13 @@ std::vector<Round> Aggregate(const TowerCosts& costs, const std::vector<Variable
 }
 
 }  // namespace belfry::internal
+
+belfry::Output belfry::AverageCosts(const std::vector<TowerHandle>& towers, size_t index,
+                                    Location location) {
+  const CallSite site(location);
+  const std::vector<Output> costs = CostsOf(towers, index);
+  DeviceList devices;
+  for (const Output& cost : costs) devices.push_back(cost.device());
+  const DeviceScope on_first(devices[0]);
+  return internal::TowerCosts(costs, internal::TowerWeights(towers, devices), devices).mean;
+}

@@ -11,7 +11,7 @@ namespace belfry::internal {
 // For each tower, N times its share of the batch: exactly 1 if the batch divides evenly.
 std::vector<Output> TowerWeights(const std::vector<TowerHandle>& towers, const DeviceList& devices);
 
-// One objective's costs in all towers.
+// One objective's costs in all towers. Their own weights, if they have any, replace `weights`.
 struct TowerCosts {
   TowerCosts(const std::vector<Output>& costs, const std::vector<Output>& weights,
              const DeviceList& devices);

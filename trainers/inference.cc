@@ -1,23 +1,25 @@
 #include "belfry/trainers/inference.h"
 
 #include <algorithm>
+#include <map>
+#include <numeric>
 #include <span>
 #include <utility>
 
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/trainers/batch_split.h"
+#include "belfry/trainers/weighted.h"
 
 namespace belfry {
 namespace {
 
-Tensor AverageScalars(std::span<const Tensor> parts, int64_t samples) {
+Tensor AverageScalars(std::span<const Tensor> parts, std::span<const double> weights,
+                      double total) {
   double sum = 0;
-  for (int64_t tower = 0; tower < std::ssize(parts); ++tower) {
-    sum += parts[tower].At(0) * internal::SamplesOfTower(samples, std::ssize(parts), tower);
-  }
+  for (size_t tower = 0; tower < parts.size(); ++tower) sum += parts[tower].At(0) * weights[tower];
   const DType dtype = parts[0].dtype();
-  return Tensor::Scalar(sum / samples, IsFloat(dtype) ? dtype : kF64);
+  return Tensor::Scalar(total > 0 ? sum / total : 0, IsFloat(dtype) ? dtype : kF64);
 }
 
 absl::StatusOr<Tensor> JoinRows(std::span<const Tensor> parts) {
@@ -51,6 +53,14 @@ Inference::Inference(Session& session, InputSpecs inputs, std::vector<TowerHandl
 absl::StatusOr<std::vector<Tensor>> Inference::Run(const Datapoint& batch,
                                                    const std::vector<std::string>& names,
                                                    int64_t draw) const {
+  BELFRY_ASSIGN_OR_RETURN(std::vector<WeightedTensor> weighted, RunWeighted(batch, names, draw));
+  std::vector<Tensor> values;
+  for (WeightedTensor& each : weighted) values.push_back(std::move(each.value));
+  return values;
+}
+
+absl::StatusOr<std::vector<Inference::WeightedTensor>> Inference::RunWeighted(
+    const Datapoint& batch, const std::vector<std::string>& names, int64_t draw) const {
   BELFRY_ASSIGN_OR_RETURN(const int64_t samples,
                           internal::CountSamples(batch, inputs_, std::ssize(towers_)));
   if (samples == 0) return Invalid("the batch has no samples");
@@ -64,15 +74,30 @@ absl::StatusOr<std::vector<Tensor>> Inference::Run(const Datapoint& batch,
       BELFRY_ASSIGN_OR_RETURN(request.fetches.emplace_back(), tower.Find(name));
     }
   }
+  std::map<size_t, size_t> weight_places;  // Among the fetches, by the place of the value.
+  for (size_t i = 0; i < names.size() * used.size(); ++i) {
+    if (const Output weight = internal::WeightOf(request.fetches[i])) {
+      weight_places[i] = request.fetches.size();
+      request.fetches.push_back(weight);
+    }
+  }
   BELFRY_ASSIGN_OR_RETURN(const std::vector<Tensor> fetched, session_->Run(request));
 
-  std::vector<Tensor> results;
+  std::vector<WeightedTensor> results;
   for (size_t i = 0; i < names.size(); ++i) {
+    std::vector<double> weights;
+    for (size_t tower = 0; tower < used.size(); ++tower) {
+      const auto own = weight_places.find(i * used.size() + tower);
+      weights.push_back(own != weight_places.end()
+                            ? fetched[own->second].At(0)
+                            : internal::SamplesOfTower(samples, std::ssize(used), tower));
+    }
+    const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
     const auto parts = std::span(fetched).subspan(i * used.size(), used.size());
     absl::StatusOr<Tensor> result =
-        parts[0].shape().rank() == 0 ? AverageScalars(parts, samples) : JoinRows(parts);
+        parts[0].shape().rank() == 0 ? AverageScalars(parts, weights, total) : JoinRows(parts);
     BELFRY_RETURN_IF_ERROR(WithContext(result.status(), internal::Quoted(names[i])));
-    results.push_back(*std::move(result));
+    results.push_back({*std::move(result), total});
   }
   return results;
 }

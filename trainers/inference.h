@@ -27,7 +27,8 @@ class Inference {
 
   // Splits `batch` over the towers, or over the first few if it has too few samples, and gives the
   // tensors that TowerHandle::Find knows by `names`, the objectives' losses among them. Tensors are
-  // joined along their first axis; scalars are averaged, with each sample counting once.
+  // joined along their first axis; scalars are averaged, with each sample counting once, or by
+  // the weights that Weighted() gave them.
   //
   // The batch may lack the last inputs, if `names` do not depend on them.
   //
@@ -35,6 +36,15 @@ class Inference {
   absl::StatusOr<std::vector<Tensor>> Run(const Datapoint& batch,
                                           const std::vector<std::string>& names,
                                           int64_t draw = 0) const;
+
+  struct WeightedTensor {
+    Tensor value;
+    double weight = 0;  // Its own, summed over the towers, or else the number of samples.
+  };
+  // The same, for averaging over several batches.
+  absl::StatusOr<std::vector<WeightedTensor>> RunWeighted(const Datapoint& batch,
+                                                          const std::vector<std::string>& names,
+                                                          int64_t draw = 0) const;
 
  private:
   Session* session_;

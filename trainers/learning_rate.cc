@@ -1,5 +1,6 @@
 #include "belfry/trainers/learning_rate.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -23,9 +24,14 @@ LearningRate Decaying(const Decay& decay, const std::function<Output(Output)>& r
     Fail("a decay must end after its warm-up, but has ", decay.steps, " steps and ",
          decay.warmup_steps, " of warm-up");
   }
+  if (decay.flat_steps < 0 || decay.steps <= decay.flat_steps) {
+    Fail("a decay must end after its flat part, but has ", decay.steps, " steps and ",
+         decay.flat_steps, " flat ones");
+  }
   const auto schedule = [=](const Output& step) {
     const auto warmup = static_cast<double>(decay.warmup_steps);
-    const Output behind = Clip((step - warmup) / (static_cast<double>(decay.steps) - warmup), 0, 1);
+    const auto start = static_cast<double>(std::max(decay.warmup_steps, decay.flat_steps));
+    const Output behind = Clip((step - start) / (static_cast<double>(decay.steps) - start), 0, 1);
     const Output falling = decay.end + (decay.peak - decay.end) * remaining(behind);
     if (decay.warmup_steps == 0) return falling;
     return Select(Less(step, warmup), decay.peak * (step + 1) / warmup, falling);

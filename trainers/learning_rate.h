@@ -19,6 +19,8 @@ class LearningRate {
   using Schedule = std::function<Output(Output step)>;
 
   LearningRate(double constant, Location location = Location::current());
+  // A float scalar of the graph, such as a placeholder for Trainer::SetFeed().
+  LearningRate(const Output& rate) : schedule_([rate](const Output& /*step*/) { return rate; }) {}
   explicit LearningRate(Schedule schedule, std::optional<int64_t> ends_at = std::nullopt)
       : schedule_(std::move(schedule)), ends_at_(ends_at) {}
 
@@ -42,6 +44,7 @@ struct Decay {
   int64_t steps = 0;
   double end = 0;
   int64_t warmup_steps = 0;
+  int64_t flat_steps = 0;  // It stays at the peak until this step.
 };
 
 LearningRate PolynomialRate(Decay decay, double power = 1, Location location = Location::current());

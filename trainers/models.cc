@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "belfry/base/text.h"
 #include "belfry/graph/build_state.h"
 #include "belfry/graph/graph_data.h"
 
@@ -37,6 +38,7 @@ Trainer MakeTrainer(const GanModelDesc& model, GanOptimization optimization,
 
   Objective pretrain{"pretrain", {model.generator_scope()}, optimization.generator};
   pretrain.optimization.period = 1;
+  pretrain.optimization.phase = 0;
   pretrain.optimization.first_step = 0;
   pretrain.optimization.end_step = pretrain_steps;
   std::vector<Objective> objectives = {
@@ -56,6 +58,25 @@ Trainer MakeTrainer(const GanModelDesc& model, GanOptimization optimization,
     std::vector costs = {losses.generator, losses.discriminator};
     if (discriminator_first) std::swap(costs[0], costs[1]);
     if (pretrain_steps != 0) costs.push_back(PretrainLoss(location));
+    return costs;
+  };
+  return {TowerFunc(model.Inputs(), build), std::move(objectives), options, location};
+}
+
+Trainer MakeTrainer(const MultiLossModelDesc& model, std::vector<Objective> objectives,
+                    const TrainerOptions& options, Location location) {
+  std::vector<std::string> names;
+  for (const Objective& objective : objectives) names.push_back(objective.name);
+  const auto build = [=, &model](const TowerInputs& in) {
+    NamedLosses losses = model.BuildGraph(in);
+    const CallSite site(location);
+    for (const auto& [name, loss] : losses) {
+      if (std::ranges::count(names, name) > 0) continue;
+      internal::Fail("no objective minimizes the tower's loss ", internal::Quoted(name),
+                     "; the nearest is ", internal::Quoted(internal::Nearest(name, names)));
+    }
+    std::vector<Output> costs;
+    for (const std::string& name : names) costs.push_back(losses[name]);
     return costs;
   };
   return {TowerFunc(model.Inputs(), build), std::move(objectives), options, location};

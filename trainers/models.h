@@ -1,9 +1,11 @@
-// The two usual kinds of model, and their trainers under tensorpack's names. A model must outlive
+// The kinds of model, and their trainers under tensorpack's names. A model must outlive
 // its trainer. Each trainer throws GraphError if the model cannot be built.
 #ifndef BELFRY_TRAINERS_MODELS_H_
 #define BELFRY_TRAINERS_MODELS_H_
 
+#include <map>
 #include <string>
+#include <vector>
 
 #include "belfry/layers/gan_losses.h"
 #include "belfry/trainers/trainer.h"
@@ -33,6 +35,30 @@ class GanModelDesc {
   virtual std::string discriminator_scope() const { return "discrim"; }
 };
 
+// What a model says of one of its losses. A configuration may change all but the name.
+struct LossSpec {
+  std::string name;                 // Of its objective. It is logged as <name>_loss.
+  std::vector<std::string> scopes;  // Of the variables that minimize it; all, if there is none.
+  int period = 1;
+  int phase = 0;
+  // An earlier loss, whose optimizer it shares with its rate and its state.
+  std::string optimizer_of;
+  bool is_adversarial = false;  // Its optimizer then has a GAN's defaults.
+};
+
+using NamedLosses = std::map<std::string, Output>;
+
+// A model with any number of losses.
+class MultiLossModelDesc {
+ public:
+  virtual ~MultiLossModelDesc() = default;
+  virtual InputSpecs Inputs() const = 0;
+  // In the order of their updates.
+  virtual std::vector<LossSpec> Losses() const = 0;
+  // Builds one tower.
+  virtual NamedLosses BuildGraph(const TowerInputs& in) const = 0;
+};
+
 struct GanOptimization {
   Optimization generator;
   Optimization discriminator;
@@ -46,6 +72,9 @@ struct GanOptimization {
 Trainer MakeTrainer(const ModelDesc& model, Optimization optimization,
                     const TrainerOptions& options, Location location = Location::current());
 Trainer MakeTrainer(const GanModelDesc& model, GanOptimization optimization,
+                    const TrainerOptions& options, Location location = Location::current());
+// With an objective of each loss's name. They stand in for Losses().
+Trainer MakeTrainer(const MultiLossModelDesc& model, std::vector<Objective> objectives,
                     const TrainerOptions& options, Location location = Location::current());
 
 // One tower.

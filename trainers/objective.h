@@ -53,6 +53,8 @@ struct Optimization {
   // It runs only in the steps from `first_step` up to, but without, `end_step`.
   int64_t first_step = 0;
   int64_t end_step = std::numeric_limits<int64_t>::max();
+  // Moves its runs that many steps past the multiples of `period`.
+  int phase = 0;
 };
 
 struct Objective {

@@ -69,10 +69,20 @@ const TowerHandle& TowerFunc::operator()(const TowerOptions& options, Location l
 
 std::vector<TowerHandle> BuildOnTowers(TowerFunc& function, const DeviceList& devices,
                                        const TowerSetOptions& options, Location location) {
-  const CallSite site(location);
-  if (devices.empty()) Fail("towers need at least one device");
   const bool copied = options.replication == Replication::kCopied;
-  const int count = static_cast<int>(devices.size());
+  std::vector<LeastLoadedDeviceSetter> setters;
+  for (const DeviceName& device : devices) {
+    setters.emplace_back(device, copied ? DeviceList{device} : devices, location);
+  }
+  return BuildOnTowers(function, setters, options, location);
+}
+
+std::vector<TowerHandle> BuildOnTowers(TowerFunc& function, std::span<DeviceSetter* const> setters,
+                                       const TowerSetOptions& options, Location location) {
+  const CallSite site(location);
+  if (setters.empty()) Fail("towers need at least one device");
+  const bool copied = options.replication == Replication::kCopied;
+  const int count = static_cast<int>(setters.size());
   std::vector<TowerHandle> towers;
   for (int index = 0; index < count; ++index) {
     TowerOptions tower{absl::StrCat(options.prefix, index), options.training, index, count};
@@ -80,12 +90,25 @@ std::vector<TowerHandle> BuildOnTowers(TowerFunc& function, const DeviceList& de
     if (!function.towers().empty()) {
       tower.variables = copied && index > 0 ? TowerVariables::kCopy : TowerVariables::kShare;
     }
-    LeastLoadedDeviceSetter setter(devices[index], copied ? DeviceList{devices[index]} : devices);
-    const DeviceScope placed(setter);
+    const DeviceScope placed(*setters[index]);
     towers.push_back(function(tower));
   }
   if (options.training) internal::RequirePatternsMatched();
   return towers;
+}
+
+std::vector<Output> CostsOf(const std::vector<TowerHandle>& towers, size_t index,
+                            Location location) {
+  const CallSite site(location);
+  if (towers.empty()) Fail("there are no towers");
+  std::vector<Output> costs;
+  for (const TowerHandle& tower : towers) {
+    if (index >= tower.costs.size() || !tower.costs[index]) {
+      Fail("the tower ", Quoted(tower.name), " has no cost number ", index);
+    }
+    costs.push_back(tower.costs[index]);
+  }
+  return costs;
 }
 
 }  // namespace belfry

@@ -2,14 +2,17 @@
 #ifndef BELFRY_TRAINERS_TOWER_H_
 #define BELFRY_TRAINERS_TOWER_H_
 
+#include <concepts>
 #include <deque>
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "belfry/graph/builder.h"
+#include "belfry/graph/scopes.h"
 #include "belfry/graph/tower_context.h"
 
 namespace belfry {
@@ -96,6 +99,25 @@ struct TowerSetOptions {
 std::vector<TowerHandle> BuildOnTowers(TowerFunc& function, const DeviceList& devices,
                                        const TowerSetOptions& options = {},
                                        Location location = Location::current());
+
+// The same, with a setter that places each tower's ops and variables.
+std::vector<TowerHandle> BuildOnTowers(TowerFunc& function, std::span<DeviceSetter* const> setters,
+                                       const TowerSetOptions& options, Location location);
+template <std::derived_from<DeviceSetter> Setter>
+std::vector<TowerHandle> BuildOnTowers(TowerFunc& function, std::vector<Setter>& setters,
+                                       const TowerSetOptions& options = {},
+                                       Location location = Location::current()) {
+  std::vector<DeviceSetter*> pointers;
+  for (Setter& setter : setters) pointers.push_back(&setter);
+  return BuildOnTowers(function, pointers, options, location);
+}
+
+// Each tower's cost of that number.
+std::vector<Output> CostsOf(const std::vector<TowerHandle>& towers, size_t index = 0,
+                            Location location = Location::current());
+// Their mean as our trainers take it: each counts by its share of the batch, or by its weight.
+Output AverageCosts(const std::vector<TowerHandle>& towers, size_t index = 0,
+                    Location location = Location::current());
 
 }  // namespace belfry
 

@@ -23,7 +23,7 @@ using internal::ObjectiveNodes;
 using internal::Quoted;
 
 bool IsDue(const Optimization& o, int64_t step) {
-  return step >= o.first_step && step < o.end_step && step % o.period == 0;
+  return step >= o.first_step && step < o.end_step && step % o.period == o.phase;
 }
 
 // For a step that is due.
@@ -52,6 +52,22 @@ bool HasCollectivesFrom(int first_node, const Graph& graph) {
   });
 }
 
+std::vector<TowerHandle> TrainingTowersOf(const TowerFunc& function, const Graph& graph) {
+  std::vector<TowerHandle> towers;
+  for (const TowerHandle& tower : function.towers()) {
+    if (!tower.is_training || tower.graph != &graph.data()) continue;
+    if (std::ranges::count(towers, tower.name, &TowerHandle::name) > 0) {
+      internal::Fail("two towers are called ", Quoted(tower.name));
+    }
+    if (tower.costs.empty() || std::ranges::count(tower.costs, Output()) > 0) {
+      internal::Fail("the tower ", Quoted(tower.name), " must return its costs");
+    }
+    towers.push_back(tower);
+  }
+  if (towers.empty()) internal::Fail("the function has built no training tower in this graph");
+  return towers;
+}
+
 }  // namespace
 
 class Trainer::Impl : public internal::TrainerParts {
@@ -72,9 +88,24 @@ class Trainer::Impl : public internal::TrainerParts {
     for (const TowerHandle& each : towers) internal::NameCosts(each, objectives);
     Log(DescribeVariables(graph));
     nodes = internal::BuildTrainingGraph(graph, towers, objectives, options);
-    internal::RecordTrainer(*this, graph.data());
-    internal::RecordUnsynchronizedNorms(towers.back(), graph.data());
-    for (const Objective& objective : objectives) losses.push_back({objective.loss_name});
+    Record();
+  }
+
+  Impl(Graph built, TowerFunc function, internal::StepBuilder& step, const SessionOptions& options,
+       Schedule order)
+      : TrainerParts{
+            .inputs = function.inputs(), .objectives = step.objectives(), .schedule = order},
+        graph(std::move(built)),
+        tower(std::move(function)),
+        session(NewSession(graph, options)),
+        is_by_hand(true) {
+    const GraphScope scope(graph);
+    internal::RequireCurrent(step.global_step());
+    towers = TrainingTowersOf(*tower, graph);
+    devices = internal::DevicesOf(towers);
+    Log(DescribeVariables(graph));
+    nodes = step.Finish(towers[0], schedule);
+    Record();
   }
 
   Impl(Graph stored, TrainerParts parts, const SessionOptions& options)
@@ -157,6 +188,8 @@ class Trainer::Impl : public internal::TrainerParts {
   DeviceList devices;
   Replication replication = Replication::kShared;
   Session session;
+  bool is_by_hand = false;  // Its towers' costs are then not those of its objectives.
+  std::vector<Feed> fed;
   std::vector<Loss> losses;
   std::span<const Tensor> fetched;
   int64_t samples_seen = 0;
@@ -167,6 +200,12 @@ class Trainer::Impl : public internal::TrainerParts {
 
  private:
   static constexpr int64_t kMaxStep = int64_t{1} << 53;  // Schedules count in f64.
+
+  void Record() {
+    internal::RecordTrainer(*this, graph.data());
+    internal::RecordUnsynchronizedNorms(towers.back(), graph.data());
+    for (const Objective& objective : objectives) losses.push_back({objective.loss_name});
+  }
 
   void Request(std::span<const size_t> chosen, int64_t step) {
     request_.fetches.clear();
@@ -205,6 +244,7 @@ class Trainer::Impl : public internal::TrainerParts {
 
   absl::Status RunOnBatch(int64_t step, std::vector<Tensor>& results) {
     BELFRY_ASSIGN_OR_RETURN(const int64_t samples, Split(batch_, request_.feeds));
+    request_.feeds.insert(request_.feeds.end(), fed.begin(), fed.end());
     if (samples < 2 * std::ssize(towers) && !has_checked_one_sample_) {
       BELFRY_RETURN_IF_ERROR(CheckTowersOfOneSample(step));
     }
@@ -235,6 +275,15 @@ Trainer::Trainer(TowerFunc tower, std::vector<Objective> objectives, const Train
                  Location location) {
   const CallSite site(location);
   impl_ = std::make_unique<Impl>(std::move(tower), std::move(objectives), options);
+}
+
+Trainer::Trainer(const Graph& graph, TowerFunc tower, TrainStep step, const SessionOptions& session,
+                 Schedule schedule, Location location) {
+  const CallSite site(location);
+  if (!step.builder_ || step.builder_->objectives().empty()) {
+    internal::Fail("the step minimizes nothing");
+  }
+  impl_ = std::make_unique<Impl>(graph, std::move(tower), *step.builder_, session, schedule);
 }
 
 Trainer::Trainer(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -287,6 +336,11 @@ absl::Status Trainer::CheckBatch(const Datapoint& batch) const {
   return impl_->Count(batch).status();
 }
 
+void Trainer::SetFeed(const Output& placeholder, Tensor value) {
+  std::erase_if(impl_->fed, [&](const Feed& feed) { return feed.node == placeholder; });
+  impl_->fed.push_back({placeholder, std::move(value)});
+}
+
 void Trainer::TakePixelsAsBytes() { impl_->takes_pixels = true; }
 
 absl::StatusOr<RowRange> Trainer::TakeOnlyOwnRows(int64_t batch_size) {
@@ -309,8 +363,9 @@ absl::StatusOr<RowRange> Trainer::TakeOnlyOwnRows(int64_t batch_size) {
 
 absl::StatusOr<double> Trainer::learning_rate(std::string_view objective) {
   BELFRY_ASSIGN_OR_RETURN(const ObjectiveNodes* nodes, impl_->NodesOf(objective));
-  BELFRY_ASSIGN_OR_RETURN(const std::vector<Tensor> rate,
-                          session().Run({.fetches = {nodes->rate}, .run_count = 0}));
+  BELFRY_ASSIGN_OR_RETURN(
+      const std::vector<Tensor> rate,
+      session().Run({.fetches = {nodes->rate}, .feeds = impl_->fed, .run_count = 0}));
   return rate[0].At(0);
 }
 
@@ -364,6 +419,7 @@ Inference Trainer::BuildInference(const InferenceOptions& options, Location loca
         {.prefix = std::move(prefix),
          .training = false,
          .replication = on == impl_->devices ? impl_->replication : Replication::kShared});
+    if (impl_->is_by_hand) return towers;
     for (const TowerHandle& tower : towers) internal::NameCosts(tower, impl_->objectives);
     return towers;
   };

@@ -19,6 +19,7 @@
 #include "belfry/trainers/inference.h"
 #include "belfry/trainers/objective.h"
 #include "belfry/trainers/tower.h"
+#include "belfry/trainers/train_step.h"
 
 namespace belfry {
 
@@ -75,6 +76,10 @@ class Trainer {
   // objective.
   Trainer(TowerFunc tower, std::vector<Objective> objectives, const TrainerOptions& options = {},
           Location location = Location::current());
+  // Runs a step that was built by hand in `graph`, over the training towers that `tower` has built
+  // there. Throws GraphError.
+  Trainer(const Graph& graph, TowerFunc tower, TrainStep step, const SessionOptions& session = {},
+          Schedule schedule = Schedule::kSimultaneous, Location location = Location::current());
   // Trains a graph that a trainer built, such as a loaded one. Given `devices`, one for each tower,
   // it first moves the graph there, so no session may be using it.
   static absl::StatusOr<Trainer> FromGraph(const Graph& graph, const DeviceList& devices = {},
@@ -101,6 +106,10 @@ class Trainer {
                     const BatchPreview& preview = {});
   // With the same batch for each run.
   absl::Status Step(const Datapoint& batch, std::span<const Output> fetches = {});
+
+  // From now on every step gives `value` to a placeholder that is no tower's input. Checkpoints do
+  // not keep it.
+  void SetFeed(const Output& placeholder, Tensor value);
 
   // From now on every global batch has `batch_size` samples, and Step() is given only the rows that
   // this returns: those of this process's towers.

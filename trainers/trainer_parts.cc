@@ -10,7 +10,9 @@ namespace belfry::internal {
 namespace {
 
 constexpr char kTrainerKey[] = "trainer";
+constexpr char kTowersKey[] = "trainer/towers";
 constexpr char kDecaySuffix[] = "/decay";
+constexpr char kPhaseSuffix[] = "/phase";
 constexpr char kSingleSuffix[] = "/single";
 
 std::string ObjectiveKey(size_t index) { return absl::StrCat("objective/", index); }
@@ -98,7 +100,20 @@ absl::Status ReadObjective(const Graph& graph, const std::string& key, TrainerPa
                                                .first_step = numbers[2],
                                                .end_step = numbers[3]},
                               .loss_name = texts[1]});
+  if (const Collection* const phase = data.FindCollection(key + kPhaseSuffix)) {
+    if (phase->numbers.size() != 1 || phase->numbers[0] < 0 || phase->numbers[0] >= numbers[0]) {
+      return Unsound(key + kPhaseSuffix);
+    }
+    parts.objectives.back().optimization.phase = static_cast<int>(phase->numbers[0]);
+  }
   return absl::OkStatus();
+}
+
+// As our own trainers have them: their names, and how many costs each has.
+Collection UsualTowers(int64_t towers, int64_t objectives) {
+  Collection usual{.numbers = {objectives}};
+  for (int64_t i = 0; i < towers; ++i) usual.texts.push_back(absl::StrCat("tower", i));
+  return usual;
 }
 
 }  // namespace
@@ -109,7 +124,15 @@ void RecordTrainer(const TrainerParts& parts, GraphData& graph) {
                                         {std::ssize(parts.towers), std::ssize(parts.objectives),
                                          parts.schedule == Schedule::kAlternating}};
   for (const InputSpec& input : parts.inputs) trainer.texts.push_back(input.name);
-  for (const TowerHandle& tower : parts.towers) RecordTower(tower, graph);
+  Collection towers{.numbers = {std::ssize(parts.towers[0].costs)}};
+  for (const TowerHandle& tower : parts.towers) {
+    RecordTower(tower, graph);
+    towers.texts.push_back(tower.name);
+  }
+  const Collection usual = UsualTowers(std::ssize(parts.towers), std::ssize(parts.objectives));
+  if (towers.numbers != usual.numbers || towers.texts != usual.texts) {
+    graph.collections[kTowersKey] = std::move(towers);
+  }
   for (size_t i = 0; i < parts.objectives.size(); ++i) {
     const Objective& objective = parts.objectives[i];
     const Optimization& o = objective.optimization;
@@ -119,6 +142,7 @@ void RecordTrainer(const TrainerParts& parts, GraphData& graph) {
         {o.period, o.accumulate, o.first_step, o.end_step},
         {objective.name, objective.loss_name, own.rate_override.name()}};
     if (own.accumulate) stored.nodes.push_back(own.accumulate.id());
+    if (o.phase != 0) graph.collections[ObjectiveKey(i) + kPhaseSuffix].numbers = {o.phase};
     if (own.rate_ends_at)
       graph.collections[ObjectiveKey(i) + kDecaySuffix].numbers = {*own.rate_ends_at};
   }
@@ -129,7 +153,8 @@ absl::StatusOr<TrainerParts> ReadTrainer(const Graph& graph) {
   const Collection* const trainer = data.FindCollection(kTrainerKey);
   if (trainer == nullptr) return Invalid("the graph is not a trainer's");
   const auto& [nodes, numbers, input_names] = *trainer;
-  if (nodes.size() != 1 || numbers.size() != 3 || numbers[0] < 1 || numbers[1] < 1) {
+  if (nodes.size() != 1 || numbers.size() != 3 || numbers[0] < 1 || numbers[1] < 1 ||
+      numbers[0] > std::ssize(data.collections)) {
     return Unsound(kTrainerKey);
   }
   TrainerParts parts{.schedule =
@@ -139,10 +164,15 @@ absl::StatusOr<TrainerParts> ReadTrainer(const Graph& graph) {
   for (int64_t i = 0; i < numbers[1]; ++i) {
     BELFRY_RETURN_IF_ERROR(ReadObjective(graph, ObjectiveKey(i), parts));
   }
-  for (int64_t i = 0; i < numbers[0]; ++i) {
-    BELFRY_ASSIGN_OR_RETURN(
-        parts.towers.emplace_back(),
-        ReadTower(data, absl::StrCat("tower", i), input_names.size(), numbers[1], true));
+  const Collection* const by_hand = data.FindCollection(kTowersKey);
+  const Collection towers = by_hand != nullptr ? *by_hand : UsualTowers(numbers[0], numbers[1]);
+  if (std::ssize(towers.texts) != numbers[0] || towers.numbers.size() != 1 ||
+      towers.numbers[0] < 1) {
+    return Unsound(kTowersKey);
+  }
+  for (const std::string& name : towers.texts) {
+    BELFRY_ASSIGN_OR_RETURN(parts.towers.emplace_back(),
+                            ReadTower(data, name, input_names.size(), towers.numbers[0], true));
   }
   for (size_t i = 0; i < input_names.size(); ++i) {
     const Output& input = parts.towers[0].inputs[i];
@@ -171,7 +201,8 @@ absl::StatusOr<std::vector<InferenceSet>> ReadInferenceSets(const Graph& graph,
     InferenceSet& set =
         sets.emplace_back(InferenceSet{.averaged_weights = stored->numbers[0] != 0});
     const auto read = [&](const std::string& name) {
-      return ReadTower(graph.data(), name, parts.inputs.size(), parts.objectives.size(), false);
+      return ReadTower(graph.data(), name, parts.inputs.size(), parts.towers[0].costs.size(),
+                       false);
     };
     for (const std::string& name : stored->texts) {
       BELFRY_ASSIGN_OR_RETURN(set.towers.emplace_back(), read(name));

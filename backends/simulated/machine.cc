@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "belfry/base/status.h"
 
@@ -202,11 +203,13 @@ absl::Status Machine::Enqueue(Queue& queue, const Work& work, const VectorClock&
     std::vector<void*> operands;
     for (const std::shared_ptr<void>& bytes : reached) operands.push_back(bytes.get());
     absl::Status status = run ? run(operands.data()) : absl::OkStatus();
+    std::set<std::byte*> last_bytes;  // An operand may be given twice, and two flips would cancel.
     for (size_t i = 0; fault == Fault::kCorrupt && i < given.size(); ++i) {
       if (given[i].is_written && given[i].bytes > 0) {
-        static_cast<std::byte*>(operands[i])[given[i].bytes - 1] ^= std::byte{0x40};
+        last_bytes.insert(static_cast<std::byte*>(operands[i]) + given[i].bytes - 1);
       }
     }
+    for (std::byte* const byte : last_bytes) *byte ^= std::byte{0x40};
     return status;
   };
   while (random_.Below(4) == 0) RunAnyTask();

@@ -102,6 +102,57 @@ class Painter final : public GanModelDesc, public Recipe {
   int64_t classes_;
 };
 
+// A GAN that takes turns, with a lazy regularizer. The gradient of its fourth loss is the step.
+class FourLosses final : public MultiLossModelDesc {
+ public:
+  InputSpecs Inputs() const override { return {{"image", kF32, {kAny, 8, 8, 1}}}; }
+  std::vector<LossSpec> Losses() const override {
+    return {{.name = "d", .scopes = {"discrim"}, .period = 2, .is_adversarial = true},
+            {.name = "d_reg", .scopes = {"discrim"}, .period = 4, .optimizer_of = "d"},
+            {.name = "g", .scopes = {"gen"}, .period = 2, .phase = 1, .is_adversarial = true},
+            {.name = "drift", .scopes = {"drift"}}};
+  }
+  NamedLosses BuildGraph(const TowerInputs& in) const override {
+    const Output real = in["image"];
+    const Output step = Cast(GlobalStep(), kF32);
+    const Output fake = Tanh(RandomNormal(DimsOf(real)) + GeneratorsNumber() + step / 8);
+    const GanLosses losses = Contest(real, fake | Named("samples"));
+    Mean(real, {1, 3}) | Named("logits");
+    ScalarSummary("brightness", Mean(real));
+    return {{"d", losses.discriminator},
+            {"d_reg", RegularizeCost("/W$", L2Regularizer(1))},
+            {"g", losses.generator},
+            {"drift", GetWeight("drift/number", {}) * step}};
+  }
+};
+
+class SignDescent final : public Optimizer {
+ public:
+  using Optimizer::Optimizer;
+  Output Step(const Variable& /*variable*/, const Output& gradient, const Output& rate,
+              OptimizerState& /*state*/) const override {
+    return rate * (Greater(gradient, 0) - Less(gradient, 0));
+  }
+};
+
+inline absl::Status RegisterOwnKinds() {
+  BELFRY_RETURN_IF_ERROR(RegisterOptimizer({"sign", [](const OptimizerRequest& request) {
+                                              return std::make_shared<SignDescent>(request.rate);
+                                            }}));
+  BELFRY_RETURN_IF_ERROR(RegisterSchedule({"doubling", [](const Config& /*section*/, double first) {
+                                             return LearningRate([first](const Output& step) {
+                                               return first * Pow(2, step);
+                                             });
+                                           }}));
+  return RegisterAugmentor({"fill", [](const Config& section) {
+                              return Augmentor{[grey = section.Number("grey", 0)](
+                                                   std::span<Tensor> images, RandomStream&) {
+                                images[0] = Tensor::Full(kU8, images[0].shape(), grey);
+                                return absl::OkStatus();
+                              }};
+                            }});
+}
+
 // Draws pictures of 1024x1024, whose grey is the number of them that are drawn at once.
 class Counter final : public GanModelDesc {
  public:

@@ -112,12 +112,13 @@ int main(int argc, char** argv) {
   if (name == "bare") return belfry::Main(argc, argv, {});
   if (name == "belfry") {
     using belfry::Model;
+    if (!belfry::RegisterOwnKinds().ok()) return 125;
     return belfry::Main(
         argc, argv,
         {examples::DcganModel(), Model::Of<belfry::Classifier>("classifier"),
          Model::Of<belfry::Painter>("painter"), Model::Of<belfry::Doubler>("doubler"),
          Model::Of<belfry::Cropper>("cropper"), Model::Of<belfry::Counter>("counter"),
-         Model::Of<belfry::Copier>("copier")});
+         Model::Of<belfry::Copier>("copier"), Model::Of<belfry::FourLosses>("four_losses")});
   }
   ::testing::InitGoogleMock(&argc, argv);
   return RUN_ALL_TESTS();

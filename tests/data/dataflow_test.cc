@@ -170,6 +170,31 @@ TEST(DataFlowTest, CacheSavesReadsWithinItsBudget) {
   }
 }
 
+TEST(DataFlowTest, ZipPairsEntriesAndRepeatsTheShorterFlow) {
+  const auto digits = [](const Datapoint& pair) -> Result {
+    return Datapoint{Tensor::Scalar(100 * pair[0].At(0) + pair[1].At(0), kF64)};
+  };
+  EXPECT_THAT(All(DataFlow::Zip({Count(2), Count(5)}).Map(digits)), ElementsAre(0, 101, 2, 103, 4));
+  EXPECT_THAT(All(DataFlow::Zip({Count(3, {1}), Count(3)}).Map(digits)), ElementsAre(0, 202));
+
+  const Values unpaired =
+      All(DataFlow::Zip({Count(50).Shuffle(), Count(50).Shuffle()}).Map(digits));
+  EXPECT_LT(std::ranges::count_if(unpaired, [](double x) { return std::fmod(x, 101) == 0; }), 8);
+  const Values twice = All(DataFlow::Zip({Count(20).Shuffle(), Count(40)}));
+  const Values first(twice.begin(), twice.begin() + 20);
+  const Values second(twice.begin() + 20, twice.end());
+  EXPECT_NE(first, second);
+  EXPECT_THAT(first, UnorderedElementsAreArray(second));
+  EXPECT_ERROR(DataFlow::Zip({Count(2), Count(0)}).status(), "no entries");
+  EXPECT_ERROR(DataFlow::Zip({Count(2).Take(-1)}).status(), "cannot take");
+}
+
+TEST(DataFlowTest, ConcatGivesEachFlowInTurn) {
+  EXPECT_THAT(All(DataFlow::Concat({Count(2), Count(0), Count(3)})), ElementsAre(0, 1, 0, 1, 2));
+  EXPECT_ERROR(DataFlow::Concat({Count(2).Repeat(), Count(1)}).status(), "endless");
+  EXPECT_ERROR(DataFlow::Concat({}).status(), "no flows");
+}
+
 TEST(DataFlowTest, NamesWhatCannotBeDone) {
   EXPECT_ERROR(FeedInput(Count(3).Batch(4).Repeat(), 0),
                "a batch of 4 needs more samples than the 3");

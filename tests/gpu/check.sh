@@ -142,7 +142,7 @@ main_job
 for test in OpTable ReferenceCases ProductsInEveryPrecision ReductionsOfEveryTiling TwoLogicalDevicesOnOneCard; do
   check 150 "$test" &
 done
-for test in TransposesAndJoins ScattersAndRankings IntegersAreExactAndSaturate OpsOnLargeEmptyAndIntegerTensors \
+for test in TransposesAndJoins ScattersAndRankings IntegersAreExactAndSaturate LoopsReadBytesWithoutACast OpsOnLargeEmptyAndIntegerTensors \
   OpsDrawTheCpusRandomNumbersInEveryReplay OpsRefuseTheirDataInAReplayAndWriteNothing ReplayGivesTheBitsOfPlainLaunches; do
   check 40 "$test"
 done

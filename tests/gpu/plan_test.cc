@@ -25,6 +25,7 @@ class GpuPlanTest : public TrainerTest {
     });
   }
 
+  // A plan must be gone before the next call, which closes its devices.
   Plan PlanOf(const TrainerOptions& options, const std::function<Output(Output)>& cost) {
     trainer.emplace(TowerOf([cost](const Output& x) { return std::vector{cost(x)}; }),
                     std::vector<Objective>{{"cost", {}, {Adam(0.1)}}}, options);
@@ -106,13 +107,16 @@ TEST_F(GpuPlanTest, SharedVariablesTravelInBucketsAndTheirStateStaysWithItsOwner
   EXPECT_LE(plan.collective_buckets, 5);
 }
 
-TEST_F(GpuPlanTest, ProductsTakeTheirBiasAndOnePassBothMoments) {
+TEST_F(GpuPlanTest, ProductsTakeTheirBias) {
   const Plan plan = PlanOf({{Sim(0)}}, SmallNet);
   std::vector<std::optional<float>> slopes;
   for (const Step& step : plan.steps) {
     if (step.epilogue) slopes.push_back(step.epilogue->slope);
   }
   EXPECT_THAT(slopes, testing::ElementsAre(0));
+}
+
+TEST_F(GpuPlanTest, OnePassTakesBothMoments) {
   const Plan unmerged =
       PlanOf({.devices = {Sim(0)}, .session = {.plan = {.fuse = false}}}, SmallNet);
   const auto is_spread = [](const Step& step) {

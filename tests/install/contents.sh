@@ -6,7 +6,7 @@ loads_only_the_install() {
   local libraries
   libraries=$(env -i /usr/bin/ldd "$1")
   if grep ' => ' <<<"$libraries" | grep -vF "=> $installed/" |
-    grep -vE '^\s*lib(c|m|dl|rt|pthread)\.so\.[0-9] => /'; then
+    grep -vE '^\s*lib(c|m|dl|rt|pthread|resolv)\.so\.[0-9] => /'; then
     fail "$1 needs the above from outside the install."
   fi
 }

@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include "belfry/belfry.h"
+#include "belfry/examples/by_hand/steps.h"
 #include "belfry/runtime/network.h"
 #include "belfry/tests/gpu/simulation.h"
 #include "belfry/tests/reference/recorded_cases.h"
@@ -75,6 +76,14 @@ TEST_F(ClusterTest, AStoredGraphWithSharedVariablesDoesToo) {
   Trainer alone = MakeTrainer(gan, adams, {.devices = CpuDevices(4)});
   Trainer spread = Must(Trainer::FromGraph(
       Must(ParseGraph(Must(SerializeGraph(alone.graph())), AllOps())), {}, Together()));
+  for (Trainer* trainer : {&alone, &spread}) TrainGan(*trainer, 3, 9);
+  EXPECT_TRUE(SameBits(StateOf(spread.session()), StateOf(alone.session())));
+}
+
+TEST_F(ClusterTest, AStepByHandDoesToo) {
+  const GanOptimization adams = {{Adam(0.01)}, {Adam(0.01)}};
+  Trainer alone = MakeTrainer(gan, adams, {.devices = CpuDevices(4)});
+  Trainer spread = examples::AveragingCosts(gan, adams, CpuDevices(4), Together());
   for (Trainer* trainer : {&alone, &spread}) TrainGan(*trainer, 3, 9);
   EXPECT_TRUE(SameBits(StateOf(spread.session()), StateOf(alone.session())));
 }

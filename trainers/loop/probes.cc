@@ -75,19 +75,22 @@ absl::StatusOr<std::vector<double>> Means(const Inference& inference, const Data
   BELFRY_ASSIGN_OR_RETURN(InputSource input, QueueInput(batches, /*seed=*/0));
   if (batches.size() == DataFlow::kEndless) return Invalid("the data to evaluate on must end");
   std::vector<double> sums(names.size());
-  int64_t samples = 0;
+  std::vector<double> weights(names.size());
+  bool is_empty = true;
   while (true) {
     BELFRY_RETURN_IF_ERROR(before_batch());
     BELFRY_ASSIGN_OR_RETURN(const std::optional<Datapoint> batch, input.Next());
     if (!batch) break;
-    BELFRY_ASSIGN_OR_RETURN(const std::vector<Tensor> values,
-                            inference.Run(*batch, names, /*draw=*/input.position()));
-    const int64_t count = batch->front().shape()[0];
-    for (size_t i = 0; i < names.size(); ++i) sums[i] += MeanOf(values[i]) * count;
-    samples += count;
+    BELFRY_ASSIGN_OR_RETURN(const auto values,
+                            inference.RunWeighted(*batch, names, /*draw=*/input.position()));
+    for (size_t i = 0; i < names.size(); ++i) {
+      sums[i] += MeanOf(values[i].value) * values[i].weight;
+      weights[i] += values[i].weight;
+    }
+    is_empty = false;
   }
-  if (samples == 0) return Invalid("the data to evaluate on is empty");
-  for (double& sum : sums) sum /= samples;
+  if (is_empty) return Invalid("the data to evaluate on is empty");
+  for (size_t i = 0; i < names.size(); ++i) sums[i] /= weights[i];
   skipped = input.skipped();
   return sums;
 }

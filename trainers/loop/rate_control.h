@@ -27,14 +27,14 @@ class RateControl {
   absl::Status Scale(double factor) const;
 
  private:
-  RateControl(Session& session, Output rate, Variable override, Variable step)
-      : session_(&session), rate_(rate), override_(override), step_(step) {}
+  RateControl(Trainer& trainer, std::string_view objective, Variable override, Variable step)
+      : trainer_(&trainer), objective_(objective), override_(override), step_(step) {}
 
   // The rate if `variable` had that value.
   absl::StatusOr<double> RateWith(const Variable& variable, double value) const;
 
-  Session* session_;
-  Output rate_;
+  Trainer* trainer_;
+  std::string objective_;
   Variable override_;
   Variable step_;
 };

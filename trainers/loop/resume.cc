@@ -44,7 +44,7 @@ int64_t ConvertPosition(const Checkpoint& checkpoint, const Batching& now) {
 
 // Since the objective's last update, once `step` steps are done.
 int64_t AccumulatedRuns(const Optimization& o, int64_t step) {
-  const auto runs_before = [&](int64_t end) { return (end + o.period - 1) / o.period; };
+  const auto runs_before = [&](int64_t end) { return (end - o.phase + o.period - 1) / o.period; };
   const int64_t end = std::max(std::min(step, o.end_step), o.first_step);
   return (runs_before(end) - runs_before(o.first_step)) % o.accumulate;
 }
