@@ -207,6 +207,30 @@ TEST_F(TravelTest, PythonReadsAGraphByTheManualsRecipe) {
   EXPECT_THAT(printed, HasSubstr("gen/fc/W [3, 64] cpu:0"));
 }
 
+TEST_F(TravelTest, WeightsLoadFromAnNpzThatAlsoHoldsStrings) {
+  ASSERT_OK(RunPython({"-c",
+                       "import sys, numpy as np; np.savez(sys.argv[1], names=np.array(['cat']), "
+                       "**{'fc/b': np.float32([7])})",
+                       scratch / "weights.npz"}));
+  Expect(0, "train classifier.yaml --logdir a --steps 0 --set fine_tune.path=weights.npz");
+  EXPECT_EQ(Must(ReadNewestCheckpoint(scratch / "a"))->variables.at("fc/b").At(0), 7);
+}
+
+TEST_F(TravelTest, ShortEpochsDoNotFloodTheEventsWithHistograms) {
+  Expect(0,
+         "train classifier.yaml --logdir a --steps 600 --set steps_per_epoch=1"
+         " --set validation.enabled=false");
+  int histograms = 0;
+  for (const auto& file : std::filesystem::directory_iterator(scratch / "a")) {
+    const std::string name = file.path().filename();
+    if (!name.starts_with("events.")) continue;
+    const std::vector<std::string> parts = absl::StrSplit(scratch.Read("a/" + name), "fc/W");
+    histograms += static_cast<int>(parts.size()) - 1;
+  }
+  // The graph in that file names the variable some dozens of times too.
+  EXPECT_THAT(histograms, testing::AllOf(testing::Gt(5), testing::Lt(300)));
+}
+
 TEST_F(TravelTest, ExportWritesWhatAPredictorLoads) {
   Expect(0, "train gan.yaml --logdir a");
   EXPECT_THAT(Expect(0, "export a --out out/gan.belfry"), HasSubstr("Inputs: z f32[?, 3]\n"));
