@@ -125,9 +125,9 @@ class JobReader {
     job_.model_name = top_.Text("model", "stored");
     job_.losses = stored_->losses;
     // A graph that no `train` wrote goes by the sections that its configuration has.
-    if (stored_->config.children.empty() && top_.Has("generator")) job_.losses = JobLosses::OfGan();
-    if (stored_->config.children.empty() && top_.Has("optimization")) {
-      job_.losses = JobLosses::OfOneCost();
+    if (stored_->config.children.empty()) {
+      if (top_.Has("generator")) job_.losses = JobLosses::OfGan();
+      if (top_.Has("optimization")) job_.losses = JobLosses::OfOneCost();
     }
     job_.data.request.inputs = stored_->inputs;
     job_.model.recipe = stored_->recipe;
@@ -280,10 +280,11 @@ class JobReader {
 
   // Whether the program can make sense of the keys that a stored graph was built from.
   bool CanReadStored(const JobLoss& loss) const {
+    if (job_.losses.are_named) return false;
     std::map<std::string, std::string> keys = FlattenConfig(stored_->config);
     const std::string& optimizer = keys[loss.section[0] + ".optimizer"];
     const std::string& schedule = keys[loss.section[0] + ".decay.kind"];
-    return !job_.losses.are_named && (optimizer.empty() || Optimizers().Find(optimizer)) &&
+    return (optimizer.empty() || Optimizers().Find(optimizer)) &&
            (schedule.empty() || Schedules().Find(schedule));
   }
 

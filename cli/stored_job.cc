@@ -127,12 +127,12 @@ JobLosses LossesOf(const Graph& graph, const std::vector<Objective>& objectives)
     return std::ranges::count(objectives, name, &Objective::loss_name) > 0;
   };
   const GraphData& data = graph.data();
-  const bool is_usual =
-      objectives.size() == (has("g_loss") && has("d_loss") ? 2U + has("pretrain_loss")
-                                                           : static_cast<size_t>(has("cost")));
+  // A GAN's losses, or else the one cost.
+  int usual_losses = has("cost") ? 1 : 0;
+  if (has("g_loss") && has("d_loss")) usual_losses = has("pretrain_loss") ? 3 : 2;
   const bool are_named = data.FindCollection(kJobKey) != nullptr
                              ? data.FindCollection(kNamedLossesKey) != nullptr
-                             : !is_usual;
+                             : std::ssize(objectives) != usual_losses;
   if (!are_named) return has("g_loss") ? JobLosses::OfGan() : JobLosses::OfOneCost();
   std::vector<LossSpec> specs;
   for (const Objective& objective : objectives) specs.push_back({objective.name});

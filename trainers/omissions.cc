@@ -121,8 +121,7 @@ absl::Status CheckUnsynchronizedNorms(Session& session, const std::vector<Feed>&
     return absl::FailedPreconditionError(
         absl::StrCat(request.fetches[i].node().source.ToString(),
                      ": with one sample in a tower, this batch norm gets one value for each "
-                     "channel, and so puts "
-                     "out a constant. Take larger batches",
+                     "channel, and so puts out a constant. Take larger batches",
                      towers > 1 ? " or fewer towers, or give it {.sync = true}." : "."));
   }
   return absl::OkStatus();

@@ -89,8 +89,8 @@ Variable GlobalStepVariable(const DeviceName& device) {
 
 StepBuilder::StepBuilder(DeviceName device) : device_(std::move(device)) {
   const OptimizeScope scope(device_);
-  result_.global_step = global_step_ = GlobalStepVariable(device_);
-  step_ = Cast(global_step_, kF64);
+  result_.global_step = GlobalStepVariable(device_);
+  step_ = Cast(global_step(), kF64);
 }
 
 const ObjectiveNodes& StepBuilder::Add(const Objective& objective, absl::FunctionRef<Output()> cost,
@@ -128,7 +128,7 @@ const ObjectiveNodes& StepBuilder::Add(const Objective& objective, absl::Functio
 TrainingGraph StepBuilder::Finish(const TowerHandle& main_tower, Schedule schedule) {
   const OptimizeScope scope(device_);
   RequirePatternsMatched();
-  each_step_.push_back(Assign(global_step_, global_step_.Read() + 1));
+  each_step_.push_back(Assign(global_step(), global_step().Read() + 1));
   std::vector<Operation> run;
   for (const auto& [update, operation, is_caused] : layer_updates_) {
     if (!is_caused && !update.only_with_cause) each_step_.push_back(operation);

@@ -54,7 +54,7 @@ class StepBuilder {
   TrainingGraph Finish(const TowerHandle& main_tower, Schedule schedule);
 
   const DeviceName& device() const { return device_; }
-  const Variable& global_step() const { return global_step_; }
+  const Variable& global_step() const { return result_.global_step; }
   const std::vector<Objective>& objectives() const { return objectives_; }
 
  private:
@@ -70,7 +70,6 @@ class StepBuilder {
                          Schedule schedule) const;
 
   DeviceName device_;
-  Variable global_step_;
   Output step_;  // As f64.
   std::vector<Objective> objectives_;
   TrainingGraph result_;

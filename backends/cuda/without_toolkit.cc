@@ -6,8 +6,7 @@ namespace {
 
 constexpr char kBuiltWithout[] =
     "this Belfry was built without CUDA. Build it again with ./run, which adds CUDA where it sees "
-    "a "
-    "driver, unless CUDA_HOME is set";
+    "a driver, unless CUDA_HOME is set";
 
 }  // namespace
 

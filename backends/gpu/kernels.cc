@@ -61,8 +61,9 @@ std::vector<Slot> InputsAndOutput(const OpSpec& spec, int count, Sequence& seque
 Expectation AsTheReference(const OpSpec& spec, Sequence& sequence) {
   Expectation expectation = {.what = absl::StrCat("the kernel of ", spec.op),
                              .results = {sequence.Output(0, spec.output)}};
+  static const auto ops = BuiltInOps();
   // A random op's input is the run count.
-  const OpDef& op = *BuiltInOps().find(spec.op)->second;
+  const OpDef& op = *ops.find(spec.op)->second;
   const int64_t inputs = op.kind == OpKind::kRandom      ? 1
                          : op.inputs == OpDef::kVariadic ? std::ssize(spec.inputs)
                                                          : op.inputs;

@@ -180,9 +180,10 @@ absl::Status Sequence::Compile() {
 absl::Status Sequence::SelfCheck() {
   static const uint64_t headers = Digest(DeviceHeaders());
   Verdicts* const verdicts = card_->verdicts();
-  if (verdicts == nullptr) return absl::OkStatus();
+  if (verdicts == nullptr || trials_.empty()) return absl::OkStatus();
+  const std::string toolchain = absl::StrCat(card_->compiler(), " ", headers);
   for (const PlannedTrial& trial : trials_) {
-    std::string subject = absl::StrCat(card_->compiler(), " ", headers);
+    std::string subject = toolchain;
     for (size_t call = trial.first_call; call < trial.end_call; ++call) {
       absl::StrAppend(&subject, "\n", calls_[call].code ? calls_[call].code->source : "");
     }

@@ -20,9 +20,6 @@ class OpenTest : public ProgramTest {
   double ValueOf(const std::string& run, const std::string& variable) const {
     return Must(ReadNewestCheckpoint(scratch / run))->variables.at(variable).At(0);
   }
-  void ExpectSameFile(const std::string& first, const std::string& second) const {
-    EXPECT_TRUE(scratch.Read(first) == scratch.Read(second)) << first << " and " << second;
-  }
 };
 
 TEST_F(OpenTest, AModelWithFourLossesGetsEverySubcommandEvenWithoutItsCode) {

@@ -32,6 +32,9 @@ class ProgramTest : public ::testing::Test {
   std::string Expect(int status, const std::string& command) const;
 
   bool Exists(const std::string& name) const { return std::filesystem::exists(scratch / name); }
+  void ExpectSameFile(const std::string& first, const std::string& second) const {
+    EXPECT_TRUE(scratch.Read(first) == scratch.Read(second)) << first << " and " << second;
+  }
   // Fails if `process` ends first.
   void WaitForFile(const std::string& name, pid_t process) const;
 

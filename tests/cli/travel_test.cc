@@ -14,12 +14,7 @@ using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-class TravelTest : public ProgramTest {
- protected:
-  void ExpectSameFile(const std::string& first, const std::string& second) const {
-    EXPECT_TRUE(scratch.Read(first) == scratch.Read(second)) << first << " and " << second;
-  }
-};
+using TravelTest = ProgramTest;
 
 TEST_F(TravelTest, AGraphAloneTrainsToTheSameBits) {
   const std::string schedules[] = {

@@ -64,10 +64,6 @@ class MpiTest : public ProgramTest {
     for (const int64_t step : steps)
       EXPECT_OK(ReadCheckpoint(CheckpointPath(scratch / "run", step)));
   }
-
-  void ExpectSameFile(const std::string& first, const std::string& second) const {
-    EXPECT_TRUE(scratch.Read(first) == scratch.Read(second)) << first << " and " << second;
-  }
 };
 
 // As under srun --gpus-per-task=1, where every process calls its own card number 0.
