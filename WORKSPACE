@@ -6,6 +6,9 @@ local_repository(
     path = "third_party/rules_stub",
 )
 
+load("//third_party:toolchain.bzl", "fuzz_toolchain")
 load("//third_party:workspace.bzl", "belfry_dependencies")
 
 belfry_dependencies()
+
+fuzz_toolchain(name = "fuzz_toolchain")

@@ -12,7 +12,9 @@ dependencies:
   - gxx_linux-64=14.4.0
   - icu=78.3
   - libabseil=20260107.1
+  - libarchive=3.8.7=lgpl*
   - libarrow=24.0.0=*cpu
+  - libcurl=8.23.0
   - libhwy=1.4.0
   - libjpeg-turbo=3.2.0
   - libpng=1.6.59

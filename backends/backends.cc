@@ -6,12 +6,15 @@
 #include "belfry/backends/cpu/cpu_backend.h"
 #include "belfry/backends/cuda/cuda_driver.h"
 #include "belfry/backends/gpu/gpu_backend.h"
+#include "belfry/backends/gpu_count.h"
 #include "belfry/backends/mpi/mpi_network.h"
 #include "belfry/backends/reference/kernels.h"
 #include "belfry/backends/simulated/simulated_driver.h"
 #include "belfry/base/log.h"
+#include "belfry/base/log_rank.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
+#include "belfry/ops/op_lists.h"
 #include "belfry/ops/registry.h"
 
 namespace belfry {
@@ -28,7 +31,7 @@ Session NewSession(Graph graph, const SessionOptions& options) {
   return {std::move(graph), std::move(backend), options};
 }
 
-absl::StatusOr<int> internal::FindGpus() { return cuda::CountCards(); }
+absl::StatusOr<int> internal::FindGpus() { return cuda::CountGpus(); }
 
 int CountGpus() {
   const absl::StatusOr<int> count = internal::FindGpus();
@@ -38,7 +41,7 @@ int CountGpus() {
 
 absl::StatusOr<std::unique_ptr<Cluster>> JoinCluster() {
   BELFRY_ASSIGN_OR_RETURN(auto network,
-                          internal::mpi::JoinLaunchedJob(internal::cuda::VisibleCards));
+                          internal::mpi::JoinLaunchedJob(internal::cuda::VisibleGpus));
   if (network == nullptr) return nullptr;
   internal::SetLogRank(network->rank());
   return std::make_unique<Cluster>(std::move(network));

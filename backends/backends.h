@@ -4,7 +4,7 @@
 
 #include "absl/status/status.h"
 #include "belfry/backends/kernel_context.h"
-#include "belfry/runtime/cluster.h"
+#include "belfry/runtime/cluster/cluster.h"
 #include "belfry/runtime/session.h"
 
 namespace belfry {
@@ -23,11 +23,6 @@ absl::StatusOr<std::unique_ptr<Cluster>> JoinCluster();
 // Lets sessions run the op, which must be kPure or kChecked, and lets stored graphs name it. `op`
 // must last as long as the program. Registering the same object again replaces its kernel.
 absl::Status RegisterOp(const OpDef& op, HostKernel kernel);
-
-namespace internal {
-// CountGpus(), with its failure as a status.
-absl::StatusOr<int> FindGpus();
-}  // namespace internal
 
 }  // namespace belfry
 

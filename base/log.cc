@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "belfry/base/log_rank.h"
 #include "belfry/base/printable.h"
 
 namespace belfry {

@@ -11,16 +11,6 @@ namespace belfry {
 // it may hold any text of a user's. Thread-safe.
 void Log(std::string_view message);
 
-namespace internal {
-
-// From now on, in any process but rank 0, Log() is silent and LogAsRank() names the rank.
-void SetLogRank(int rank);
-int LogRank();
-// For what only this process can know.
-void LogAsRank(std::string_view message);
-
-}  // namespace internal
-
 // While it lives, `handler` receives the messages of all threads, one at a time. It must not log.
 class [[nodiscard]] LogCapture {
  public:

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "absl/numeric/int128.h"
+#include "belfry/base/fill_random.h"
 
 namespace belfry {
 
@@ -21,8 +22,9 @@ uint64_t DeriveKey(uint64_t key, std::string_view salt) {
 }
 
 uint32_t RandomStream::Bits32() {
-  if (next_word_ % 4 == 0) block_ = internal::Philox(key_, position_, next_word_ / 4);
-  return block_.at[next_word_++ % 4];
+  if (next_word_ % 4 == 0)
+    block_ = std::to_array(internal::Philox(key_, position_, next_word_ / 4).at);
+  return block_[next_word_++ % 4];
 }
 
 uint64_t RandomStream::Bits64() {

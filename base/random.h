@@ -3,11 +3,9 @@
 #ifndef BELFRY_BASE_RANDOM_H_
 #define BELFRY_BASE_RANDOM_H_
 
+#include <array>
 #include <cstdint>
-#include <span>
 #include <string_view>
-
-#include "belfry/base/philox.h"
 
 namespace belfry {
 
@@ -31,17 +29,9 @@ class RandomStream {
   uint64_t key_;
   uint64_t position_;
   uint64_t next_word_ = 0;
-  internal::Four<uint32_t> block_{};
+  std::array<uint32_t, 4> block_{};
 };
 
-namespace internal {
-
-// Writes draws `first`, `first` + 1, ... of (key, position): uniform in [0, 1), or standard normal.
-// `first` is a multiple of 4.
-void FillRandom(Distribution distribution, uint64_t key, uint64_t position, int64_t first,
-                std::span<float> out);
-
-}  // namespace internal
 }  // namespace belfry
 
 #endif  // BELFRY_BASE_RANDOM_H_

@@ -1,20 +1,36 @@
+// `belfry bench`.
 #include <algorithm>
 #include <chrono>
 #include <fstream>
 
 #include "absl/strings/str_format.h"
-#include "belfry/base/log.h"
 #include "belfry/base/status.h"
-#include "belfry/base/text.h"
-#include "belfry/cli/choices.h"
-#include "belfry/cli/commands.h"
-#include "belfry/cli/profile_report.h"
-#include "belfry/cli/workloads.h"
-#include "belfry/runtime/cluster.h"
-#include "belfry/runtime/network.h"
+#include "belfry/bench/workloads/workloads.h"
+#include "belfry/cli/command.h"
+#include "belfry/config/wrong_call.h"
+#include "belfry/jobs/choices.h"
+#include "belfry/jobs/job_devices.h"
+#include "belfry/jobs/job_losses.h"
+#include "belfry/reports/profile_report.h"
+#include "belfry/runtime/cluster/cluster.h"
+#include "belfry/runtime/cluster/network.h"
+#include "belfry/tasks/output.h"
 
 namespace belfry::internal {
 namespace {
+
+struct BenchArguments {
+  std::string workload;
+  int64_t towers = 0;  // 0 is two, or one for each of several processes.
+  std::string devices;
+  int64_t steps = 0;  // 0 leaves it to the workload.
+  std::string dtype = "f32";
+  std::string reduction = "auto";
+  std::string wire = "f32";
+  int64_t batch = 0;  // 0 leaves it to the workload.
+  bool autotune = false;
+  bool profile = false;
+};
 
 // Not getrusage's figure, which counts the parent's memory from before exec.
 absl::StatusOr<double> PeakResidentMib() {
@@ -26,8 +42,8 @@ absl::StatusOr<double> PeakResidentMib() {
   return absl::UnavailableError("cannot read the peak memory from /proc/self/status");
 }
 
-absl::StatusOr<DeviceList> ChooseDevices(const BenchArguments& arguments, int64_t batch_size,
-                                         const Cluster* cluster) {
+absl::StatusOr<DeviceList> DevicesFor(const BenchArguments& arguments, int64_t batch_size,
+                                      const Cluster* cluster) {
   const int usual = cluster != nullptr ? cluster->size() : 2;
   absl::StatusOr<DeviceList> devices = CpuDevices(arguments.towers > 0 ? arguments.towers : usual);
   if (!arguments.devices.empty()) devices = ParseDeviceList(arguments.devices);
@@ -41,15 +57,13 @@ std::string DtypeInUse(Trainer& trainer, const std::string& wanted) {
   return trainer.session().precision() == Precision::kFloat32 ? kDtypeNames[0] : wanted;
 }
 
-}  // namespace
-
 absl::Status RunBench(const BenchArguments& arguments, const Cluster* cluster) {
   const absl::StatusOr<Workload> found = FindWorkload(arguments.workload);
   BELFRY_RETURN_IF_ERROR(WrongCall(found.status()));
   Workload workload = *found;
   if (arguments.batch > 0) workload.batch_size = arguments.batch;
   BELFRY_ASSIGN_OR_RETURN(const DeviceList devices,
-                          ChooseDevices(arguments, workload.batch_size, cluster));
+                          DevicesFor(arguments, workload.batch_size, cluster));
   const Datapoint batch = RandomBatch(workload, devices);
 
   const auto start = std::chrono::steady_clock::now();
@@ -87,4 +101,35 @@ absl::Status RunBench(const BenchArguments& arguments, const Cluster* cluster) {
       cluster != nullptr ? cluster->size() : 1, sent));
 }
 
+class BenchCommand final : public Command {
+ public:
+  std::vector<Flag> Flags() override {
+    return {
+        Required(TextFlag("WORKLOAD", "", "mlp, dcgan28, wgan_gp28, dcgan64 or srgan",
+                          arguments_.workload)),
+        CountFlag("--towers", "2 by default", {1, DeviceName::kMaxIndex + 1}, arguments_.towers),
+        Excluding({"--towers"},
+                  TextFlag("--devices", "LIST", "One for each tower", arguments_.devices)),
+        CountFlag("--steps", "To time, after three to warm up", {1, 10'000'000}, arguments_.steps),
+        CountFlag("--batch", "In place of the workload's batch size", {1, 1 << 20},
+                  arguments_.batch),
+        SwitchFlag("--autotune", "Times the libraries' engines on a GPU", arguments_.autotune),
+        ChoiceFlag("--dtype", kDtypeNames, "Of convolutions and products", arguments_.dtype),
+        ChoiceFlag("--reduction", kReductionNames, "Between processes", arguments_.reduction),
+        ChoiceFlag("--wire", kWireNames, "Of gradients between processes", arguments_.wire),
+        SwitchFlag("--profile", "Times each op of some further steps", arguments_.profile)};
+  }
+
+  absl::Status Run(CommandContext& context) override {
+    return RunBench(arguments_, context.cluster);
+  }
+
+ private:
+  BenchArguments arguments_;
+};
+
+const CommandRegistration<BenchCommand> kRegistration({"bench", "Times a training step", 80,
+                                                       /*spans_processes=*/true});
+
+}  // namespace
 }  // namespace belfry::internal

@@ -1,155 +1,118 @@
-#include <algorithm>
-#include <array>
-#include <cmath>
-#include <fstream>
-
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
+// `belfry inspect`.
 #include "belfry/base/printable.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
-#include "belfry/cli/commands.h"
-#include "belfry/cli/graph_dot.h"
-#include "belfry/cli/graph_report.h"
-#include "belfry/cli/memory_report.h"
+#include "belfry/cli/command.h"
+#include "belfry/config/wrong_call.h"
+#include "belfry/formats/safetensors_internal.h"
 #include "belfry/graph/graph_file.h"
+#include "belfry/jobs/stored_job.h"
 #include "belfry/ops/registry.h"
+#include "belfry/reports/graph_dot.h"
+#include "belfry/reports/graph_report.h"
+#include "belfry/reports/memory_report.h"
+#include "belfry/reports/plan_report.h"
+#include "belfry/reports/tensor_report.h"
 #include "belfry/serving/export_file.h"
-#include "belfry/trainers/loop/checkpoint.h"
+#include "belfry/tasks/output.h"
+#include "belfry/trainers/loop/checkpoint_internal.h"
 #include "belfry/trainers/loop/weight_files.h"
 
 namespace belfry::internal {
 namespace {
 
 namespace fs = std::filesystem;
-using Form = InspectArguments::Form;
 
-// By the content: a length below 4 GiB, then JSON. By the name if the start is damaged.
-bool IsSafetensors(const fs::path& path) {
-  std::array<char, 9> start{};
-  if (std::error_code error; fs::is_regular_file(path, error)) {
-    std::ifstream(path, std::ios::binary).read(start.data(), start.size());
+class InspectCommand final : public Command {
+ public:
+  std::vector<Flag> Flags() override {
+    return {
+        TextFlag("FILE", "", "A graph, a checkpoint or an export", file_),
+        SwitchFlag("--json", "For programs", json_),
+        Excluding({"--json"}, SwitchFlag("--dot", "A graph for Graphviz", dot_)),
+        Excluding(
+            {"--json", "--dot"},
+            SwitchFlag("--text", "A graph as protobuf text; a checkpoint with statistics", text_)),
+        Excluding({"--json", "--dot", "--text"},
+                  SwitchFlag("--plan", "The plan of a run's step", plan_)),
+        Excluding({"FILE", "--json", "--dot", "--text", "--plan"},
+                  SwitchFlag("--ops", "The ops that a stored graph may name", ops_)),
+        Needing("--dot",
+                CountFlag("--depth", "Of scopes; 3 by default, 0 for all", {0, 1000}, depth_)),
+        Needing("--plan", TextFlag("--after", "PASS", "The plan as that pass leaves it", after_)),
+        Needing("--plan",
+                NamesFlag("--skip", "Passes to leave out", plan_options_.skipped_passes))};
   }
-  return std::string_view(&start[4], 5) == std::string_view("\0\0\0\0{", 5) ||
-         path.extension() == ".safetensors";
-}
 
-std::vector<std::string> Statistics(const Tensor& tensor) {
-  const int64_t count = tensor.num_elements();
-  if (count == 0) return {};
-  double low = INFINITY, high = -INFINITY, sum = 0, squares = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    low = std::min(low, tensor.At(i));
-    high = std::max(high, tensor.At(i));
-    sum += tensor.At(i);
+  absl::Status Run(CommandContext& /*context*/) override {
+    if (ops_) return PrintResult(OpsTable(AllOps()));
+    if (file_.empty()) return WrongCall(Invalid("FILE is required\nSee belfry inspect --help."));
+    std::error_code error;
+    if (fs::is_directory(file_, error))
+      return WrongCall(Invalid(file_, " is a folder; name its graph.pb or a checkpoint"));
+    const absl::StatusOr<std::string> text =
+        IsSafetensors(file_) ? DescribeTensors() : DescribeGraph();
+    if (!text.ok()) return fs::exists(file_, error) ? text.status() : WrongCall(text.status());
+    return PrintResult(*text);
   }
-  const double mean = sum / count;
-  for (int64_t i = 0; i < count; ++i) squares += std::pow(tensor.At(i) - mean, 2);
-  return {absl::StrCat(low), absl::StrCat(high), absl::StrCat(mean),
-          absl::StrCat(std::sqrt(squares / count))};
-}
 
-std::string TensorsAsJson(const TensorFile& file, bool is_checkpoint) {
-  std::vector<std::string> metadata;
-  for (const auto& [key, value] : file.metadata) {
-    metadata.push_back(JsonText(key) + ": " + JsonText(value));
+ private:
+  // In the form that --text, --dot or --json asks for.
+  absl::StatusOr<std::string> Converted(const Graph& graph) const {
+    if (text_) return SerializeGraph(graph, GraphFormat::kText);
+    return dot_ ? GraphDot(graph, static_cast<int>(depth_)) : GraphJson(graph);
   }
-  std::vector<std::string> tensors;
-  for (const auto& [name, tensor] : file.tensors) {
-    tensors.push_back("{" + JsonTensorFields(name, tensor.type()) + "}");
+
+  absl::StatusOr<std::string> DescribeExport() const {
+    BELFRY_ASSIGN_OR_RETURN(const FrozenGraph frozen, ReadExport(file_));
+    if (text_ || dot_ || json_) return Converted(frozen.graph);
+    std::vector<std::vector<std::string>> outputs = {{"Output", "Type"}};
+    for (const auto& [name, value] : frozen.outputs)
+      outputs.push_back({PrintableName(name), absl::StrCat(value.type())});
+    std::string notes;
+    for (const auto& [name, text] : frozen.notes)
+      absl::StrAppend(&notes, "\n", PrintableName(name), ": ", PrintableName(text));
+    return absl::StrCat("An export, whose checksum matches. ", GraphSummary(frozen.graph), "\n",
+                        FormatTable(outputs), "\n", notes, notes.empty() ? "" : "\n");
   }
-  int64_t step = 0;
-  const bool has_step = is_checkpoint && absl::SimpleAtoi(file.metadata.at("step"), &step);
-  return absl::StrCat("{\n  \"kind\": \"", is_checkpoint ? "checkpoint" : "safetensors", "\",\n",
-                      has_step ? absl::StrCat("  \"step\": ", step, ",\n") : "",
-                      "  \"metadata\": {", absl::StrJoin(metadata, ", "),
-                      "},\n  \"tensors\": ", JsonList(tensors), "\n}\n");
-}
 
-std::string TensorsAsTable(const TensorFile& file, bool is_checkpoint, bool with_statistics) {
-  std::vector<std::vector<std::string>> metadata = {{"Metadata", "Value"}};
-  for (const auto& [key, value] : file.metadata) {
-    metadata.push_back({PrintableName(key), PrintableName(value)});
+  absl::StatusOr<std::string> DescribeTensors() const {
+    if (plan_) return WrongCall(Invalid("--plan takes a run's graph.pb"));
+    const absl::Status as_checkpoint = ReadCheckpoint(file_).status();
+    BELFRY_ASSIGN_OR_RETURN(const TensorFile file, ReadVerifiedSafetensors(file_));
+    if (file.metadata.contains(kExportKey)) return DescribeExport();
+    if (dot_) return WrongCall(Invalid("--dot draws graphs, not checkpoints"));
+    const bool is_checkpoint = file.metadata.contains(kCheckpointKey);
+    if (is_checkpoint) BELFRY_RETURN_IF_ERROR(as_checkpoint);
+    return json_ ? TensorsAsJson(file, is_checkpoint) : TensorsAsTable(file, is_checkpoint, text_);
   }
-  std::vector<std::vector<std::string>> rows = {{"Tensor", "Type"}};
-  if (with_statistics) rows[0].insert(rows[0].end(), {"Least", "Greatest", "Mean", "Deviation"});
-  int64_t bytes = 0;
-  for (const auto& [name, tensor] : file.tensors) {
-    std::vector<std::string>& row = rows.emplace_back();
-    if (with_statistics) row = Statistics(tensor);
-    row.insert(row.begin(), {PrintableName(name), absl::StrCat(tensor.type())});
-    bytes += tensor.type().bytes();
-  }
-  return absl::StrFormat(
-      "%s %d tensors (%.1f MiB).\n\n%s\n\n%s\n",
-      is_checkpoint ? "A checkpoint, whose checksum matches, of" : "A safetensors file of",
-      file.tensors.size(), bytes / 1048576.0, FormatTable(metadata), FormatTable(rows));
-}
 
-absl::StatusOr<std::string> DescribeExport(const InspectArguments& arguments) {
-  BELFRY_ASSIGN_OR_RETURN(const FrozenGraph frozen, ReadExport(arguments.file));
-  if (arguments.form == Form::kText) return SerializeGraph(frozen.graph, GraphFormat::kText);
-  if (arguments.form == Form::kDot) return GraphDot(frozen.graph, arguments.depth);
-  if (arguments.form == Form::kJson) return GraphJson(frozen.graph);
-  std::vector<std::vector<std::string>> outputs = {{"Output", "Type"}};
-  for (const auto& [name, value] : frozen.outputs)
-    outputs.push_back({PrintableName(name), absl::StrCat(value.type())});
-  return absl::StrCat("An export, whose checksum matches. ", GraphSummary(frozen.graph), "\n",
-                      FormatTable(outputs), "\n");
-}
-
-absl::StatusOr<std::string> DescribeTensors(const InspectArguments& arguments) {
-  const absl::Status as_checkpoint = ReadCheckpoint(arguments.file).status();
-  BELFRY_ASSIGN_OR_RETURN(const TensorFile file, ReadVerifiedSafetensors(arguments.file));
-  if (file.metadata.contains(kExportKey)) return DescribeExport(arguments);
-  if (arguments.form == Form::kDot)
-    return WrongCall(Invalid("--dot draws graphs, not checkpoints"));
-  const bool is_checkpoint = file.metadata.contains(kCheckpointKey);
-  if (is_checkpoint) BELFRY_RETURN_IF_ERROR(as_checkpoint);
-  if (arguments.form == Form::kJson) return TensorsAsJson(file, is_checkpoint);
-  return TensorsAsTable(file, is_checkpoint, arguments.form == Form::kText);
-}
-
-absl::StatusOr<std::string> DescribeGraph(const InspectArguments& arguments) {
-  BELFRY_ASSIGN_OR_RETURN(const Graph graph, LoadGraph(arguments.file, AllOps()));
-  if (arguments.form == Form::kText) return SerializeGraph(graph, GraphFormat::kText);
-  if (arguments.form == Form::kDot) return GraphDot(graph, arguments.depth);
-  if (arguments.form == Form::kJson) return GraphJson(graph);
-  const std::string summary =
-      absl::StrCat(GraphSummary(graph), "\n", DescribeVariables(graph), "\n\n");
-  return summary + MemoryReport(graph);
-}
-
-// An attribute's kind is the field that holds it in graph.proto.
-std::string DescribeOps() {
-  constexpr const char* kFields[] = {"integer", "number", "text", "integers", "tensor"};
-  std::vector<std::vector<std::string>> rows = {{"Op", "Inputs", "Attributes"}};
-  for (const auto& [name, op] : AllOps()) {
-    std::vector<std::string> attrs;
-    for (const auto& [attr, kind] : op->attrs) {
-      attrs.push_back(absl::StrCat(attr, ": ", kFields[static_cast<int>(kind)]));
+  absl::StatusOr<std::string> DescribeGraph() const {
+    BELFRY_ASSIGN_OR_RETURN(const Graph graph, LoadGraph(file_, AllOps()));
+    if (text_ || dot_ || json_) return Converted(graph);
+    const std::vector<Shape> shapes = StoredBatchShapes(graph);
+    if (plan_) {
+      const absl::StatusOr<std::string> plan = PlanReport(graph, shapes, after_, plan_options_);
+      return absl::IsInvalidArgument(plan.status()) ? WrongCall(plan.status()) : plan;
     }
-    const std::string inputs = op->inputs == OpDef::kVariadic ? "any" : absl::StrCat(op->inputs);
-    rows.push_back({PrintableName(name), inputs + (op->shape_inputs ? ", then shapes" : ""),
-                    PrintableName(absl::StrJoin(attrs, ", "))});
+    const std::string summary =
+        absl::StrCat(GraphSummary(graph), "\n", DescribeVariables(graph), "\n\n");
+    return summary + MemoryReport(graph, shapes);
   }
-  return FormatTable(rows) + "\n";
-}
+
+  std::string file_;
+  bool json_ = false;
+  bool dot_ = false;
+  bool text_ = false;
+  bool plan_ = false;
+  bool ops_ = false;
+  int64_t depth_ = 3;
+  std::string after_;
+  PlanOptions plan_options_;
+};
+
+const CommandRegistration<InspectCommand> kRegistration(
+    {"inspect", "Checks and describes a graph, a checkpoint or an export", 60});
 
 }  // namespace
-
-absl::Status RunInspect(const InspectArguments& arguments) {
-  if (arguments.form == Form::kOps) return PrintResult(DescribeOps());
-  if (std::error_code error; fs::is_directory(arguments.file, error)) {
-    return WrongCall(Invalid(arguments.file, " is a folder; name its graph.pb or a checkpoint"));
-  }
-  const absl::StatusOr<std::string> text =
-      IsSafetensors(arguments.file) ? DescribeTensors(arguments) : DescribeGraph(arguments);
-  std::error_code error;
-  if (!text.ok())
-    return fs::exists(arguments.file, error) ? text.status() : WrongCall(text.status());
-  return PrintResult(*text);
-}
-
 }  // namespace belfry::internal

@@ -13,7 +13,9 @@
 #include "belfry/formats/cifar.h"
 #include "belfry/formats/idx.h"
 #include "belfry/formats/npy.h"
+#include "belfry/formats/npy_internal.h"
 #include "belfry/formats/npz.h"
+#include "belfry/formats/npz_internal.h"
 
 namespace belfry::internal {
 namespace {

@@ -6,12 +6,19 @@
 
 #include "belfry/base/convert.h"
 #include "belfry/base/status.h"
+#include "belfry/data/augment_trace.h"
+#include "belfry/data/resize_internal.h"
 #include "belfry/formats/pixels.h"
+#include "belfry/formats/pixels_internal.h"
 
 namespace belfry::augment {
 namespace {
 
 using Images = std::span<Tensor>;
+using internal::PictureStep;
+using Kind = PictureStep::Kind;
+
+thread_local std::vector<PictureStep>* traced_steps = nullptr;
 
 constexpr double kMaxAspect = 64;
 constexpr double kMaxThinPixels = 1 << 24;
@@ -111,32 +118,34 @@ void ScaleColors(std::span<T> values, int64_t channels, const Jitter& factors) {
   }
 }
 
+absl::Status Apply(const PictureStep& step, Images images) {
+  if (step.kind == Kind::kResize) return ResizeAll(images, step.height, step.width, step.filter);
+  if (step.kind == Kind::kCenterCrop) return Crop(images, step.height, step.width, 0, nullptr);
+  BELFRY_RETURN_IF_ERROR(internal::CheckImage(images[0]));
+  const Shape& shape = images[0].shape();
+  const int64_t size = step.height;
+  const double scale = static_cast<double>(size) / std::min(shape[0], shape[1]);
+  const double length = scale * std::max(shape[0], shape[1]);
+  if (scale > 1 && length > kMaxAspect * size && length * size > kMaxThinPixels) {
+    return SkipSample(absl::StrCat("a picture of ", shape[1], "x", shape[0]),
+                      "it is too thin to enlarge");
+  }
+  return ResizeAll(images, std::llround(shape[0] * scale), std::llround(shape[1] * scale),
+                   step.filter);
+}
+
 }  // namespace
 
 Augmentor Resize(int64_t height, int64_t width, ResizeFilter filter) {
-  return {[=](Images images, RandomStream&) { return ResizeAll(images, height, width, filter); },
-          /*is_random=*/false};
+  return internal::AugmentorOf({Kind::kResize, height, width, filter});
 }
 
 Augmentor ResizeShortSide(int64_t size, ResizeFilter filter) {
-  return {[=](Images images, RandomStream&) {
-            BELFRY_RETURN_IF_ERROR(internal::CheckImage(images[0]));
-            const Shape& shape = images[0].shape();
-            const double scale = static_cast<double>(size) / std::min(shape[0], shape[1]);
-            const double length = scale * std::max(shape[0], shape[1]);
-            if (scale > 1 && length > kMaxAspect * size && length * size > kMaxThinPixels) {
-              return SkipSample(absl::StrCat("a picture of ", shape[1], "x", shape[0]),
-                                "it is too thin to enlarge");
-            }
-            return ResizeAll(images, std::llround(shape[0] * scale), std::llround(shape[1] * scale),
-                             filter);
-          },
-          /*is_random=*/false};
+  return internal::AugmentorOf({Kind::kResizeShortSide, size, size, filter});
 }
 
 Augmentor CenterCrop(int64_t height, int64_t width) {
-  return {[=](Images images, RandomStream&) { return Crop(images, height, width, 0, nullptr); },
-          /*is_random=*/false};
+  return internal::AugmentorOf({Kind::kCenterCrop, height, width});
 }
 
 Augmentor RandomCrop(int64_t height, int64_t width, int64_t padding) {
@@ -190,3 +199,18 @@ Augmentor ToFloat(double low, double high) {
 }
 
 }  // namespace belfry::augment
+
+namespace belfry::internal {
+
+Augmentor AugmentorOf(const PictureStep& step) {
+  return {[step](augment::Images images, RandomStream&) {
+            if (augment::traced_steps != nullptr) augment::traced_steps->push_back(step);
+            return augment::Apply(step, images);
+          },
+          /*is_random=*/false};
+}
+
+AugmentTrace::AugmentTrace() { augment::traced_steps = &steps_; }
+AugmentTrace::~AugmentTrace() { augment::traced_steps = nullptr; }
+
+}  // namespace belfry::internal

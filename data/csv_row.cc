@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <memory>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
 #include "belfry/backends/library.h"
 
 namespace belfry::internal {
@@ -80,6 +82,14 @@ std::string WithoutSpacesBeforeQuotes(std::string_view text, CsvDialect dialect)
 }
 
 }  // namespace
+
+std::string_view TrimCell(std::string_view text) {
+  constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
+  do {
+    text = absl::StripAsciiWhitespace(text);
+  } while (absl::ConsumePrefix(&text, kNoBreakSpace) || absl::ConsumeSuffix(&text, kNoBreakSpace));
+  return text;
+}
 
 absl::Status LoadCsvParser() { return Load<Arrow>().status(); }
 

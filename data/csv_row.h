@@ -24,6 +24,9 @@ struct CsvRow {
   int64_t lines = 1;  // More where a quoted field holds line breaks.
 };
 
+// Without the spaces around it, no-break ones included.
+std::string_view TrimCell(std::string_view text);
+
 // Must have succeeded before ParseCsvRow() is called.
 absl::Status LoadCsvParser();
 

@@ -10,6 +10,7 @@
 #include "belfry/data/list_file.h"
 #include "belfry/data/splits.h"
 #include "belfry/formats/image.h"
+#include "belfry/formats/image_internal.h"
 
 namespace belfry {
 namespace internal {
@@ -192,7 +193,8 @@ absl::StatusOr<Dataset> OpenDataset(const std::filesystem::path& path,
   BELFRY_RETURN_IF_ERROR(internal::CheckShare(options.holdout));
   DatasetOptions wanted = options;
   if (wanted.format.content == ImageContent::kAuto) wanted.format.content = ImageContent::kPicture;
-  if (options.test_part && options.split == DataSplit::kTest) return options.test_part(wanted);
+  if (options.test_part && options.split == DataSplit::kTest)
+    return options.test_part(path, wanted);
   internal::DataContext context;
   if (!options.class_names.empty()) context.decided().class_names = options.class_names;
   BELFRY_ASSIGN_OR_RETURN(internal::Found found,

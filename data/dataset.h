@@ -51,7 +51,7 @@ struct DatasetOptions {
   // data are numbered in sorted order.
   std::vector<std::string> class_names;
   // If set, gives the test part in place of the path. `predict` hands a model its pictures so.
-  std::function<Dataset(const DatasetOptions&)> test_part;
+  std::function<Dataset(const std::filesystem::path&, const DatasetOptions&)> test_part;
 };
 
 struct Dataset {

@@ -12,6 +12,8 @@
 #include "absl/cleanup/cleanup.h"
 #include "belfry/base/file.h"
 #include "belfry/base/log.h"
+#include "belfry/data/debian_package.h"
+#include "belfry/data/download.h"
 #include "belfry/data/subprocess.h"
 #include "belfry/formats/gzip.h"
 
@@ -66,7 +68,7 @@ class Installer {
     const auto apt = [&](std::vector<std::string> arguments) {
       arguments.insert(arguments.begin(),
                        {"apt-get", "-o", "Acquire::Retries=1", "-o", "Acquire::http::Timeout=30"});
-      return Run(std::move(arguments));
+      return RunProgram(std::move(arguments), work_, work_ / "log");
     };
     absl::Status status = apt({"download", dataset_.debian_package});
     if (absl::IsUnavailable(status)) {
@@ -84,8 +86,13 @@ class Installer {
     std::error_code error;
     for (fs::directory_iterator it(work_, error), end; !error && it != end; it.increment(error)) {
       if (it->path().extension() != ".deb") continue;
-      BELFRY_RETURN_IF_ERROR(Run({"dpkg-deb", "-x", it->path(), work_ / "root"}));
-      return Unpack(work_ / "root" / dataset_.debian_folder.relative_path());
+      std::map<fs::path, fs::path> wanted;
+      for (const File& file : dataset_.files) {
+        const std::string name = file.name + dataset_.suffix;
+        wanted[dataset_.debian_folder / name] = work_ / name;
+      }
+      BELFRY_RETURN_IF_ERROR(ExtractFromPackage(it->path(), wanted));
+      return Unpack(work_);
     }
     return absl::UnavailableError("apt-get left no package");
   }
@@ -94,17 +101,7 @@ class Installer {
     BELFRY_RETURN_IF_ERROR(StartDownload(dataset_.publisher_url));
     for (const File& file : dataset_.files) {
       const std::string name = file.name + dataset_.suffix;
-      const std::string url = dataset_.publisher_url + name;
-      absl::Status status =
-          Run({"curl", "--fail", "--silent", "--show-error", "--location", "--connect-timeout",
-               "30", "--speed-time", "60", "--output", name, url});
-      if (absl::IsNotFound(status)) {
-        status = Run(
-            {"wget", "--no-verbose", "--timeout=30", "--tries=2", "--output-document", name, url});
-      }
-      if (absl::IsNotFound(status))
-        return absl::NotFoundError("neither curl nor wget is installed");
-      BELFRY_RETURN_IF_ERROR(status);
+      BELFRY_RETURN_IF_ERROR(Download(dataset_.publisher_url + name, work_ / name));
     }
     return Unpack(work_);
   }
@@ -117,10 +114,6 @@ class Installer {
     fs::remove_all(work_, error);  // What an earlier attempt left.
     fs::create_directory(work_, error);
     return absl::ErrnoToStatus(error.value(), absl::StrCat("cannot create ", work_.string()));
-  }
-
-  absl::Status Run(std::vector<std::string> arguments) {
-    return RunProgram(std::move(arguments), work_, work_ / "log");
   }
 
   absl::Status Unpack(const fs::path& from) {

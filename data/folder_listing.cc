@@ -18,6 +18,7 @@
 #include "belfry/base/text.h"
 #include "belfry/formats/byte_source.h"
 #include "belfry/formats/image.h"
+#include "belfry/formats/image_internal.h"
 
 namespace belfry::internal {
 namespace {

@@ -11,6 +11,7 @@
 #include "belfry/data/splits.h"
 #include "belfry/data/stage.h"
 #include "belfry/formats/image_codecs.h"
+#include "belfry/formats/pixels_internal.h"
 
 namespace belfry::internal {
 namespace {

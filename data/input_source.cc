@@ -5,7 +5,7 @@
 
 #include "belfry/data/prefetcher.h"
 #include "belfry/data/stage.h"
-#include "belfry/runtime/threads.h"
+#include "belfry/runtime/device/threads.h"
 
 namespace belfry {
 namespace {

@@ -11,19 +11,12 @@
 #include "belfry/data/folder_listing.h"
 #include "belfry/data/unicode.h"
 #include "belfry/formats/image.h"
+#include "belfry/formats/image_internal.h"
 
 namespace belfry::internal {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string_view Trim(std::string_view text) {
-  constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
-  do {
-    text = absl::StripAsciiWhitespace(text);
-  } while (absl::ConsumePrefix(&text, kNoBreakSpace) || absl::ConsumeSuffix(&text, kNoBreakSpace));
-  return text;
-}
 
 // The words of `text`, which starts with a quote. Empty if it does not, or never closes it.
 std::vector<std::string> QuotedWords(std::string_view text, char quote) {
@@ -52,13 +45,13 @@ bool NamesImageFile(const fs::path& root, std::string_view field) {
 
 std::optional<ListRow> ListRows::Next() {
   while (!rest_.empty()) {
-    const std::string_view line = Trim(rest_.substr(0, rest_.find('\n')));
+    const std::string_view line = TrimCell(rest_.substr(0, rest_.find('\n')));
     // Text that was copied from a page may have Markdown's fences around it.
     const bool is_blank =
         line.find_first_not_of(" \t,;|\"") == std::string_view::npos || line.starts_with("```");
     const auto [fields, lines] = is_blank ? CsvRow() : Split(line);
     ListRow row{.line = line_};
-    for (const std::string& field : fields) row.fields.emplace_back(Trim(field));
+    for (const std::string& field : fields) row.fields.emplace_back(TrimCell(field));
     while (!row.fields.empty() && row.fields.back().empty()) row.fields.pop_back();
     const bool is_comment = line.starts_with('#') && !NamesImageFile(root_, row[0]);
     for (int64_t i = 0; i < (is_comment ? 1 : lines); ++i, ++line_) {
@@ -86,7 +79,7 @@ bool ListRows::HoldsRows(const CsvRow& row) const {
     if (line_end == std::string_view::npos) continue;
     for (const std::string_view part :
          absl::StrSplit(field.substr(line_end), absl::ByAnyChar(ends))) {
-      if (NamesImageFile(root_, Trim(part))) return true;
+      if (NamesImageFile(root_, TrimCell(part))) return true;
     }
   }
   return false;
@@ -102,7 +95,7 @@ CsvRow ListRows::SplitAtSpace(std::string_view line) const {
     end = line.find_first_of(" \t", end + 1);
   }
   if (end == std::string_view::npos && !HasImageExtension(line)) end = line.find_last_of(" \t");
-  const std::string_view label = Trim(line.substr(std::min(end, line.size())));
+  const std::string_view label = TrimCell(line.substr(std::min(end, line.size())));
   const std::vector<std::string> words = QuotedWords(label, dialect_.quote);
   return {{std::string(line.substr(0, end)), words.size() == 1 ? words[0] : std::string(label)}};
 }

@@ -5,7 +5,9 @@
 #include <cmath>
 
 #include "belfry/base/status.h"
+#include "belfry/data/resize_internal.h"
 #include "belfry/formats/image_codecs.h"
+#include "belfry/formats/pixels_internal.h"
 
 namespace belfry::internal {
 namespace {

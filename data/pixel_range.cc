@@ -7,6 +7,7 @@
 #include "belfry/base/log.h"
 #include "belfry/formats/array_reader.h"
 #include "belfry/formats/pixels.h"
+#include "belfry/formats/pixels_internal.h"
 
 namespace belfry::internal {
 namespace {

@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "belfry/base/status.h"
+#include "belfry/data/resize_internal.h"
 #include "belfry/formats/pixels.h"
+#include "belfry/formats/pixels_internal.h"
 
 namespace belfry {
 namespace {

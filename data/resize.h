@@ -25,16 +25,6 @@ absl::StatusOr<Tensor> ResizeImage(const Tensor& image, int64_t height, int64_t 
                                    ResizeFilter filter = ResizeFilter::kBilinear,
                                    ResizeFit fit = ResizeFit::kStretch);
 
-namespace internal {
-
-// Refuses all but u8 and f32 of the shape [height, width, channels], none of them 0.
-absl::Status CheckImage(const Tensor& image);
-
-// For RGBA from 0 to 255, as u8 or f32. What is wholly transparent comes out black, at any size.
-absl::StatusOr<Tensor> ResizeWithAlpha(const Tensor& image, int64_t height, int64_t width,
-                                       ResizeFilter filter, ResizeFit fit);
-
-}  // namespace internal
 }  // namespace belfry
 
 #endif  // BELFRY_DATA_RESIZE_H_

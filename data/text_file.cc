@@ -9,7 +9,8 @@
 
 namespace belfry::internal {
 
-absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path, int64_t max_bytes) {
+absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path, int64_t max_bytes,
+                                         bool* was_plain) {
   BELFRY_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, max_bytes));
   const absl::StatusOr<DecodedText> text = DecodeText(bytes);
   if (!text.ok()) return WithContext(text.status(), path.string());
@@ -19,6 +20,7 @@ absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path, int6
   if (text->had_stray_bytes) {
     Log(absl::StrCat("What is not UTF-8 in ", path.string(), " is read as Windows-1252."));
   }
+  if (was_plain != nullptr) *was_plain = text->utf8 == bytes && !bytes.starts_with("\xef\xbb\xbf");
   // Joined files have marks further in, and DOS ends a file with Ctrl-Z.
   return absl::StrReplaceAll(
       absl::StripSuffix(text->utf8, "\x1a"),

@@ -11,8 +11,10 @@
 namespace belfry::internal {
 
 // As UTF-8 without a byte order mark, with "\n" for each kind of line end. The file may be in any
-// encoding that DecodeText() takes. Refuses binary files.
-absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path, int64_t max_bytes);
+// encoding that DecodeText() takes. Refuses binary files. `was_plain` is told whether it was UTF-8
+// without a mark.
+absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path, int64_t max_bytes,
+                                         bool* was_plain = nullptr);
 
 }  // namespace belfry::internal
 

@@ -1,19 +1,22 @@
 #include "belfry/examples/models.h"
 
 #include "belfry/examples/conditional_gan/conditional_gan.h"
+#include "belfry/examples/cyclegan/cyclegan.h"
 #include "belfry/examples/dcgan/dcgan.h"
 #include "belfry/examples/dorefa/dorefa.h"
 #include "belfry/examples/pix2pix/pix2pix.h"
 #include "belfry/examples/resnet/resnet.h"
 #include "belfry/examples/srgan/srgan.h"
 #include "belfry/examples/super_resolution/super_resolution.h"
+#include "belfry/examples/table_gan/table_gan.h"
 #include "belfry/examples/wgan_gp/wgan_gp.h"
 
 namespace examples {
 
 std::vector<belfry::Model> Models() {
-  return {DcganModel(), WganGpModel(),          ConditionalGanModel(), Pix2pixModel(),
-          SrganModel(), SuperResolutionModel(), DorefaModel(),         ResnetModel()};
+  return {DcganModel(),    WganGpModel(),          ConditionalGanModel(), Pix2pixModel(),
+          SrganModel(),    SuperResolutionModel(), DorefaModel(),         ResnetModel(),
+          CycleGanModel(), TableGanModel()};
 }
 
 }  // namespace examples

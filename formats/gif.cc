@@ -5,6 +5,7 @@
 
 #include "belfry/base/status.h"
 #include "belfry/formats/image_codecs.h"
+#include "belfry/formats/pixels_internal.h"
 
 namespace belfry::internal {
 namespace {

@@ -3,6 +3,8 @@
 #include "belfry/base/file.h"
 #include "belfry/formats/byte_source.h"
 #include "belfry/formats/image_codecs.h"
+#include "belfry/formats/image_internal.h"
+#include "belfry/formats/pixels_internal.h"
 
 namespace belfry {
 namespace internal {

@@ -33,16 +33,6 @@ absl::StatusOr<Tensor> DecodeImage(std::string_view bytes, const DecodeOptions& 
 absl::StatusOr<std::string> EncodePng(const Tensor& image);
 absl::Status WritePng(const std::filesystem::path& path, const Tensor& image);
 
-namespace internal {
-
-// With 16 bits a sample, from f32[height, width, channels] in [-1, 1]. The rest saturates.
-absl::Status WriteDeepPng(const std::filesystem::path& path, const Tensor& image);
-
-// Whether the first 18 bytes of a file show it to be a picture. A TIFF's do not: the raw files that
-// cameras put beside their JPEGs start alike.
-bool StartsLikeImage(std::string_view bytes);
-
-}  // namespace internal
 }  // namespace belfry
 
 #endif  // BELFRY_FORMATS_IMAGE_H_

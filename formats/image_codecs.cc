@@ -7,6 +7,7 @@
 
 #include "absl/strings/strip.h"
 #include "belfry/base/status.h"
+#include "belfry/formats/pixels_internal.h"
 
 namespace belfry::internal {
 namespace {

@@ -10,6 +10,7 @@
 #include "belfry/base/file.h"
 #include "belfry/base/text.h"
 #include "belfry/formats/array_reader.h"
+#include "belfry/formats/npy_internal.h"
 
 namespace belfry {
 namespace internal {

@@ -18,22 +18,6 @@ absl::StatusOr<Tensor> ReadNpy(const std::filesystem::path& path);
 // Leaves the old file or the new one.
 absl::Status WriteNpy(const std::filesystem::path& path, const Tensor& array);
 
-namespace internal {
-
-class ArrayReader;
-class ByteSource;
-struct ArrayLayout;
-
-// Leaves an array of `min_bytes` or more in its file.
-absl::StatusOr<ArrayReader> OpenNpy(const std::filesystem::path& path, int64_t min_bytes);
-
-// For both, a dtype that no Tensor can hold is Unimplemented.
-absl::StatusOr<ArrayLayout> ReadNpyHeader(ByteSource& source);
-absl::StatusOr<Tensor> ReadNpyFrom(ByteSource& source);
-// All that goes in front of the elements.
-std::string NpyHeader(const TensorType& type);
-
-}  // namespace internal
 }  // namespace belfry
 
 #endif  // BELFRY_FORMATS_NPY_H_

@@ -12,6 +12,8 @@
 #include "belfry/base/text.h"
 #include "belfry/formats/array_reader.h"
 #include "belfry/formats/npy.h"
+#include "belfry/formats/npy_internal.h"
+#include "belfry/formats/npz_internal.h"
 
 namespace belfry {
 namespace internal {

@@ -24,18 +24,6 @@ absl::StatusOr<std::map<std::string, Tensor>> ReadNpz(const std::filesystem::pat
 absl::Status WriteNpz(const std::filesystem::path& path,
                       const std::map<std::string, Tensor>& arrays);
 
-namespace internal {
-
-class ArrayReader;
-
-// For archives of which only a part is wanted.
-absl::StatusOr<std::vector<std::string>> ListNpz(const std::filesystem::path& path);
-absl::StatusOr<Tensor> ReadNpzArray(const std::filesystem::path& path, const std::string& name);
-// Leaves an uncompressed row-major array of `min_bytes` or more in its file.
-absl::StatusOr<ArrayReader> OpenNpzArray(const std::filesystem::path& path, const std::string& name,
-                                         int64_t min_bytes);
-
-}  // namespace internal
 }  // namespace belfry
 
 #endif  // BELFRY_FORMATS_NPZ_H_

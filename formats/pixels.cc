@@ -5,6 +5,7 @@
 
 #include "belfry/base/convert.h"
 #include "belfry/base/status.h"
+#include "belfry/formats/pixels_internal.h"
 
 namespace belfry {
 

@@ -1,6 +1,8 @@
 #include "belfry/formats/safetensors.h"
 
 #include <algorithm>
+#include <array>
+#include <fstream>
 #include <optional>
 #include <vector>
 
@@ -12,6 +14,7 @@
 #include "belfry/base/text.h"
 #include "belfry/formats/elements.h"
 #include "belfry/formats/safetensors_header.h"
+#include "belfry/formats/safetensors_internal.h"
 
 namespace belfry {
 namespace internal {
@@ -217,6 +220,16 @@ absl::StatusOr<TensorFile> ReadSafetensors(const std::filesystem::path& path,
 
 absl::Status WriteSafetensors(const std::filesystem::path& path, const TensorFile& file) {
   return internal::Write(path, file, internal::Checksum::kNo);
+}
+
+// A length below 4 GiB, and then JSON.
+bool internal::IsSafetensors(const std::filesystem::path& path) {
+  std::array<char, 9> start{};
+  if (std::error_code error; std::filesystem::is_regular_file(path, error)) {
+    std::ifstream(path, std::ios::binary).read(start.data(), start.size());
+  }
+  return std::string_view(&start[4], 5) == std::string_view("\0\0\0\0{", 5) ||
+         path.extension() == ".safetensors";
 }
 
 }  // namespace belfry

@@ -28,16 +28,6 @@ absl::StatusOr<TensorFile> ReadSafetensors(const std::filesystem::path& path,
 // Leaves the old file or the new one. Equal contents give equal bytes. All text must be UTF-8.
 absl::Status WriteSafetensors(const std::filesystem::path& path, const TensorFile& file);
 
-namespace internal {
-
-// Like WriteSafetensors, with the metadata entry "checksum" in front: a CRC32C of every other byte
-// of the file, header and padding included.
-absl::Status WriteChecksummedSafetensors(const std::filesystem::path& path, const TensorFile& file);
-
-// Refuses a file whose checksum is absent or wrong. The result's metadata is without that entry.
-absl::StatusOr<TensorFile> ReadChecksummedSafetensors(const std::filesystem::path& path);
-
-}  // namespace internal
 }  // namespace belfry
 
 #endif  // BELFRY_FORMATS_SAFETENSORS_H_

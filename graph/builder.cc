@@ -3,6 +3,7 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/graph/build_state.h"
+#include "belfry/graph/core_ops.h"
 #include "belfry/graph/layer_updates.h"
 #include "belfry/graph/scopes.h"
 

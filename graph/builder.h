@@ -92,13 +92,6 @@ Operation Group(const std::vector<Operation>& operations, std::string_view name 
 // them.
 Operation Assign(const Variable& variable, Input value);
 
-namespace internal {
-std::vector<const OpDef*> CoreOps();
-// The attribute "dtype", which is text.
-absl::StatusOr<DType> DTypeAttr(const Attrs& attrs);
-absl::StatusOr<TensorType> SameAsFirstInput(const ShapeContext& context);
-}  // namespace internal
-
 }  // namespace belfry
 
 #endif  // BELFRY_GRAPH_BUILDER_H_

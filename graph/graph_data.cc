@@ -12,6 +12,7 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/graph/build_notes.h"
+#include "belfry/graph/initial_value_internal.h"
 
 namespace belfry::internal {
 namespace {

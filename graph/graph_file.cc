@@ -19,6 +19,8 @@ constexpr int64_t kMaxFileBytes = int64_t{1} << 30;  // Protobuf itself fails si
 constexpr int kMaxTextNesting = 16;
 constexpr char kBinaryStart = 0x08;  // The tag of format_version, which no text starts with.
 
+enum class Seal { kCheck, kIgnore };
+
 uint32_t Checksum(std::string_view bytes) {
   return static_cast<uint32_t>(absl::ComputeCrc32c(bytes));
 }
@@ -48,24 +50,33 @@ class FirstError final : public google::protobuf::io::ErrorCollector {
   std::string text;
 };
 
-absl::StatusOr<proto::GraphDef> ParseBinary(std::string_view content) {
+absl::Status StaleSeal(std::string_view why) {
+  return Damaged(absl::StrCat(why, ". If you edited it, run `belfry seal` on it, or delete its ",
+                              "length and crc32c"));
+}
+
+absl::StatusOr<proto::GraphDef> ParseBinary(std::string_view content, Seal seal) {
   proto::SealedGraphFile file;
   if (!file.ParseFromString(content)) return Damaged("it is cut short or does not parse");
   BELFRY_RETURN_IF_ERROR(CheckVersion(file.format_version()));
   file.DiscardUnknownFields();
-  if (!file.has_length() || file.length() != file.graph().size() ||
-      file.ByteSizeLong() != content.size()) {
-    return Damaged("its length is not the one that it states");
+  const bool is_sealed = seal == Seal::kCheck && (file.has_length() || file.has_crc32c());
+  const bool is_whole = is_sealed ? file.has_length() && file.has_crc32c() : !file.graph().empty();
+  if (!is_whole || file.ByteSizeLong() != content.size()) {
+    return Damaged("it is cut short, or has fields that no graph has");
   }
-  if (!file.has_crc32c() || file.crc32c() != Checksum(file.graph())) {
-    return Damaged("its checksum does not match");
+  if (is_sealed && file.length() != file.graph().size()) {
+    return StaleSeal("its length is not the one that it states");
+  }
+  if (is_sealed && file.crc32c() != Checksum(file.graph())) {
+    return StaleSeal("its checksum does not match");
   }
   proto::GraphDef definition;
   if (!definition.ParseFromString(file.graph())) return Damaged("it does not parse");
   return definition;
 }
 
-absl::StatusOr<proto::GraphDef> ParseText(std::string_view content) {
+absl::StatusOr<proto::GraphDef> ParseText(std::string_view content, Seal seal) {
   absl::ConsumePrefix(&content, "\xEF\xBB\xBF");
   const std::string_view valid =
       content.substr(0, utf8_range_ValidPrefix(content.data(), content.size()));
@@ -83,14 +94,22 @@ absl::StatusOr<proto::GraphDef> ParseText(std::string_view content) {
     BELFRY_RETURN_IF_ERROR(CheckVersion(file.format_version()));
   if (!parsed) return Damaged(error.text);
   if (!file.has_graph()) return Damaged("it is cut short");
-  if (file.has_length() || file.has_crc32c()) {
+  if (seal == Seal::kCheck && (file.has_length() || file.has_crc32c())) {
     const std::string bytes = file.graph().SerializeAsString();
     if (file.length() != bytes.size() || file.crc32c() != Checksum(bytes)) {
-      return Damaged(
-          "its checksum does not match. If you edited it, delete its length and crc32c lines");
+      return StaleSeal("its checksum does not match");
     }
   }
   return std::move(*file.mutable_graph());
+}
+
+absl::StatusOr<Graph> Parse(std::string_view content, const OpTable& ops, Seal seal) {
+  if (content.size() > kMaxFileBytes) return TooLarge();
+  if (content.empty()) return Damaged("it is empty");
+  BELFRY_ASSIGN_OR_RETURN(const proto::GraphDef definition, content[0] == kBinaryStart
+                                                                ? ParseBinary(content, seal)
+                                                                : ParseText(content, seal));
+  return FromGraphDef(definition, ops);
 }
 
 }  // namespace
@@ -114,11 +133,16 @@ absl::StatusOr<std::string> SerializeGraph(const Graph& graph, GraphFormat forma
 }
 
 absl::StatusOr<Graph> ParseGraph(std::string_view content, const OpTable& ops) {
-  if (content.size() > kMaxFileBytes) return TooLarge();
-  if (content.empty()) return Damaged("it is empty");
-  BELFRY_ASSIGN_OR_RETURN(const proto::GraphDef definition,
-                          content[0] == kBinaryStart ? ParseBinary(content) : ParseText(content));
-  return FromGraphDef(definition, ops);
+  return Parse(content, ops, Seal::kCheck);
+}
+
+absl::Status SealGraph(const std::filesystem::path& path, const OpTable& ops) {
+  BELFRY_ASSIGN_OR_RETURN(const std::string edited, internal::ReadFile(path, kMaxFileBytes));
+  const absl::StatusOr<Graph> graph = Parse(edited, ops, Seal::kIgnore);
+  if (!graph.ok()) return WithContext(graph.status(), path.string());
+  const auto format = edited[0] == kBinaryStart ? GraphFormat::kBinary : GraphFormat::kText;
+  BELFRY_ASSIGN_OR_RETURN(const std::string sealed, SerializeGraph(*graph, format));
+  return internal::WriteFileDurably(path, sealed);
 }
 
 absl::Status SaveGraph(const Graph& graph, const std::filesystem::path& path) {

@@ -25,6 +25,9 @@ absl::StatusOr<Graph> ParseGraph(std::string_view content, const OpTable& ops);
 absl::Status SaveGraph(const Graph& graph, const std::filesystem::path& path);
 absl::StatusOr<Graph> LoadGraph(const std::filesystem::path& path, const OpTable& ops);
 
+// Gives a file that was edited its length and checksum again, if its graph passes the verifier.
+absl::Status SealGraph(const std::filesystem::path& path, const OpTable& ops);
+
 }  // namespace belfry
 
 #endif  // BELFRY_GRAPH_GRAPH_FILE_H_

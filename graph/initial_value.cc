@@ -5,8 +5,10 @@
 #include <numeric>
 
 #include "belfry/base/convert.h"
+#include "belfry/base/fill_random.h"
 #include "belfry/base/random.h"
 #include "belfry/base/status.h"
+#include "belfry/graph/initial_value_internal.h"
 
 namespace belfry {
 

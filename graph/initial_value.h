@@ -33,13 +33,6 @@ using Initializer = std::function<InitialValue(const Shape&)>;
 Initializer ConstantInit(double value);
 Initializer ValuesInit(Tensor values);
 
-namespace internal {
-
-absl::Status CheckInitialValue(const InitialValue& initial, const TensorType& type);
-// The same bits for the same key, on any device.
-absl::StatusOr<Tensor> Draw(const InitialValue& initial, const TensorType& type, uint64_t key);
-
-}  // namespace internal
 }  // namespace belfry
 
 #endif  // BELFRY_GRAPH_INITIAL_VALUE_H_

@@ -4,6 +4,7 @@
 #include "belfry/base/text.h"
 #include "belfry/graph/build_state.h"
 #include "belfry/graph/tower_context.h"
+#include "belfry/graph/variables_internal.h"
 
 namespace belfry {
 namespace {

@@ -56,14 +56,6 @@ class [[nodiscard]] RemapVariables : internal::Scope {
 // The empty scope holds everything.
 bool IsInScope(std::string_view name, std::string_view scope);
 
-namespace internal {
-
-// Adds a variable under exactly its name, whatever scopes are open.
-Variable CreateVariable(VariableInfo info);
-// The current tower's copy of a variable if it keeps one, and otherwise the variable.
-Variable TowersOwn(const Variable& variable);
-
-}  // namespace internal
 }  // namespace belfry
 
 #endif  // BELFRY_GRAPH_VARIABLES_H_

@@ -3,6 +3,7 @@
 #include "belfry/ops/activation_ops.h"
 #include "belfry/ops/gradients.h"
 #include "belfry/ops/math_ops.h"
+#include "belfry/ops/op_building.h"
 #include "belfry/ops/random_ops.h"
 #include "belfry/ops/reduction_ops.h"
 #include "belfry/ops/shape_ops.h"

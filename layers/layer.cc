@@ -6,6 +6,7 @@
 #include "belfry/graph/build_state.h"
 #include "belfry/graph/tower_context.h"
 #include "belfry/graph/variables.h"
+#include "belfry/layers/layer_internal.h"
 
 namespace belfry {
 

@@ -14,14 +14,6 @@ namespace belfry {
 Layer ScopedLayer(std::string name, std::function<Output(Output x)> build,
                   Location location = Location::current());
 
-namespace internal {
-// The size of the last axis. Throws unless it is known and `x` has at least `min_rank` axes of
-// floats.
-int64_t ChannelsOf(const Output& x, int min_rank);
-// Throws outside a tower, where the layer's `training` option must say so.
-bool IsTrainingTower(std::string_view layer);
-}  // namespace internal
-
 }  // namespace belfry
 
 #endif  // BELFRY_LAYERS_LAYER_H_

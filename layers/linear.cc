@@ -5,9 +5,11 @@
 #include "belfry/layers/arg_scope.h"
 #include "belfry/layers/initializers.h"
 #include "belfry/layers/layer.h"
+#include "belfry/layers/layer_internal.h"
 #include "belfry/ops/conv_ops.h"
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/matmul_ops.h"
+#include "belfry/ops/node_geometry.h"
 #include "belfry/ops/shape_ops.h"
 
 namespace belfry {

@@ -5,8 +5,10 @@
 #include "belfry/graph/build_state.h"
 #include "belfry/graph/name_pattern.h"
 #include "belfry/graph/variables.h"
+#include "belfry/graph/variables_internal.h"
 #include "belfry/ops/activation_ops.h"
 #include "belfry/ops/math_ops.h"
+#include "belfry/ops/op_building.h"
 #include "belfry/ops/reduction_ops.h"
 #include "belfry/ops/softmax_ops.h"
 

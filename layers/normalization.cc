@@ -11,8 +11,10 @@
 #include "belfry/graph/variables.h"
 #include "belfry/layers/arg_scope.h"
 #include "belfry/layers/layer.h"
+#include "belfry/layers/layer_internal.h"
 #include "belfry/ops/collective_ops.h"
 #include "belfry/ops/math_ops.h"
+#include "belfry/ops/op_building.h"
 #include "belfry/ops/reduction_ops.h"
 
 namespace belfry {

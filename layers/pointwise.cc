@@ -4,6 +4,7 @@
 #include "belfry/graph/variables.h"
 #include "belfry/layers/arg_scope.h"
 #include "belfry/layers/layer.h"
+#include "belfry/layers/layer_internal.h"
 #include "belfry/ops/activation_ops.h"
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/random_ops.h"

@@ -4,6 +4,7 @@
 #include "belfry/graph/build_state.h"
 #include "belfry/graph/layer_updates.h"
 #include "belfry/graph/variable_patterns.h"
+#include "belfry/graph/variables_internal.h"
 #include "belfry/layers/initializers.h"
 #include "belfry/ops/gradients.h"
 #include "belfry/ops/math_ops.h"

@@ -3,6 +3,8 @@
 #include "belfry/graph/graph_data.h"
 #include "belfry/ops/elementwise_table.h"
 #include "belfry/ops/math_ops.h"
+#include "belfry/ops/op_building.h"
+#include "belfry/ops/op_lists.h"
 
 namespace belfry {
 namespace {

@@ -16,10 +16,6 @@ Output Tanh(Input x);
 Output Sigmoid(Input x);
 Output Softplus(Input x);  // log(1 + exp x), without overflow.
 
-namespace internal {
-std::vector<const OpDef*> ActivationOps();
-}  // namespace internal
-
 }  // namespace belfry
 
 #endif  // BELFRY_OPS_ACTIVATION_OPS_H_

@@ -9,6 +9,7 @@
 #include "belfry/ops/geometry.h"
 #include "belfry/ops/image_ops.h"
 #include "belfry/ops/layout_ops.h"
+#include "belfry/ops/node_geometry.h"
 #include "belfry/ops/shape_ops.h"
 #include "belfry/ops/slice_gradients.h"
 
@@ -16,7 +17,7 @@ namespace belfry::internal {
 namespace {
 
 using Kind = AxisMap::Kind;
-using Rulers = std::span<const TensorType>;
+using LengthInputs = std::span<const TensorType>;
 
 // Keeps the products of two lengths within 63 bits.
 constexpr int64_t kMaxResized = int64_t{1} << 30;
@@ -60,7 +61,7 @@ absl::Status MeasureEqualPart(AxisMap& map, int64_t index, int64_t count) {
   return absl::OkStatus();
 }
 
-absl::Status MeasurePart(AxisMap& map, int64_t index, Rulers parts) {
+absl::Status MeasurePart(AxisMap& map, int64_t index, LengthInputs parts) {
   if (index < 0 || index >= std::ssize(parts)) {
     return Invalid("there is no part ", index, " among ", parts.size());
   }
@@ -116,11 +117,13 @@ absl::Status MeasureResize(AxisMap& map, int64_t output) {
   return absl::OkStatus();
 }
 
-absl::Status Measure(AxisMap& map, const Integers& p, Rulers rulers) {
+absl::Status Measure(AxisMap& map, const Integers& p, LengthInputs length_inputs) {
   const bool resizes = map.kind == Kind::kNearest || map.kind == Kind::kBilinear;
-  const auto lacks_axis = [&](const TensorType& ruler) { return ruler.shape.rank() <= map.axis; };
-  if (std::ranges::any_of(rulers, lacks_axis) ||
-      (map.kind != Kind::kPart && rulers.size() != (resizes ? 1 : 0))) {
+  const auto lacks_axis = [&](const TensorType& length_input) {
+    return length_input.shape.rank() <= map.axis;
+  };
+  if (std::ranges::any_of(length_inputs, lacks_axis) ||
+      (map.kind != Kind::kPart && length_inputs.size() != (resizes ? 1 : 0))) {
     return Invalid("its shape inputs do not fit its map");
   }
   switch (map.kind) {
@@ -129,7 +132,7 @@ absl::Status Measure(AxisMap& map, const Integers& p, Rulers rulers) {
     case Kind::kEqualPart:
       return MeasureEqualPart(map, p[0], p[1]);
     case Kind::kPart:
-      return MeasurePart(map, p[0], rulers);
+      return MeasurePart(map, p[0], length_inputs);
     case Kind::kZeroPad:
     case Kind::kReflect:
     case Kind::kSymmetric:
@@ -140,7 +143,7 @@ absl::Status Measure(AxisMap& map, const Integers& p, Rulers rulers) {
     case Kind::kBilinear:
       break;
   }
-  return MeasureResize(map, rulers[0].shape[map.axis]);
+  return MeasureResize(map, length_inputs[0].shape[map.axis]);
 }
 
 template <bool kTransposed>
@@ -221,9 +224,9 @@ AxisMap::Taps AxisMap::TapsOf(int64_t position) const {
 }
 
 Output MapAxis(const Output& x, int axis, AxisMap::Kind kind, Integers parameters,
-               std::vector<Output> rulers) {
-  rulers.insert(rulers.begin(), x);
-  return AddOp(kMapAxis, rulers,
+               std::vector<Output> length_inputs) {
+  length_inputs.insert(length_inputs.begin(), x);
+  return AddOp(kMapAxis, length_inputs,
                {{"axis", int64_t{axis}},
                 {"map", std::string(kKinds[static_cast<int>(kind)].name)},
                 {"parameters", std::move(parameters)}});
@@ -236,7 +239,7 @@ Output SliceGradient(const Output& gradient, const Output& x, int axis, int64_t 
       {{"axis", int64_t{axis}}, {"map", "slice"}, {"parameters", Integers{begin, end, 1}}});
 }
 
-Output Ruler(int axis, const Dim& length) {
+Output LengthInput(int axis, const Dim& length) {
   Dims dims(axis, 1);
   dims.push_back(length);
   return Fill(dims, 0);

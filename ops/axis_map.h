@@ -24,17 +24,17 @@ struct AroundAxis {
 absl::StatusOr<int> AxisAttr(const Attrs& attrs, const Shape& shape);
 
 struct AxisMap {
-  // With each kind's parameters. A ruler is a shape input that gives its length along the axis.
+  // With each kind's parameters. A length input is a shape input, of which only the axis counts.
   enum class Kind {
     kSlice,      // begin, end, step
     kEqualPart,  // index, count
-    kPart,       // index; a ruler for each part
+    kPart,       // index; a length input for each part
     kZeroPad,    // before, after
     kReflect,    // before, after
     kSymmetric,  // before, after
     kAverage,    // size, stride, before, after; the last two are -1 for kSame
-    kNearest,    // a ruler for the result
-    kBilinear,   // a ruler for the result
+    kNearest,    // a length input for the result
+    kBilinear,   // a length input for the result
   };
 
   // An output is the weighted sum of `count` inputs from `first` on.
@@ -61,11 +61,11 @@ struct AxisMap {
 };
 
 Output MapAxis(const Output& x, int axis, AxisMap::Kind kind, Integers parameters,
-               std::vector<Output> rulers = {});
+               std::vector<Output> length_inputs = {});
 // The gradient of `x`, given that of its slice from `begin` to `end`.
 Output SliceGradient(const Output& gradient, const Output& x, int axis, int64_t begin, int64_t end);
 // It is never computed.
-Output Ruler(int axis, const Dim& length);
+Output LengthInput(int axis, const Dim& length);
 
 // Of a MapAxis node or, if `transposed`, a MapAxisGrad node. That takes a gradient, and then its
 // forward node's inputs for their shapes.

@@ -4,6 +4,7 @@
 #include "belfry/graph/build_state.h"
 #include "belfry/graph/tower_context.h"
 #include "belfry/ops/math_ops.h"
+#include "belfry/ops/op_lists.h"
 
 namespace belfry {
 namespace {

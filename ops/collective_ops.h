@@ -25,11 +25,6 @@ Output AllReduce(Input x, const Membership& member);
 // The value of the member whose rank is `root`.
 Output Broadcast(Input x, const Membership& member, int root = 0);
 
-namespace internal {
-// For an all-reduce, the attribute "root" is -1.
-std::vector<const OpDef*> CollectiveOps();
-}  // namespace internal
-
 }  // namespace belfry
 
 #endif  // BELFRY_OPS_COLLECTIVE_OPS_H_

@@ -3,6 +3,9 @@
 #include "belfry/base/status.h"
 #include "belfry/graph/graph_data.h"
 #include "belfry/ops/geometry.h"
+#include "belfry/ops/node_geometry.h"
+#include "belfry/ops/op_building.h"
+#include "belfry/ops/op_lists.h"
 
 namespace belfry {
 namespace {

@@ -17,14 +17,6 @@ Output Convolve(Input x, Input filter, const Window& window = {});
 Output ConvolveInputGrad(Input dy, Input filter, const Dims& x_dims, const Window& window = {});
 Output ConvolveFilterGrad(Input x, Input dy, const Dims& filter_dims, const Window& window = {});
 
-namespace internal {
-enum class ConvPass;
-struct ConvGeometry;
-// Of a node of that pass. Sizes that are unknown are kAny.
-absl::StatusOr<ConvGeometry> ConvGeometryOf(ConvPass pass, const ShapeContext& context);
-std::vector<const OpDef*> ConvOps();
-}  // namespace internal
-
 }  // namespace belfry
 
 #endif  // BELFRY_OPS_CONV_OPS_H_

@@ -2,6 +2,7 @@
 
 #include "belfry/base/status.h"
 #include "belfry/graph/build_state.h"
+#include "belfry/ops/op_building.h"
 
 namespace belfry {
 

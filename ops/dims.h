@@ -38,23 +38,6 @@ using Dims = std::vector<Dim>;
 Dim DimOf(Input x, int axis);
 Dims DimsOf(Input x);
 
-namespace internal {
-
-// `axis` of `x`, counted from the front. Throws if there is none.
-int CheckedAxis(const Output& x, int axis);
-
-// Declares that `op` takes Dims: as the attributes "dims", "dim_axes" and "dim_factors", and as
-// shape inputs.
-OpDef WithDims(OpDef op);
-Output AddOpWithDims(const OpDef& op, std::vector<Output> inputs, const Dims& dims,
-                     Attrs attrs = {});
-
-// The Dims of a node whose first `data_inputs` inputs are not shape inputs. If `wildcard` is given,
-// one size may be -1, and its axis is stored there.
-absl::StatusOr<Shape> ResolveDims(const ShapeContext& context, int data_inputs,
-                                  int* wildcard = nullptr);
-
-}  // namespace internal
 }  // namespace belfry
 
 #endif  // BELFRY_OPS_DIMS_H_

@@ -6,6 +6,7 @@
 #include "belfry/graph/build_state.h"
 #include "belfry/ops/elementwise_table.h"
 #include "belfry/ops/math_ops.h"
+#include "belfry/ops/op_building.h"
 #include "belfry/ops/reduction_ops.h"
 
 namespace belfry::internal {

@@ -32,18 +32,6 @@ struct Operand {
   Location location;
 };
 
-namespace internal {
-
-enum class Elementwise : uint8_t;
-
-absl::StatusOr<Shape> BroadcastShapes(const Shape& a, const Shape& b);
-
-// The definition of a row of elementwise_table.h. `gradient` may ignore broadcasting and masks: its
-// result is cleared of the NaNs that masked elements would give, and summed to the input's shape.
-OpDef ElementwiseOp(Elementwise op, std::function<Output(const GradientContext&)> gradient);
-Output AddElementwise(const OpDef& op, std::initializer_list<Operand> operands);
-
-}  // namespace internal
 }  // namespace belfry
 
 #endif  // BELFRY_OPS_ELEMENTWISE_H_

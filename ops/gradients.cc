@@ -7,8 +7,10 @@
 #include "belfry/graph/autodiff.h"
 #include "belfry/graph/build_notes.h"
 #include "belfry/graph/build_state.h"
+#include "belfry/graph/core_ops.h"
 #include "belfry/graph/variable_patterns.h"
 #include "belfry/ops/math_ops.h"
+#include "belfry/ops/op_lists.h"
 #include "belfry/ops/shape_ops.h"
 
 namespace belfry {

@@ -33,10 +33,6 @@ class [[nodiscard]] FreezeVariables : RemapVariables {
   [[nodiscard]] explicit FreezeVariables(Location location = Location::current());
 };
 
-namespace internal {
-std::vector<const OpDef*> GradientOps();
-}  // namespace internal
-
 }  // namespace belfry
 
 #endif  // BELFRY_OPS_GRADIENTS_H_

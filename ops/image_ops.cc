@@ -7,6 +7,9 @@
 #include "belfry/graph/build_state.h"
 #include "belfry/ops/axis_map.h"
 #include "belfry/ops/geometry.h"
+#include "belfry/ops/node_geometry.h"
+#include "belfry/ops/op_building.h"
+#include "belfry/ops/op_lists.h"
 #include "belfry/ops/reduction_ops.h"
 
 namespace belfry {
@@ -75,8 +78,8 @@ Output ResizeTo(Kind kind, const Input& x, const Dims& size) {
     Fail("a size is {height, width} or the Dims of other images, not ", size.size(), " numbers");
   }
   const size_t height = size.size() == 4 ? 1 : 0;
-  const Output wide = MapAxis(x, 2, kind, {}, {internal::Ruler(2, size[height + 1])});
-  return MapAxis(wide, 1, kind, {}, {internal::Ruler(1, size[height])});
+  const Output wide = MapAxis(x, 2, kind, {}, {internal::LengthInput(2, size[height + 1])});
+  return MapAxis(wide, 1, kind, {}, {internal::LengthInput(1, size[height])});
 }
 
 Output ResizeBy(Kind kind, const Input& x, double factor) {

@@ -33,15 +33,6 @@ Output ResizeBilinear(Input x, double factor);
 Layer ResizeBilinear(Dims size);
 Layer ResizeBilinear(double factor);
 
-namespace internal {
-struct ConvGeometry;
-// Like Slide, for a window of any origin. Every position holds a real pixel.
-absl::StatusOr<ConvAxis> SlidePool(const Window& window, int axis, int64_t input, int64_t size);
-// Of a MaxPool or MaxPoolGrad node. Sizes that are unknown are kAny.
-absl::StatusOr<ConvGeometry> PoolGeometryOf(const ShapeContext& context);
-std::vector<const OpDef*> ImageOps();
-}  // namespace internal
-
 }  // namespace belfry
 
 #endif  // BELFRY_OPS_IMAGE_OPS_H_

@@ -9,6 +9,9 @@
 #include "belfry/ops/axis_map.h"
 #include "belfry/ops/layout_ops.h"
 #include "belfry/ops/math_ops.h"
+#include "belfry/ops/node_geometry.h"
+#include "belfry/ops/op_building.h"
+#include "belfry/ops/op_lists.h"
 #include "belfry/ops/shape_ops.h"
 
 namespace belfry {

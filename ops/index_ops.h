@@ -30,27 +30,6 @@ struct ValuesAndIndices {
 // The `k` largest along the last axis, the largest first.
 ValuesAndIndices TopK(Input x, int64_t k);
 
-namespace internal {
-
-// Picks along the last axis, with each row's own index or indices. Errors call an index `what`.
-Output GatherInRows(const Output& x, const Output& indices, std::string_view what);
-
-// The table is [batch, outer, length, inner], the indices are [batch, picks] and the picked
-// entries [batch, outer, picks, inner].
-struct GatherGeometry {
-  int64_t batch = 1;
-  int64_t outer = 1;
-  int64_t length = 1;
-  int64_t picks = 1;
-  int64_t inner = 1;
-};
-
-// Of a node whose shapes are known: a Gather, whose first input is the table, or a ScatterAdd,
-// whose output is.
-GatherGeometry GatherGeometryOf(const ShapeContext& context, const Shape& table);
-std::vector<const OpDef*> IndexOps();
-
-}  // namespace internal
 }  // namespace belfry
 
 #endif  // BELFRY_OPS_INDEX_OPS_H_

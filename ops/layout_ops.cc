@@ -6,6 +6,9 @@
 #include "belfry/base/status.h"
 #include "belfry/graph/build_state.h"
 #include "belfry/ops/axis_map.h"
+#include "belfry/ops/node_geometry.h"
+#include "belfry/ops/op_building.h"
+#include "belfry/ops/op_lists.h"
 #include "belfry/ops/shape_ops.h"
 
 namespace belfry {
@@ -40,15 +43,16 @@ absl::StatusOr<TensorType> InferConcat(const ShapeContext& c) {
   return result;
 }
 
-// Cuts `x` into parts as long as `rulers`. A part that only a feed can place needs the rulers of
+// Cuts `x` into parts as long as `length_inputs`. A part that only a feed can place needs those of
 // all its siblings, so many such parts are cut from groups, which keeps the graph linear in size.
-std::vector<Output> SplitLike(const Output& x, int axis, std::span<const Output> rulers) {
+std::vector<Output> SplitLike(const Output& x, int axis, std::span<const Output> length_inputs) {
   constexpr int64_t kMaxSiblings = 16;
   std::vector<int64_t> bounds = {0};
-  for (const Output& ruler : rulers) {
-    if (ruler.shape()[axis] != kAny) bounds.push_back(bounds.back() + ruler.shape()[axis]);
+  for (const Output& length_input : length_inputs) {
+    if (length_input.shape()[axis] != kAny)
+      bounds.push_back(bounds.back() + length_input.shape()[axis]);
   }
-  const int64_t count = std::ssize(rulers);
+  const int64_t count = std::ssize(length_inputs);
   std::vector<Output> parts;
   if (std::ssize(bounds) > count && bounds.back() == x.shape()[axis]) {
     for (int64_t i = 0; i < count; ++i) parts.push_back(Slice(x, axis, bounds[i], bounds[i + 1]));
@@ -56,18 +60,20 @@ std::vector<Output> SplitLike(const Output& x, int axis, std::span<const Output>
   }
   if (count <= kMaxSiblings) {
     for (int64_t i = 0; i < count; ++i) {
-      parts.push_back(MapAxis(x, axis, Kind::kPart, {i}, {rulers.begin(), rulers.end()}));
+      parts.push_back(
+          MapAxis(x, axis, Kind::kPart, {i}, {length_inputs.begin(), length_inputs.end()}));
     }
     return parts;
   }
   const int64_t each = (count + kMaxSiblings - 1) / kMaxSiblings;
   std::vector<std::span<const Output>> groups;
-  std::vector<Output> group_rulers;
+  std::vector<Output> group_lengths;
   for (int64_t first = 0; first < count; first += each) {
-    const auto group = groups.emplace_back(rulers.subspan(first, std::min(each, count - first)));
-    group_rulers.push_back(Concat({group.begin(), group.end()}, axis));
+    const auto group =
+        groups.emplace_back(length_inputs.subspan(first, std::min(each, count - first)));
+    group_lengths.push_back(Concat({group.begin(), group.end()}, axis));
   }
-  const std::vector<Output> pieces = SplitLike(x, axis, group_rulers);
+  const std::vector<Output> pieces = SplitLike(x, axis, group_lengths);
   for (size_t i = 0; i < groups.size(); ++i) {
     std::ranges::copy(SplitLike(pieces[i], axis, groups[i]), std::back_inserter(parts));
   }
@@ -180,9 +186,9 @@ std::vector<Output> Split(Input x, const Dims& sizes, int axis) {
   const CallSite site(x);
   axis = CheckedAxis(x, axis);
   if (sizes.empty()) Fail("Split needs at least one part");
-  std::vector<Output> rulers;
-  for (const Dim& size : sizes) rulers.push_back(internal::Ruler(axis, size));
-  return SplitLike(x, axis, rulers);
+  std::vector<Output> length_inputs;
+  for (const Dim& size : sizes) length_inputs.push_back(internal::LengthInput(axis, size));
+  return SplitLike(x, axis, length_inputs);
 }
 
 Output Slice(Input x, int axis, int64_t begin, int64_t end, int64_t step) {

@@ -51,20 +51,6 @@ Layer DepthToSpace(int64_t block);
 Output SpaceToDepth(Input x, int64_t block);
 Layer SpaceToDepth(int64_t block);
 
-namespace internal {
-
-// The input, seen with the sizes `sizes`, is transposed by `order`.
-struct Permutation {
-  int rank = 0;
-  std::array<int64_t, kMaxRank> sizes{};
-  std::array<int, kMaxRank> order{};
-};
-
-// Of a Transpose, DepthToSpace or SpaceToDepth node whose shapes are known.
-Permutation PermutationOf(std::string_view op, const ShapeContext& context);
-std::vector<const OpDef*> LayoutOps();
-
-}  // namespace internal
 }  // namespace belfry
 
 #endif  // BELFRY_OPS_LAYOUT_OPS_H_

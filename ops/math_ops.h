@@ -53,12 +53,6 @@ Output Cast(Input x, DType dtype);
 // an infinity. The status is OutOfRange, and calls the value `what`.
 Output CheckFinite(Input x, std::string_view what);
 
-namespace internal {
-// (a - b) * c, without keeping the difference.
-Output ScaledDifference(const Operand& a, const Operand& b, const Operand& c);
-std::vector<const OpDef*> MathOps();
-}  // namespace internal
-
 }  // namespace belfry
 
 #endif  // BELFRY_OPS_MATH_OPS_H_

@@ -2,6 +2,8 @@
 
 #include "belfry/base/status.h"
 #include "belfry/ops/geometry.h"
+#include "belfry/ops/node_geometry.h"
+#include "belfry/ops/op_lists.h"
 
 namespace belfry {
 namespace {

@@ -16,13 +16,6 @@ struct MatMulOptions {
 // [..., m, k] times [..., k, n] gives [..., m, n]. The leading axes must be the same in both.
 Output MatMul(Input a, Input b, MatMulOptions options = {});
 
-namespace internal {
-struct MatMulGeometry;
-// Of a MatMul node whose shapes are known.
-MatMulGeometry MatMulGeometryOf(const ShapeContext& context);
-std::vector<const OpDef*> MatMulOps();
-}  // namespace internal
-
 }  // namespace belfry
 
 #endif  // BELFRY_OPS_MATMUL_OPS_H_

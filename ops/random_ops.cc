@@ -5,6 +5,9 @@
 #include "belfry/base/random.h"
 #include "belfry/base/status.h"
 #include "belfry/ops/math_ops.h"
+#include "belfry/ops/node_geometry.h"
+#include "belfry/ops/op_building.h"
+#include "belfry/ops/op_lists.h"
 
 namespace belfry {
 namespace {

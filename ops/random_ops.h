@@ -14,13 +14,6 @@ Output RandomUniform(const Dims& dims, double low = 0, double high = 1, DType dt
 Output RandomNormal(const Dims& dims, double mean = 0, double deviation = 1, DType dtype = kF32,
                     Location location = Location::current());
 
-namespace internal {
-// What the kernel of a random node gets in place of the node's own attributes: "key". Its one input
-// is the run count, an i64 scalar.
-Attrs RandomKernelAttrs(uint64_t seed, std::string_view node_name);
-std::vector<const OpDef*> RandomOps();
-}  // namespace internal
-
 }  // namespace belfry
 
 #endif  // BELFRY_OPS_RANDOM_OPS_H_

@@ -5,6 +5,8 @@
 #include "belfry/ops/elementwise_table.h"
 #include "belfry/ops/gradients.h"
 #include "belfry/ops/math_ops.h"
+#include "belfry/ops/op_building.h"
+#include "belfry/ops/op_lists.h"
 #include "belfry/ops/shape_ops.h"
 
 namespace belfry {

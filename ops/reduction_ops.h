@@ -50,12 +50,6 @@ MeanAndVariance Moments(Input x, const Axes& axes, KeepDims keep = KeepDims::kNo
 // How many elements of `x` go into each element of a reduction, as a scalar of x's dtype.
 Output ReducedCount(Input x, const Axes& axes);
 
-namespace internal {
-// Without that correction.
-MeanAndVariance UncorrectedMoments(Input x, const Axes& axes, KeepDims keep = KeepDims::kNo);
-std::vector<const OpDef*> ReductionOps();
-}  // namespace internal
-
 }  // namespace belfry
 
 #endif  // BELFRY_OPS_REDUCTION_OPS_H_

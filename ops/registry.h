@@ -10,12 +10,6 @@ namespace belfry {
 // Belfry's own ops and those that the program has registered. Thread-safe.
 OpTable AllOps();
 
-namespace internal {
-OpTable BuiltInOps();
-// Refuses a name that another op has.
-absl::Status AddToAllOps(const OpDef& op);
-}  // namespace internal
-
 }  // namespace belfry
 
 #endif  // BELFRY_OPS_REGISTRY_H_

@@ -4,6 +4,9 @@
 
 #include "belfry/base/status.h"
 #include "belfry/graph/build_state.h"
+#include "belfry/graph/core_ops.h"
+#include "belfry/ops/op_building.h"
+#include "belfry/ops/op_lists.h"
 #include "belfry/ops/reduction_ops.h"
 
 namespace belfry {

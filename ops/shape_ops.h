@@ -25,12 +25,6 @@ Output OnesLike(Input x);
 // The product of the sizes, as a scalar.
 Output ElementCount(const Dims& dims, DType dtype = kF32, Location location = Location::current());
 
-namespace internal {
-// Whether a tensor of the shape `from` could be broadcast to `to`.
-bool BroadcastsTo(const Shape& from, const Shape& to);
-std::vector<const OpDef*> ShapeOps();
-}  // namespace internal
-
 }  // namespace belfry
 
 #endif  // BELFRY_OPS_SHAPE_OPS_H_

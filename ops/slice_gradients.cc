@@ -23,11 +23,11 @@ using Kind = AxisMap::Kind;
 // What the positions of slices count, which must agree for them to be merged.
 struct Scale {
   int axis = 0;
-  bool from_end = false;    // Elements, negative, on an axis whose length a feed decides.
-  int64_t equal_parts = 0;  // Or parts of a Split into so many,
-  std::vector<int> rulers;  // or parts as long as these nodes.
+  bool from_end = false;           // Elements, negative, on an axis whose length a feed decides.
+  int64_t equal_parts = 0;         // Or parts of a Split into so many,
+  std::vector<int> length_inputs;  // or parts as long as these nodes.
 
-  int64_t parts() const { return rulers.empty() ? equal_parts : std::ssize(rulers); }
+  int64_t parts() const { return length_inputs.empty() ? equal_parts : std::ssize(length_inputs); }
   auto operator<=>(const Scale&) const = default;
 };
 
@@ -52,7 +52,7 @@ std::optional<std::pair<Scale, Interval>> Locate(const Output& term) {
   const Integers& parameters = node.attrs.integers("parameters");
   Scale scale{map.axis};
   if (map.kind == Kind::kPart) {
-    scale.rulers.assign(node.inputs.begin() + 2, node.inputs.end());
+    scale.length_inputs.assign(node.inputs.begin() + 2, node.inputs.end());
   } else if (map.kind == Kind::kEqualPart && map.input == kAny) {
     scale.equal_parts = parameters[1];
   } else if ((map.kind != Kind::kEqualPart && map.kind != Kind::kSlice) || map.step != 1 ||
@@ -77,7 +77,8 @@ Output JoinParts(const Scale& scale, const Pieces& pieces, const Output& whole) 
   for (const auto& [interval, piece] : pieces) parts[interval.begin] = piece;
   for (size_t i = 0; i < parts.size(); ++i) {
     if (parts[i]) continue;
-    const Output like = scale.rulers.empty() ? any : Output(any.graph(), scale.rulers[i]);
+    const Output like =
+        scale.length_inputs.empty() ? any : Output(any.graph(), scale.length_inputs[i]);
     parts[i] = ZerosBeside(any, scale.axis, DimOf(like, scale.axis));
   }
   return Reshape(Concat(parts, scale.axis), DimsOf(whole));

@@ -6,6 +6,7 @@
 #include "belfry/ops/gradients.h"
 #include "belfry/ops/index_ops.h"
 #include "belfry/ops/math_ops.h"
+#include "belfry/ops/op_building.h"
 #include "belfry/ops/reduction_ops.h"
 
 namespace belfry {

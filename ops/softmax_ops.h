@@ -16,11 +16,6 @@ Layer LogSoftmax(int axis = -1);
 // which one out of range fails the run, or a distribution of floats [..., classes].
 Output SoftmaxCrossEntropy(Input logits, Input labels);
 
-namespace internal {
-// weight * loss, but 0 where an infinite loss has no weight.
-Output WeightedLoss(const Output& loss, const Output& weight);
-}  // namespace internal
-
 }  // namespace belfry
 
 #endif  // BELFRY_OPS_SOFTMAX_OPS_H_

@@ -4,6 +4,8 @@
 
 #include "belfry/base/status.h"
 #include "belfry/ops/geometry.h"
+#include "belfry/ops/node_geometry.h"
+#include "belfry/ops/op_building.h"
 
 namespace belfry::internal {
 namespace {

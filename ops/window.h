@@ -40,19 +40,6 @@ struct Window {
   Size2D dilation = 1;
 };
 
-namespace internal {
-
-struct ConvAxis;
-
-// Declares that `op` has a Window, as the attributes "stride", "padding" and "dilation".
-OpDef WithWindow(OpDef op);
-Attrs WindowAttrs(const Window& window);
-absl::StatusOr<Window> WindowOf(const Attrs& attrs);
-
-// Along the height (axis 1) or the width (axis 2). An unknown input gives an unknown output.
-absl::StatusOr<ConvAxis> Slide(const Window& window, int axis, int64_t input, int64_t kernel);
-
-}  // namespace internal
 }  // namespace belfry
 
 #endif  // BELFRY_OPS_WINDOW_H_

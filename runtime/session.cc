@@ -9,15 +9,17 @@
 
 #include "absl/strings/ascii.h"
 #include "belfry/base/log.h"
+#include "belfry/base/log_rank.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
-#include "belfry/runtime/agreement.h"
-#include "belfry/runtime/cluster.h"
-#include "belfry/runtime/device_set.h"
-#include "belfry/runtime/executor.h"
-#include "belfry/runtime/gpu_choices.h"
-#include "belfry/runtime/outline.h"
-#include "belfry/runtime/passes/passes.h"
+#include "belfry/runtime/cluster/agreement.h"
+#include "belfry/runtime/cluster/cluster.h"
+#include "belfry/runtime/cluster/graph_text.h"
+#include "belfry/runtime/device/device_set.h"
+#include "belfry/runtime/device/gpu_choices.h"
+#include "belfry/runtime/exec/executor.h"
+#include "belfry/runtime/plan/pipeline.h"
+#include "belfry/runtime/plan/plan_text.h"
 
 namespace belfry {
 namespace {
@@ -137,6 +139,15 @@ class Session::Impl {
     return absl::OkStatus();
   }
 
+  absl::Status DescribePlan(const RunRequest& request, std::string_view pass, std::string& text) {
+    BELFRY_RETURN_IF_ERROR(CheckHandles(request));
+    BELFRY_ASSIGN_OR_RETURN(
+        const internal::Plan plan,
+        BuildPlan(graph_.data(), request, devices_, options_, PlanPurpose::kRun, pass));
+    text = PlanText(plan, graph_.data(), devices_);
+    return absl::OkStatus();
+  }
+
   Profile SwitchProfile(bool on) {
     const std::lock_guard lock(mutex_);
     profile_start_ = on ? std::optional(Executor::Clock::now()) : std::nullopt;
@@ -147,7 +158,7 @@ class Session::Impl {
     BELFRY_RETURN_IF_ERROR(CheckOurs(variable, "variable"));
     BELFRY_RETURN_IF_ERROR(Prepare(result, variable.type()));
     if (network_ == nullptr) return devices_.ReadVariable(variable.id(), result);
-    BELFRY_RETURN_IF_ERROR(MeetOthers("reading " + variable.name()).status());
+    BELFRY_RETURN_IF_ERROR(AllGatherOnGraph("reading " + variable.name()).status());
     if (Holds(variable.id())) BELFRY_RETURN_IF_ERROR(devices_.ReadVariable(variable.id(), result));
     return network_->Broadcast(result.bytes(), devices_.ProcessOf(variable.device()));
   }
@@ -159,7 +170,7 @@ class Session::Impl {
                      " and cannot be given ", value.type());
     }
     if (network_ != nullptr) {
-      BELFRY_RETURN_IF_ERROR(MeetOthers("setting " + variable.name()).status());
+      BELFRY_RETURN_IF_ERROR(AllGatherOnGraph("setting " + variable.name()).status());
       if (network_->rank() != 0) value = value.Clone();
       BELFRY_RETURN_IF_ERROR(network_->Broadcast(value.bytes(), 0));
     }
@@ -207,7 +218,7 @@ class Session::Impl {
     }
     if (network_ == nullptr) return !status.ok();
     BELFRY_ASSIGN_OR_RETURN(const std::vector<int64_t> refusals,
-                            internal::Meet(*network_, "capturing a run", status.ok() ? 0 : 1));
+                            internal::AllGather(*network_, "capturing a run", status.ok() ? 0 : 1));
     return std::ranges::max(refusals) > 0;
   }
 
@@ -215,7 +226,7 @@ class Session::Impl {
     int64_t flags = (profile_start_ ? kIsProfiling : 0) |
                     (std::exchange(has_lost_captures_, false) ? kHasLostCaptures : 0);
     BELFRY_ASSIGN_OR_RETURN(const std::vector<int64_t> all,
-                            MeetOthers(internal::OutlineRequest(request), flags));
+                            AllGatherOnGraph(internal::RequestText(request), flags));
     for (const int64_t other : all) flags |= other;
     another_is_profiling_ = (flags & kIsProfiling) != 0;
     if ((flags & kHasLostCaptures) != 0) ForgetAddresses();
@@ -242,16 +253,16 @@ class Session::Impl {
   }
 
   // First compares what the graph has gained.
-  absl::StatusOr<std::vector<int64_t>> MeetOthers(std::string_view doing, int64_t value = 0) {
+  absl::StatusOr<std::vector<int64_t>> AllGatherOnGraph(std::string_view doing, int64_t value = 0) {
     const std::pair size(graph_.data().num_variables(), graph_.num_nodes());
     if (size != compared_) {
       std::vector<std::string> lines =
-          internal::OutlineGraph(graph_.data(), compared_.first, compared_.second);
+          internal::GraphLines(graph_.data(), compared_.first, compared_.second);
       lines.push_back(absl::StrCat("the seed ", options_.seed));
       BELFRY_RETURN_IF_ERROR(internal::RequireSame(*network_, "graph", lines));
       compared_ = size;
     }
-    return internal::Meet(*network_, doing, value);
+    return internal::AllGather(*network_, doing, value);
   }
 
   template <typename Handle>
@@ -389,6 +400,13 @@ absl::StatusOr<PlanSummary> Session::Summarize(const RunRequest& request) {
   PlanSummary summary;
   BELFRY_RETURN_IF_ERROR(impl_->Enter([&] { return impl_->Summarize(request, summary); }));
   return summary;
+}
+
+absl::StatusOr<std::string> Session::DescribePlan(const RunRequest& request,
+                                                  std::string_view pass) {
+  std::string text;
+  BELFRY_RETURN_IF_ERROR(impl_->Enter([&] { return impl_->DescribePlan(request, pass, text); }));
+  return text;
 }
 
 void Session::StartProfile() { impl_->SwitchProfile(true); }

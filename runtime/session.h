@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -30,6 +31,8 @@ struct PlanOptions {
   bool reuse_memory = true;
   bool verify = false;         // Checks the plan after each pass.
   bool poison_memory = false;  // Fills the arenas with NaN before each run.
+  // By name, as in "fuse-loops". docs/architecture.md says which a plan can do without.
+  std::vector<std::string> skipped_passes;
 };
 
 struct GpuOptions {
@@ -157,6 +160,8 @@ class Session {
   absl::Status FindNonFinite(const RunRequest& request);
 
   absl::StatusOr<PlanSummary> Summarize(const RunRequest& request);
+  // The plan as text, with a line for each step: after the pass of that name, or else as it runs.
+  absl::StatusOr<std::string> DescribePlan(const RunRequest& request, std::string_view pass = {});
 
   // Times every kernel of the runs between the two calls. A device that queues its work is made to
   // finish each kernel before the next.

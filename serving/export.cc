@@ -6,8 +6,8 @@
 #include "belfry/base/file.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
+#include "belfry/onnx/onnx_export.h"
 #include "belfry/serving/export_file.h"
-#include "belfry/serving/onnx.h"
 
 namespace belfry {
 namespace {
@@ -34,7 +34,13 @@ absl::StatusOr<InputSpecs> ExportModel(const Inference& inference,
   internal::FreezeRequest request{.prefix = tower.name + "/"};
   BELFRY_ASSIGN_OR_RETURN(request.outputs, FindAll(tower, options.outputs));
   BELFRY_ASSIGN_OR_RETURN(request.cuts, FindAll(tower, options.inputs));
-  BELFRY_ASSIGN_OR_RETURN(const internal::FrozenGraph frozen, Freeze(inference.session(), request));
+  BELFRY_ASSIGN_OR_RETURN(internal::FrozenGraph frozen, Freeze(inference.session(), request));
+  for (const auto& [name, text] : options.notes) {
+    if (name == internal::kExportKey || name == "checksum") {
+      return Invalid("a note cannot be called ", internal::Quoted(name));
+    }
+    frozen.notes[name] = text;
+  }
   if (absl::EqualsIgnoreCase(path.extension().string(), ".onnx")) {
     BELFRY_ASSIGN_OR_RETURN(const std::string model, SerializeOnnx(frozen));
     BELFRY_RETURN_IF_ERROR(internal::WriteFileDurably(path, model));

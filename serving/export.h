@@ -3,6 +3,7 @@
 #define BELFRY_SERVING_EXPORT_H_
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,8 @@ struct ExportOptions {
   // Tensors to take as inputs in place of computing them, such as a generator's noise. The model's
   // own inputs are there as far as the outputs need them.
   std::vector<std::string> inputs;
+  // UTF-8 text by name, for whoever uses the file. In ONNX it is the model's metadata_props.
+  std::map<std::string, std::string> notes;
 };
 
 // Writes the first inference tower with the session's present weights, pruned and with batch norm

@@ -1,11 +1,15 @@
 #include "belfry/serving/export_file.h"
 
+#include <algorithm>
+
 #include "absl/strings/numbers.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/formats/byte_source.h"
 #include "belfry/formats/elements.h"
+#include "belfry/formats/safetensors_internal.h"
 #include "belfry/graph/graph_file.h"
+#include "belfry/ops/op_lists.h"
 #include "belfry/ops/registry.h"
 
 namespace belfry::internal {
@@ -23,8 +27,8 @@ absl::StatusOr<Graph> GraphOf(const TensorFile& file) {
       !file.tensors.contains(kGraphTensor)) {
     return Invalid("it is not an exported model; `belfry export` makes one from a run");
   }
-  if (version != kExportFormatVersion) {
-    return Invalid("the export has the format version ", version, ", and this Belfry reads ",
+  if (version < 1 || version > kExportFormatVersion) {
+    return Invalid("the export has the format version ", version, ", and this Belfry reads up to ",
                    kExportFormatVersion, "; it needs a newer Belfry");
   }
   return ParseGraph(BytesOf(file.tensors.at(kGraphTensor)), AllOps());
@@ -34,13 +38,22 @@ absl::StatusOr<Graph> GraphOf(const TensorFile& file) {
 absl::StatusOr<FrozenGraph> Read(const TensorFile& file, const DeviceName& device) {
   BELFRY_ASSIGN_OR_RETURN(const Graph stored, GraphOf(file));
   FrozenGraph frozen;
+  frozen.notes = file.metadata;
+  frozen.notes.erase(kExportKey);
   GraphData& graph = frozen.graph.data();
+  // Release 1.0.0 marked none as trainable.
+  const bool marks_weights = std::ranges::count(stored.data().variables(), VariableRole::kTrainable,
+                                                &VariableInfo::role) > 0;
   for (Node node : stored.data().nodes()) {
     if (node.op->kind == OpKind::kRead) {
       const std::string name = kWeightsPrefix + node.attrs.text("variable");
       const auto weights = file.tensors.find(name);
       if (weights == file.tensors.end() || weights->second.type() != node.type) {
         return Invalid("it lacks the tensor ", Quoted(name), " of ", node.type);
+      }
+      if (marks_weights ? stored.data().variable(node.variable).role == VariableRole::kTrainable
+                        : IsFloat(node.type.dtype)) {
+        frozen.weights.insert(graph.num_nodes());
       }
       node = ConstantNode(node.name, weights->second);
     }
@@ -67,17 +80,18 @@ absl::StatusOr<FrozenGraph> Read(const TensorFile& file, const DeviceName& devic
 
 // The weights become variables, which keeps them out of the graph's message and its limit.
 absl::Status WriteExport(const std::filesystem::path& path, const FrozenGraph& frozen) {
-  TensorFile file{.metadata = {{kExportKey, absl::StrCat(kExportFormatVersion)}}};
+  TensorFile file{.metadata = frozen.notes};
+  file.metadata[kExportKey] = absl::StrCat(kExportFormatVersion);
   const OpDef* const read = BuiltInOps().at("Read");
   const Graph stored;
   for (Node node : frozen.graph.data().nodes()) {
-    if (node.op->kind == OpKind::kConstant && node.type.shape.num_elements() > kMaxInlineElements) {
+    const bool is_weight = frozen.weights.contains(stored.num_nodes()) && IsFloat(node.type.dtype);
+    if (node.op->kind == OpKind::kConstant &&
+        (is_weight || node.type.shape.num_elements() > kMaxInlineElements)) {
       file.tensors[kWeightsPrefix + node.name] = node.attrs.tensor("value");
+      const auto role = is_weight ? VariableRole::kTrainable : VariableRole::kModelState;
       BELFRY_RETURN_IF_ERROR(
-          stored.data()
-              .AddVariable(
-                  {.name = node.name, .type = node.type, .role = VariableRole::kModelState})
-              .status());
+          stored.data().AddVariable({.name = node.name, .type = node.type, .role = role}).status());
       node = {.name = node.name, .op = read, .attrs = {{"variable", node.name}}};
     }
     BELFRY_RETURN_IF_ERROR(stored.data().AddNode(std::move(node)).status());

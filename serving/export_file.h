@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "belfry/formats/safetensors.h"
-#include "belfry/serving/frozen_graph.h"
+#include "belfry/serving/freeze.h"
 
 namespace belfry::internal {
 

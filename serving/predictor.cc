@@ -36,6 +36,7 @@ absl::StatusOr<Predictor> Predictor::Load(const std::filesystem::path& path,
 
 const InputSpecs& Predictor::inputs() const { return model_->inputs; }
 const InputSpecs& Predictor::outputs() const { return model_->outputs; }
+const std::map<std::string, std::string>& Predictor::notes() const { return model_->frozen.notes; }
 
 absl::StatusOr<std::vector<Tensor>> Predictor::Run(const Datapoint& inputs) const {
   const internal::FrozenGraph& frozen = model_->frozen;

@@ -3,7 +3,9 @@
 #define BELFRY_SERVING_PREDICTOR_H_
 
 #include <filesystem>
+#include <map>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "belfry/base/tensor.h"
@@ -28,6 +30,9 @@ class Predictor {
   // A size of kAny may differ from call to call. The first call with some sizes plans for them.
   const InputSpecs& inputs() const;
   const InputSpecs& outputs() const;
+
+  // Those of ExportOptions, such as "class_names" and "preprocessing". docs/export.md lists ours.
+  const std::map<std::string, std::string>& notes() const;
 
   // Takes a tensor for each input, and gives one for each output.
   absl::StatusOr<std::vector<Tensor>> Run(const Datapoint& inputs) const;

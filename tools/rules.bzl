@@ -8,7 +8,7 @@ _WARNINGS = _CHECKS + (["-Wno-error"] if Label(":rules.bzl").repo_name else [])
 
 UNOPTIMIZED = ["-O0", "-U_FORTIFY_SOURCE"]
 
-# Top-level folders, lowest first. Each may depend only on those before it.
+# Folders, lowest first. Each may depend only on those before it.
 _FOLDERS = [
     "proto",
     "base",
@@ -20,7 +20,14 @@ _FOLDERS = [
     "formats",
     "data",
     "trainers",
+    "onnx",
     "serving",
+    "config",
+    "metrics",
+    "reports",
+    "tasks",
+    "jobs",
+    "bench/workloads",
     "cli",
     "api",
     "examples",
@@ -29,7 +36,8 @@ _FOLDERS = [
 ]
 
 def _visible_to_later_folders():
-    folder = native.package_name().split("/")[0]
+    package = native.package_name()
+    folder = package if package in _FOLDERS else package.split("/")[0]
     return ["//%s:__subpackages__" % name for name in _FOLDERS[_FOLDERS.index(folder):]]
 
 def _prelude(copts, testonly):

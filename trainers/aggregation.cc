@@ -6,11 +6,13 @@
 #include "belfry/graph/build_state.h"
 #include "belfry/graph/scopes.h"
 #include "belfry/graph/variables.h"
+#include "belfry/graph/variables_internal.h"
 #include "belfry/ops/collective_ops.h"
 #include "belfry/ops/gradients.h"
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/shape_ops.h"
 #include "belfry/trainers/weighted.h"
+#include "belfry/trainers/weighted_internal.h"
 
 namespace belfry::internal {
 namespace {

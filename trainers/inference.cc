@@ -10,6 +10,7 @@
 #include "belfry/base/text.h"
 #include "belfry/trainers/batch_split.h"
 #include "belfry/trainers/weighted.h"
+#include "belfry/trainers/weighted_internal.h"
 
 namespace belfry {
 namespace {

@@ -5,6 +5,7 @@
 #include "belfry/graph/build_state.h"
 #include "belfry/graph/variable_patterns.h"
 #include "belfry/ops/math_ops.h"
+#include "belfry/ops/op_building.h"
 
 namespace belfry {
 namespace {

@@ -11,6 +11,7 @@
 #include "belfry/graph/scopes.h"
 #include "belfry/graph/variable_patterns.h"
 #include "belfry/graph/variables.h"
+#include "belfry/graph/variables_internal.h"
 #include "belfry/ops/math_ops.h"
 #include "belfry/trainers/omissions.h"
 

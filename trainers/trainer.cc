@@ -14,6 +14,7 @@
 #include "belfry/graph/variables.h"
 #include "belfry/trainers/batch_split.h"
 #include "belfry/trainers/omissions.h"
+#include "belfry/trainers/tower_devices.h"
 #include "belfry/trainers/trainer_parts.h"
 
 namespace belfry {

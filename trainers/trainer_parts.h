@@ -32,11 +32,6 @@ void RecordInference(int index, const InferenceSet& set, GraphData& graph);
 absl::StatusOr<std::vector<InferenceSet>> ReadInferenceSets(const Graph& graph,
                                                             const TrainerParts& parts);
 
-DeviceList DevicesOf(const std::vector<TowerHandle>& towers);
-
-// Moves all that is on a tower's device, variables and updates included, to its new one.
-absl::Status MoveTowers(const DeviceList& from, const DeviceList& to, GraphData& graph);
-
 }  // namespace belfry::internal
 
 #endif  // BELFRY_TRAINERS_TRAINER_PARTS_H_

@@ -4,6 +4,7 @@
 #include "belfry/graph/build_state.h"
 #include "belfry/ops/gradients.h"
 #include "belfry/ops/math_ops.h"
+#include "belfry/trainers/weighted_internal.h"
 
 namespace belfry {
 namespace {

@@ -11,15 +11,6 @@ namespace belfry {
 // where the weight is 0. It may be named, but must not be computed with any further.
 Output Weighted(Input mean, Input weight);
 
-namespace internal {
-
-// As an f64 scalar. Empty unless `value` is a result of Weighted(), or another name for one.
-Output WeightOf(const Output& value);
-
-// Throws if `cost` is computed from a weighted mean, and has lost its weight on the way.
-void RequireWeightKept(const Output& cost);
-
-}  // namespace internal
 }  // namespace belfry
 
 #endif  // BELFRY_TRAINERS_WEIGHTED_H_

@@ -3,10 +3,12 @@
 
 #include "belfry/backends/cpu/kernels.h"
 #include "belfry/backends/cpu/products/products.h"
+#include "belfry/base/fill_random.h"
 #include "belfry/base/random.h"
 #include "belfry/base/status.h"
 #include "belfry/ops/conv_ops.h"
 #include "belfry/ops/matmul_ops.h"
+#include "belfry/ops/node_geometry.h"
 
 namespace belfry::internal::cpu {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "belfry/runtime/threads.h"
+#include "belfry/runtime/device/threads.h"
 
 namespace belfry::internal::cpu {
 

@@ -29,11 +29,11 @@ std::atomic<int64_t> reserved_bytes = 0;
 // Its own stream, which does its work at once.
 class CpuDevice final : public Device, private Stream {
  public:
-  explicit CpuDevice(std::vector<Seat> seats) : pool_(std::move(seats)) {}
+  explicit CpuDevice(std::vector<CoreBinding> bindings) : pool_(std::move(bindings)) {}
 
   bool shares_host_memory() const override { return true; }
   bool has_bfloat16() const override { return HasBFloat16(); }
-  Seat seat() const override { return pool_.seat(0); }
+  CoreBinding binding() const override { return pool_.binding(0); }
   Stream& stream(StreamUse /*use*/) override { return *this; }
 
   absl::StatusOr<Buffer> Allocate(int64_t bytes) override {
@@ -94,14 +94,15 @@ class CpuBackend final : public Backend {
                      threads_per_device_);
     }
     const auto devices = std::ranges::count(all, "cpu", &DeviceName::kind);
-    std::vector<Seat> seats = SeatsOf(opened_++, static_cast<int>(devices), threads_per_device_,
-                                      AvailableCores(), ReadSystemLimits().cores);
-    threads_per_device_ = static_cast<int>(seats.size());  // Also for devices that come later.
-    return std::make_unique<CpuDevice>(std::move(seats));
+    std::vector<CoreBinding> bindings =
+        CoreBindingsOf(opened_++, static_cast<int>(devices), threads_per_device_, AvailableCores(),
+                       ReadSystemLimits().cores);
+    threads_per_device_ = static_cast<int>(bindings.size());  // Also for devices that come later.
+    return std::make_unique<CpuDevice>(std::move(bindings));
   }
 
   std::unique_ptr<Device> OpenHost() override {
-    return std::make_unique<CpuDevice>(std::vector<Seat>(1));
+    return std::make_unique<CpuDevice>(std::vector<CoreBinding>(1));
   }
 
   // Two ranks are faster adding for themselves, in the same pass as the optimizer. Ranks that share
@@ -123,17 +124,18 @@ std::unique_ptr<Backend> NewBackend(int threads_per_device) {
   return std::make_unique<CpuBackend>(threads_per_device);
 }
 
-std::vector<Seat> SeatsOf(int position, int devices, int threads_per_device,
-                          const std::vector<int>& cores, std::optional<double> quota) {
+std::vector<CoreBinding> CoreBindingsOf(int position, int devices, int threads_per_device,
+                                        const std::vector<int>& cores,
+                                        std::optional<double> quota) {
   const int all = static_cast<int>(cores.size());
   const int usable =
       quota && *quota < all ? std::max(static_cast<int>(std::lround(*quota)), 1) : all;
   const int fair_share = usable / devices;
   const int threads = threads_per_device > 0 ? threads_per_device : std::max(fair_share, 1);
-  std::vector<Seat> seats(threads, {.alone = threads <= fair_share});
+  std::vector<CoreBinding> bindings(threads, {.alone = threads <= fair_share});
   for (int i = 0; usable == all && threads == fair_share && i < threads; ++i)
-    seats[i].core = cores[position * threads + i];
-  return seats;
+    bindings[i].core = cores[position * threads + i];
+  return bindings;
 }
 
 }  // namespace belfry::internal::cpu

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "belfry/runtime/device.h"
+#include "belfry/runtime/device/device.h"
 
 namespace belfry::internal::cpu {
 
@@ -14,11 +14,11 @@ namespace belfry::internal::cpu {
 // many of them as a container's CPU quota pays for.
 std::unique_ptr<Backend> NewBackend(int threads_per_device);
 
-// The seats of the `position`th of `devices` devices. Threads are pinned only if they fill the
+// The bindings of the `position`th of `devices` devices. Threads are pinned only if they fill the
 // machine without crowding it; otherwise the system places them better. `quota` is in cores.
-std::vector<Seat> SeatsOf(int position, int devices, int threads_per_device,
-                          const std::vector<int>& cores,
-                          std::optional<double> quota = std::nullopt);
+std::vector<CoreBinding> CoreBindingsOf(int position, int devices, int threads_per_device,
+                                        const std::vector<int>& cores,
+                                        std::optional<double> quota = std::nullopt);
 
 }  // namespace belfry::internal::cpu
 

@@ -7,8 +7,8 @@
 #include <memory>
 #include <string>
 
-#include "belfry/runtime/device.h"
-#include "belfry/runtime/function_kernel.h"
+#include "belfry/runtime/device/device.h"
+#include "belfry/runtime/device/function_kernel.h"
 
 namespace belfry::internal::cpu {
 

@@ -8,7 +8,7 @@
 #include "belfry/backends/cpu/broadcast_reader.h"
 #include "belfry/backends/cpu/products/blocking.h"
 #include "belfry/backends/cpu/vector_ops.h"
-#include "belfry/runtime/threads.h"
+#include "belfry/runtime/device/threads.h"
 
 namespace belfry::internal::cpu {
 namespace {

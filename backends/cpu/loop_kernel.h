@@ -5,8 +5,8 @@
 
 #include <memory>
 
-#include "belfry/runtime/kernel.h"
-#include "belfry/runtime/loop_program.h"
+#include "belfry/runtime/device/kernel.h"
+#include "belfry/runtime/device/loop_program.h"
 
 namespace belfry::internal::cpu {
 

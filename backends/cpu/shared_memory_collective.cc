@@ -40,7 +40,7 @@ class SharedMemoryCollective final : public Collective {
   int ranks() const { return static_cast<int>(args_.size()); }
 
   // Waits for all ranks. False if the run has failed.
-  bool Meet(int rank, bool spin) {
+  bool Barrier(int rank, bool spin) {
     if (aborted_) return false;
     arrivals_.Advance();
     arrivals_.WaitFor(targets_[rank] += ranks(), spin);
@@ -48,9 +48,9 @@ class SharedMemoryCollective final : public Collective {
   }
 
   absl::Status Run(const CollectiveSpec& spec, int rank, const KernelArgs& args) {
-    const bool spin = args.pool->seat(0).alone;
+    const bool spin = args.pool->binding(0).alone;
     if (!aborted_) args_[rank] = args;
-    if (!Meet(rank, spin)) return absl::CancelledError("another device failed");
+    if (!Barrier(rank, spin)) return absl::CancelledError("another device failed");
     for (int tensor = 0; tensor < std::ssize(spec.tensors); ++tensor) {
       const int64_t elements = spec.tensors[tensor].shape.num_elements();
       const int64_t end = elements * (rank + 1) / ranks();
@@ -63,7 +63,7 @@ class SharedMemoryCollective final : public Collective {
             });
           });
     }
-    return Meet(rank, spin) ? absl::OkStatus() : absl::CancelledError("another device failed");
+    return Barrier(rank, spin) ? absl::OkStatus() : absl::CancelledError("another device failed");
   }
 
   template <typename T>

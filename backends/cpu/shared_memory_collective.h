@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "belfry/runtime/device.h"
+#include "belfry/runtime/device/device.h"
 
 namespace belfry::internal::cpu {
 

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "belfry/runtime/loop_program.h"
+#include "belfry/runtime/device/loop_program.h"
 
 namespace belfry::internal::cpu {
 

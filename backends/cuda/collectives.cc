@@ -101,14 +101,14 @@ class RankProgram final : public gpu::Program {
   RankProgram(std::shared_ptr<Rank> rank, CollectiveSpec spec)
       : rank_(std::move(rank)), spec_(std::move(spec)) {}
 
-  absl::Status Launch(gpu::Queue& queue, std::span<const gpu::Operand> operands) override {
-    BELFRY_ASSIGN_OR_RETURN(CUstream stream, EnterStream(queue));
+  absl::Status Launch(gpu::DriverStream& stream, std::span<const gpu::Operand> operands) override {
+    BELFRY_ASSIGN_OR_RETURN(CUstream handle, EnterStream(stream));
     BELFRY_RETURN_IF_ERROR(rank_->Use([&](ncclComm_t communicator) {
       BELFRY_RETURN_IF_ERROR(CheckNccl(Api().ncclGroupStart()));
       absl::Status status;
       for (size_t i = 0; i < spec_.tensors.size() && status.ok(); ++i) {
         status = CheckNccl(
-            Call(i, operands[i], operands[spec_.tensors.size() + i], communicator, stream));
+            Call(i, operands[i], operands[spec_.tensors.size() + i], communicator, handle));
       }
       status.Update(CheckNccl(Api().ncclGroupEnd()));
       return status;
@@ -121,7 +121,7 @@ class RankProgram final : public gpu::Program {
   // A rank that lacks one of the two works in place on the other, which NCCL then only reads or
   // only writes.
   ncclResult_t Call(size_t tensor, const gpu::Operand& input, const gpu::Operand& output,
-                    ncclComm_t communicator, CUstream stream) const {
+                    ncclComm_t communicator, CUstream handle) const {
     const void* const from = input.bytes > 0 ? input.address : output.address;
     void* const to = output.bytes > 0 ? output.address : input.address;
     const int64_t count = spec_.tensors[tensor].shape.num_elements();
@@ -129,12 +129,12 @@ class RankProgram final : public gpu::Program {
         spec_.bfloat16_wire ? ncclBfloat16 : TypeOf(spec_.tensors[tensor].dtype);
     const auto [kind, root] = spec_.routes[tensor];
     if (kind == Route::Kind::kAllReduce) {
-      return Api().ncclAllReduce(from, to, count, type, ncclSum, communicator, stream);
+      return Api().ncclAllReduce(from, to, count, type, ncclSum, communicator, handle);
     }
     if (kind == Route::Kind::kReduce) {
-      return Api().ncclReduce(from, to, count, type, ncclSum, root, communicator, stream);
+      return Api().ncclReduce(from, to, count, type, ncclSum, root, communicator, handle);
     }
-    return Api().ncclBroadcast(from, to, count, type, root, communicator, stream);
+    return Api().ncclBroadcast(from, to, count, type, root, communicator, handle);
   }
 
   std::shared_ptr<Rank> rank_;
@@ -201,8 +201,8 @@ class NcclCommunicator final : public gpu::Communicator {
   std::vector<std::future<void>> ends_;
 };
 
-// The first process opens a meeting place, whose address travels over the network.
-absl::Status BeginToJoin(std::span<const int> cards, Network* network,
+// The first process opens a round place, whose address travels over the network.
+absl::Status BeginToJoin(std::span<const int> gpus, Network* network,
                          std::vector<ncclComm_t>& communicators) {
   ncclUniqueId id{};
   if (network == nullptr || network->rank() == 0) {
@@ -213,16 +213,16 @@ absl::Status BeginToJoin(std::span<const int> cards, Network* network,
   }
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
-  const int size = static_cast<int>(cards.size());
+  const int size = static_cast<int>(gpus.size());
   const auto join = [&](int rank) -> absl::Status {
-    BELFRY_ASSIGN_OR_RETURN(const Context* const context, Context::Of(cards[rank]));
+    BELFRY_ASSIGN_OR_RETURN(const Context* const context, Context::Of(gpus[rank]));
     BELFRY_RETURN_IF_ERROR(context->Enter());
     return CheckNccl(Api().ncclCommInitRankConfig(&communicators[rank], size, id, rank, &config));
   };
   BELFRY_RETURN_IF_ERROR(CheckNccl(Api().ncclGroupStart()));
   absl::Status status;
   for (int rank = 0; rank < size && status.ok(); ++rank) {
-    if (cards[rank] != gpu::kRemoteCard) status = join(rank);
+    if (gpus[rank] != gpu::kRemoteGpu) status = join(rank);
   }
   status.Update(CheckNccl(Api().ncclGroupEnd()));
   return status;
@@ -232,12 +232,12 @@ absl::Status BeginToJoin(std::span<const int> cards, Network* network,
 
 absl::Status LoadNccl() { return Load<NcclApi>().status(); }
 
-absl::StatusOr<std::unique_ptr<gpu::Communicator>> ConnectWithNccl(std::span<const int> cards,
+absl::StatusOr<std::unique_ptr<gpu::Communicator>> ConnectWithNccl(std::span<const int> gpus,
                                                                    Network* network,
                                                                    double timeout_seconds) {
   BELFRY_RETURN_IF_ERROR(LoadNccl());
-  std::vector<ncclComm_t> communicators(cards.size());
-  const absl::Status begun = BeginToJoin(cards, network, communicators);
+  std::vector<ncclComm_t> communicators(gpus.size());
+  const absl::Status begun = BeginToJoin(gpus, network, communicators);
   // After a failure, it aborts those that were made.
   auto communicator = std::make_unique<NcclCommunicator>(communicators, timeout_seconds);
   BELFRY_RETURN_IF_ERROR(begun);

@@ -13,7 +13,7 @@ namespace belfry::internal::cuda {
 absl::Status LoadNccl();
 
 // A thread of its own must launch each rank.
-absl::StatusOr<std::unique_ptr<gpu::Communicator>> ConnectWithNccl(std::span<const int> cards,
+absl::StatusOr<std::unique_ptr<gpu::Communicator>> ConnectWithNccl(std::span<const int> gpus,
                                                                    Network* network,
                                                                    double timeout_seconds);
 

@@ -19,12 +19,12 @@ absl::StatusOr<bool> IsReady(CUresult result) {
   return true;
 }
 
-class CudaMarker final : public gpu::Marker {
+class CudaEvent final : public gpu::DriverEvent {
  public:
-  CudaMarker(const Context& context, CUevent event) : context_(context), event_(event) {}
-  ~CudaMarker() override { BELFRY_CUDA(cuEventDestroy, event_).IgnoreError(); }
+  CudaEvent(const Context& context, CUevent event) : context_(context), event_(event) {}
+  ~CudaEvent() override { BELFRY_CUDA(cuEventDestroy, event_).IgnoreError(); }
 
-  static CUevent EventOf(Marker& marker) { return static_cast<CudaMarker&>(marker).event_; }
+  static CUevent EventOf(DriverEvent& event) { return static_cast<CudaEvent&>(event).event_; }
 
   absl::StatusOr<bool> IsPassed() override {
     BELFRY_RETURN_IF_ERROR(context_.Enter());
@@ -36,11 +36,11 @@ class CudaMarker final : public gpu::Marker {
   CUevent event_;
 };
 
-absl::StatusOr<std::unique_ptr<gpu::Marker>> NewMarker(const Context& context, unsigned flags) {
+absl::StatusOr<std::unique_ptr<gpu::DriverEvent>> NewEvent(const Context& context, unsigned flags) {
   BELFRY_RETURN_IF_ERROR(context.Enter());
   CUevent event = nullptr;
   BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuEventCreate, &event, flags));
-  return std::make_unique<CudaMarker>(context, event);
+  return std::make_unique<CudaEvent>(context, event);
 }
 
 // Each text is compiled once in a process, whichever threads and cards ask for it.
@@ -62,25 +62,25 @@ absl::StatusOr<const std::string*> ImageOf(const gpu::KernelCode& code, int capa
 
 class CudaGraph final : public Recording {
  public:
-  CudaGraph(gpu::Queue& queue, CUgraphExec graph) : queue_(queue), graph_(graph) {}
+  CudaGraph(gpu::DriverStream& stream, CUgraphExec graph) : stream_(stream), graph_(graph) {}
   ~CudaGraph() override {
-    if (EnterStream(queue_).ok()) BELFRY_CUDA(cuGraphExecDestroy, graph_).IgnoreError();
+    if (EnterStream(stream_).ok()) BELFRY_CUDA(cuGraphExecDestroy, graph_).IgnoreError();
   }
 
   absl::Status Replay() override {
-    BELFRY_ASSIGN_OR_RETURN(CUstream stream, EnterStream(queue_));
-    return BELFRY_CUDA(cuGraphLaunch, graph_, stream);
+    BELFRY_ASSIGN_OR_RETURN(CUstream handle, EnterStream(stream_));
+    return BELFRY_CUDA(cuGraphLaunch, graph_, handle);
   }
 
  private:
-  gpu::Queue& queue_;
+  gpu::DriverStream& stream_;
   CUgraphExec graph_;
 };
 
-class CudaQueue final : public gpu::Queue {
+class CudaStream final : public gpu::DriverStream {
  public:
-  CudaQueue(const Context& context, CUstream stream) : context_(context), stream_(stream) {}
-  ~CudaQueue() override { BELFRY_CUDA(cuStreamDestroy, stream_).IgnoreError(); }
+  CudaStream(const Context& context, CUstream stream) : context_(context), stream_(stream) {}
+  ~CudaStream() override { BELFRY_CUDA(cuStreamDestroy, stream_).IgnoreError(); }
 
   absl::StatusOr<CUstream> Enter() const {
     BELFRY_RETURN_IF_ERROR(context_.Enter());
@@ -98,13 +98,13 @@ class CudaQueue final : public gpu::Queue {
     BELFRY_RETURN_IF_ERROR(context_.Enter());
     return BELFRY_CUDA(cuMemsetD8Async, Address(to), byte, bytes, stream_);
   }
-  absl::Status Record(gpu::Marker& marker) override {
+  absl::Status Record(gpu::DriverEvent& event) override {
     BELFRY_RETURN_IF_ERROR(context_.Enter());
-    return BELFRY_CUDA(cuEventRecord, CudaMarker::EventOf(marker), stream_);
+    return BELFRY_CUDA(cuEventRecord, CudaEvent::EventOf(event), stream_);
   }
-  absl::Status Wait(gpu::Marker& marker) override {
+  absl::Status Wait(gpu::DriverEvent& event) override {
     BELFRY_RETURN_IF_ERROR(context_.Enter());
-    return BELFRY_CUDA(cuStreamWaitEvent, stream_, CudaMarker::EventOf(marker), 0);
+    return BELFRY_CUDA(cuStreamWaitEvent, stream_, CudaEvent::EventOf(event), 0);
   }
   absl::StatusOr<bool> IsDone() override {
     BELFRY_RETURN_IF_ERROR(context_.Enter());
@@ -131,15 +131,15 @@ class CudaQueue final : public gpu::Queue {
   }
 
   absl::StatusOr<double> Time(absl::FunctionRef<absl::Status()> issue) override {
-    BELFRY_ASSIGN_OR_RETURN(const auto start, NewMarker(context_, CU_EVENT_DEFAULT));
-    BELFRY_ASSIGN_OR_RETURN(const auto end, NewMarker(context_, CU_EVENT_DEFAULT));
+    BELFRY_ASSIGN_OR_RETURN(const auto start, NewEvent(context_, CU_EVENT_DEFAULT));
+    BELFRY_ASSIGN_OR_RETURN(const auto end, NewEvent(context_, CU_EVENT_DEFAULT));
     BELFRY_RETURN_IF_ERROR(Record(*start));
     BELFRY_RETURN_IF_ERROR(issue());
     BELFRY_RETURN_IF_ERROR(Record(*end));
-    BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuEventSynchronize, CudaMarker::EventOf(*end)));
+    BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuEventSynchronize, CudaEvent::EventOf(*end)));
     float milliseconds = 0;
-    BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(elapsed_time, &milliseconds, CudaMarker::EventOf(*start),
-                                       CudaMarker::EventOf(*end)));
+    BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(elapsed_time, &milliseconds, CudaEvent::EventOf(*start),
+                                       CudaEvent::EventOf(*end)));
     return milliseconds / 1000;
   }
 
@@ -150,9 +150,9 @@ class CudaQueue final : public gpu::Queue {
 
 }  // namespace
 
-absl::StatusOr<std::string> UuidOf(int card) {
+absl::StatusOr<std::string> UuidOf(int gpu) {
   CUdevice device = 0;
-  BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuDeviceGet, &device, card));
+  BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuDeviceGet, &device, gpu));
   CUuuid uuid = {};
   BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuDeviceGetUuid_v2, &uuid, device));
   return absl::BytesToHexString({uuid.bytes, sizeof(uuid.bytes)});
@@ -165,14 +165,14 @@ Context::Context(CUcontext context, int capability, std::string identity)
       cache.ok() ? *cache / "verdicts" / absl::StrFormat("%016x", gpu::Digest(identity_)) : "");
 }
 
-absl::StatusOr<Context*> Context::Of(int card) {
+absl::StatusOr<Context*> Context::Of(int gpu) {
   static std::mutex mutex;
   static auto& contexts = *new std::map<int, Context*>();
   const std::lock_guard lock(mutex);
-  if (contexts.contains(card)) return contexts[card];
+  if (contexts.contains(gpu)) return contexts[gpu];
 
   CUdevice device = 0;
-  BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuDeviceGet, &device, card));
+  BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuDeviceGet, &device, gpu));
   int capability = 0;
   for (const auto digit : {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
                            CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR}) {
@@ -182,7 +182,7 @@ absl::StatusOr<Context*> Context::Of(int card) {
   }
   std::array<char, 256> name{};
   BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuDeviceGetName, name.data(), name.size() - 1, device));
-  BELFRY_ASSIGN_OR_RETURN(const std::string uuid, UuidOf(card));
+  BELFRY_ASSIGN_OR_RETURN(const std::string uuid, UuidOf(gpu));
   const std::string identity =
       absl::StrCat(name.data(), " (", uuid, ", with ", Loaded<CudaApi>().Fingerprint(), ")");
   CUcontext context = nullptr;
@@ -195,20 +195,20 @@ absl::StatusOr<Context*> Context::Of(int card) {
       BELFRY_CUDA(cuCtxEnablePeerAccess, to, 0).IgnoreError();
     }
   }
-  return contexts[card] = new Context(context, capability, identity);
+  return contexts[gpu] = new Context(context, capability, identity);
 }
 
 absl::Status Context::Enter() const { return BELFRY_CUDA(cuCtxSetCurrent, context_); }
 
-absl::StatusOr<std::unique_ptr<gpu::Queue>> Context::NewQueue() const {
+absl::StatusOr<std::unique_ptr<gpu::DriverStream>> Context::NewStream() const {
   BELFRY_RETURN_IF_ERROR(Enter());
   CUstream stream = nullptr;
   BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
-  return std::make_unique<CudaQueue>(*this, stream);
+  return std::make_unique<CudaStream>(*this, stream);
 }
 
-absl::StatusOr<std::unique_ptr<gpu::Marker>> Context::NewMarker() const {
-  return cuda::NewMarker(*this, CU_EVENT_DISABLE_TIMING);
+absl::StatusOr<std::unique_ptr<gpu::DriverEvent>> Context::NewEvent() const {
+  return cuda::NewEvent(*this, CU_EVENT_DISABLE_TIMING);
 }
 
 absl::StatusOr<CUfunction> Context::FunctionOf(const gpu::KernelCode& code) {
@@ -223,8 +223,8 @@ absl::StatusOr<CUfunction> Context::FunctionOf(const gpu::KernelCode& code) {
   return function;
 }
 
-absl::StatusOr<CUstream> EnterStream(gpu::Queue& queue) {
-  return static_cast<CudaQueue&>(queue).Enter();
+absl::StatusOr<CUstream> EnterStream(gpu::DriverStream& stream) {
+  return static_cast<CudaStream&>(stream).Enter();
 }
 
 }  // namespace belfry::internal::cuda

@@ -12,13 +12,13 @@
 namespace belfry::internal::cuda {
 
 // As 32 hexadecimal digits. It needs no context.
-absl::StatusOr<std::string> UuidOf(int card);
+absl::StatusOr<std::string> UuidOf(int gpu);
 
 // A card's primary context, which the libraries use too. It lasts as long as the process, as do its
 // kernels. Thread-safe.
 class Context {
  public:
-  static absl::StatusOr<Context*> Of(int card);
+  static absl::StatusOr<Context*> Of(int gpu);
 
   // Makes it the calling thread's.
   absl::Status Enter() const;
@@ -26,8 +26,8 @@ class Context {
   const std::string& identity() const { return identity_; }
   const std::shared_ptr<gpu::Verdicts>& verdicts() const { return verdicts_; }
 
-  absl::StatusOr<std::unique_ptr<gpu::Queue>> NewQueue() const;
-  absl::StatusOr<std::unique_ptr<gpu::Marker>> NewMarker() const;
+  absl::StatusOr<std::unique_ptr<gpu::DriverStream>> NewStream() const;
+  absl::StatusOr<std::unique_ptr<gpu::DriverEvent>> NewEvent() const;
   absl::StatusOr<CUfunction> FunctionOf(const gpu::KernelCode& code);
 
  private:
@@ -41,8 +41,8 @@ class Context {
   std::map<const std::string*, CUfunction> functions_;  // By their images.
 };
 
-// Also enters the queue's context.
-absl::StatusOr<CUstream> EnterStream(gpu::Queue& queue);
+// Also enters the stream's context.
+absl::StatusOr<CUstream> EnterStream(gpu::DriverStream& stream);
 
 }  // namespace belfry::internal::cuda
 

@@ -182,9 +182,9 @@ class ConvolutionProgram final : public gpu::Program {
 
   std::optional<int64_t> workspace_bytes() const override { return workspace_bytes_; }
 
-  absl::Status Launch(gpu::Queue& queue, std::span<const gpu::Operand> operands) override {
-    BELFRY_ASSIGN_OR_RETURN(CUstream stream, EnterStream(queue));
-    BELFRY_RETURN_IF_ERROR(Check(Cudnn().cudnnSetStream(handle_, stream)));
+  absl::Status Launch(gpu::DriverStream& stream, std::span<const gpu::Operand> operands) override {
+    BELFRY_ASSIGN_OR_RETURN(CUstream handle, EnterStream(stream));
+    BELFRY_RETURN_IF_ERROR(Check(Cudnn().cudnnSetStream(handle_, handle)));
     std::vector<void*> pointers;
     std::vector<int64_t> ids;
     for (const gpu::Operand& operand : operands.first(operands.size() - 1)) {

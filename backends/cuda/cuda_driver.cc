@@ -22,11 +22,11 @@ class KernelProgram final : public gpu::Program {
         addresses_(code.operands),
         blocks_(static_cast<uint32_t>(code.blocks)) {}
 
-  absl::Status Launch(gpu::Queue& queue, std::span<const gpu::Operand> operands) override {
-    BELFRY_ASSIGN_OR_RETURN(CUstream stream, EnterStream(queue));
+  absl::Status Launch(gpu::DriverStream& stream, std::span<const gpu::Operand> operands) override {
+    BELFRY_ASSIGN_OR_RETURN(CUstream handle, EnterStream(stream));
     std::ranges::transform(operands, addresses_.begin(), &gpu::Operand::address);
     void* argument = static_cast<void*>(addresses_.data());
-    return BELFRY_CUDA(cuLaunchKernel, function_, blocks_, 1, 1, device::kThreads, 1, 1, 0, stream,
+    return BELFRY_CUDA(cuLaunchKernel, function_, blocks_, 1, 1, device::kThreads, 1, 1, 0, handle,
                        &argument, nullptr);
   }
 
@@ -36,13 +36,13 @@ class KernelProgram final : public gpu::Program {
   uint32_t blocks_;
 };
 
-class CudaCard final : public gpu::Card {
+class CudaGpu final : public gpu::Gpu {
  public:
-  CudaCard(Context& context, const GpuOptions& options)
-      : Card(options, context.verdicts()),
+  CudaGpu(Context& context, const GpuOptions& options)
+      : Gpu(options, context.verdicts()),
         context_(context),
         libraries_(new Libraries{Convolutions(options.deterministic)}) {}
-  ~CudaCard() override {
+  ~CudaGpu() override {
     if (MayRelease()) delete libraries_;
   }
 
@@ -73,8 +73,12 @@ class CudaCard final : public gpu::Card {
     });
   }
 
-  absl::StatusOr<std::unique_ptr<gpu::Queue>> NewQueue() override { return context_.NewQueue(); }
-  absl::StatusOr<std::unique_ptr<gpu::Marker>> NewMarker() override { return context_.NewMarker(); }
+  absl::StatusOr<std::unique_ptr<gpu::DriverStream>> NewStream() override {
+    return context_.NewStream();
+  }
+  absl::StatusOr<std::unique_ptr<gpu::DriverEvent>> NewEvent() override {
+    return context_.NewEvent();
+  }
 
   gpu::ProgramOr Compile(const gpu::KernelCode& code) override {
     BELFRY_ASSIGN_OR_RETURN(CUfunction function, context_.FunctionOf(code));
@@ -108,23 +112,23 @@ class CudaCard final : public gpu::Card {
 
 class CudaDriver final : public gpu::Driver {
  public:
-  explicit CudaDriver(int cards) : cards_(cards) {}
+  explicit CudaDriver(int gpus) : gpus_(gpus) {}
 
-  int CountCards() const override { return cards_; }
+  int CountGpus() const override { return gpus_; }
 
-  absl::StatusOr<std::unique_ptr<gpu::Card>> Open(int index, const GpuOptions& options) override {
+  absl::StatusOr<std::unique_ptr<gpu::Gpu>> Open(int index, const GpuOptions& options) override {
     BELFRY_ASSIGN_OR_RETURN(Context* const context, Context::Of(index));
-    return std::make_unique<CudaCard>(*context, options);
+    return std::make_unique<CudaGpu>(*context, options);
   }
 
-  absl::StatusOr<std::unique_ptr<gpu::Communicator>> Connect(std::span<const int> cards,
+  absl::StatusOr<std::unique_ptr<gpu::Communicator>> Connect(std::span<const int> gpus,
                                                              Network* network,
                                                              double timeout_seconds) override {
-    return ConnectWithNccl(cards, network, timeout_seconds);
+    return ConnectWithNccl(gpus, network, timeout_seconds);
   }
 
  private:
-  int cards_;
+  int gpus_;
 };
 
 absl::StatusOr<int> StartDriver() {
@@ -138,31 +142,31 @@ absl::StatusOr<int> StartDriver() {
     return Invalid("it is for CUDA ", version / 1000, ", and Belfry needs ", kOldestCuda,
                    " or later");
   }
-  int cards = 0;
-  BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuDeviceGetCount, &cards));
-  return cards;
+  int gpus = 0;
+  BELFRY_RETURN_IF_ERROR(BELFRY_CUDA(cuDeviceGetCount, &gpus));
+  return gpus;
 }
 
 }  // namespace
 
-absl::StatusOr<int> CountCards() {
+absl::StatusOr<int> CountGpus() {
   if (!HasDriver()) return 0;
-  const absl::StatusOr<int> cards = StartDriver();
-  if (cards.ok()) return *cards;
+  const absl::StatusOr<int> gpus = StartDriver();
+  if (gpus.ok()) return *gpus;
   return absl::FailedPreconditionError(
-      absl::StrCat("this machine's NVIDIA driver cannot be used: ", cards.status().message()));
+      absl::StrCat("this machine's NVIDIA driver cannot be used: ", gpus.status().message()));
 }
 
 absl::StatusOr<std::shared_ptr<gpu::Driver>> LoadDriver() {
-  BELFRY_ASSIGN_OR_RETURN(const int cards, CountCards());
-  if (cards > 0) return std::make_shared<CudaDriver>(cards);
+  BELFRY_ASSIGN_OR_RETURN(const int gpus, CountGpus());
+  if (gpus > 0) return std::make_shared<CudaDriver>(gpus);
   return absl::NotFoundError("there is no such device: no NVIDIA driver shows a GPU");
 }
 
-std::string VisibleCards() {
+std::string VisibleGpus() {
   std::string uuids;
-  for (int card = 0, cards = CountCards().value_or(0); card < cards; ++card) {
-    absl::StrAppend(&uuids, UuidOf(card).value_or(""), " ");
+  for (int gpu = 0, gpus = CountGpus().value_or(0); gpu < gpus; ++gpu) {
+    absl::StrAppend(&uuids, UuidOf(gpu).value_or(""), " ");
   }
   return uuids;
 }

@@ -10,11 +10,11 @@
 namespace belfry::internal::cuda {
 
 // 0 without a driver or a card. A driver that is there but cannot be used is an error.
-absl::StatusOr<int> CountCards();
+absl::StatusOr<int> CountGpus();
 // NotFound, with the reason, if there is no card.
 absl::StatusOr<std::shared_ptr<gpu::Driver>> LoadDriver();
 // Equal in two processes if they see the same cards in the same order.
-std::string VisibleCards();
+std::string VisibleGpus();
 
 }  // namespace belfry::internal::cuda
 

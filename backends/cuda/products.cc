@@ -131,10 +131,10 @@ class ProductProgram final : public gpu::Program {
 
   std::optional<int64_t> workspace_bytes() const override { return choice_.workspaceSize; }
 
-  absl::Status Launch(gpu::Queue& queue, std::span<const gpu::Operand> operands) override {
+  absl::Status Launch(gpu::DriverStream& stream, std::span<const gpu::Operand> operands) override {
     static constexpr float kOne = 1;
     static constexpr float kZero = 0;
-    BELFRY_ASSIGN_OR_RETURN(CUstream stream, EnterStream(queue));
+    BELFRY_ASSIGN_OR_RETURN(CUstream handle, EnterStream(stream));
     if (operands.size() > 4) {
       BELFRY_RETURN_IF_ERROR(Set(Api().cublasLtMatmulDescSetAttribute, problem_.product,
                                  CUBLASLT_MATMUL_DESC_BIAS_POINTER, operands[3].address));
@@ -144,7 +144,7 @@ class ProductProgram final : public gpu::Program {
     return Check(Api().cublasLtMatmul(handle_, problem_.product.get(), &kOne, operands[0].address,
                                       problem_.a.get(), operands[1].address, problem_.b.get(),
                                       &kZero, c, problem_.c.get(), c, problem_.c.get(),
-                                      &choice_.algo, workspace, choice_.workspaceSize, stream));
+                                      &choice_.algo, workspace, choice_.workspaceSize, handle));
   }
 
  private:

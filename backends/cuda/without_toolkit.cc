@@ -10,7 +10,7 @@ constexpr char kBuiltWithout[] =
 
 }  // namespace
 
-absl::StatusOr<int> CountCards() {
+absl::StatusOr<int> CountGpus() {
   if (!HasDriver()) return 0;
   return absl::FailedPreconditionError(
       absl::StrCat("this machine has an NVIDIA driver, but ", kBuiltWithout));
@@ -20,6 +20,6 @@ absl::StatusOr<std::shared_ptr<gpu::Driver>> LoadDriver() {
   return absl::NotFoundError(absl::StrCat("there is no such device: ", kBuiltWithout));
 }
 
-std::string VisibleCards() { return ""; }
+std::string VisibleGpus() { return ""; }
 
 }  // namespace belfry::internal::cuda

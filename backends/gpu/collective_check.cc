@@ -5,7 +5,7 @@
 
 #include "belfry/backends/gpu/trial.h"
 #include "belfry/base/status.h"
-#include "belfry/runtime/agreement.h"
+#include "belfry/runtime/cluster/agreement.h"
 
 namespace belfry::internal::gpu {
 namespace {
@@ -48,15 +48,15 @@ class RankTrial {
   }
 
   // Allocating may wait for a card, so all ranks do it before any launches.
-  absl::Status Prepare(Card& card, ProgramOr program) {
+  absl::Status Prepare(Gpu& gpu, ProgramOr program) {
     BELFRY_ASSIGN_OR_RETURN(program_, std::move(program));
-    BELFRY_ASSIGN_OR_RETURN(trial_, Trial::Prepare(card, expectations_));
+    BELFRY_ASSIGN_OR_RETURN(trial_, Trial::Prepare(gpu, expectations_));
     BELFRY_ASSIGN_OR_RETURN(operands_, trial_->OperandsFor(slots_));
     return absl::OkStatus();
   }
 
   absl::Status Run() {
-    BELFRY_RETURN_IF_ERROR(program_->Launch(trial_->queue(), operands_));
+    BELFRY_RETURN_IF_ERROR(program_->Launch(trial_->stream(), operands_));
     return trial_->Compare();
   }
 
@@ -78,13 +78,13 @@ class RankTrial {
 absl::Status RunTrials(const CollectiveSpec& spec, const Members& members,
                        absl::FunctionRef<ProgramOr(int rank)> plan,
                        absl::FunctionRef<void()> abort) {
-  const int ranks = static_cast<int>(members.cards.size());
-  std::vector<std::pair<Card*, std::unique_ptr<RankTrial>>> trials;
+  const int ranks = static_cast<int>(members.gpus.size());
+  std::vector<std::pair<Gpu*, std::unique_ptr<RankTrial>>> trials;
   for (int rank = 0; rank < ranks; ++rank) {
-    Card* const card = members.cards[rank];
-    if (card == nullptr) continue;
-    trials.emplace_back(card, std::make_unique<RankTrial>(spec, rank, ranks, members.library));
-    BELFRY_RETURN_IF_ERROR(trials.back().second->Prepare(*card, plan(rank)));
+    Gpu* const gpu = members.gpus[rank];
+    if (gpu == nullptr) continue;
+    trials.emplace_back(gpu, std::make_unique<RankTrial>(spec, rank, ranks, members.library));
+    BELFRY_RETURN_IF_ERROR(trials.back().second->Prepare(*gpu, plan(rank)));
   }
   std::mutex mutex;
   absl::Status first_failure;
@@ -103,24 +103,24 @@ absl::Status RunTrials(const CollectiveSpec& spec, const Members& members,
 absl::Status CheckCollective(const CollectiveSpec& spec, const Members& members,
                              absl::FunctionRef<ProgramOr(int rank)> plan,
                              absl::FunctionRef<void()> abort) {
-  Verdicts* const verdicts = (*std::ranges::find_if(members.cards, std::identity()))->verdicts();
+  Verdicts* const verdicts = (*std::ranges::find_if(members.gpus, std::identity()))->verdicts();
   if (verdicts == nullptr) return absl::OkStatus();
-  std::string cards;
-  for (const Card* card : members.cards) absl::StrAppend(&cards, card ? card->identity() : "", ";");
+  std::string gpus;
+  for (const Gpu* gpu : members.gpus) absl::StrAppend(&gpus, gpu ? gpu->identity() : "", ";");
   if (members.network != nullptr) {
     BELFRY_ASSIGN_OR_RETURN(
         const std::vector<int64_t> all,
-        Meet(*members.network, "naming GPUs", static_cast<int64_t>(Digest(cards))));
-    cards = absl::StrJoin(all, ";");
+        AllGather(*members.network, "naming GPUs", static_cast<int64_t>(Digest(gpus))));
+    gpus = absl::StrJoin(all, ";");
   }
-  std::string subject = absl::StrCat(members.library, " ", cards, spec.bfloat16_wire);
+  std::string subject = absl::StrCat(members.library, " ", gpus, spec.bfloat16_wire);
   for (size_t i = 0; i < spec.tensors.size(); ++i) {
     absl::StrAppend(&subject, spec.tensors[i], Literal(spec.routes[i]));
   }
   bool is_known = verdicts->Find(subject) == Verdicts::kRight;
   if (members.network != nullptr) {
     BELFRY_ASSIGN_OR_RETURN(const std::vector<int64_t> all,
-                            Meet(*members.network, "checking a collective", is_known ? 1 : 0));
+                            AllGather(*members.network, "checking a collective", is_known ? 1 : 0));
     is_known = std::ranges::min(all) == 1;
   }
   if (is_known) return absl::OkStatus();

@@ -10,8 +10,8 @@
 namespace belfry::internal::gpu {
 
 struct Members {
-  std::vector<Card*> cards;  // By rank; null for another process's.
-  Network* network;          // If there is one, all its processes check together.
+  std::vector<Gpu*> gpus;  // By rank; null for another process's.
+  Network* network;        // If there is one, all its processes check together.
   std::string library;
 };
 

@@ -16,28 +16,29 @@
 #include "belfry/backends/gpu/kernel_code.h"
 #include "belfry/backends/gpu/verdicts.h"
 #include "belfry/ops/geometry.h"
-#include "belfry/runtime/device.h"
-#include "belfry/runtime/network.h"
+#include "belfry/runtime/cluster/network.h"
+#include "belfry/runtime/device/device.h"
 #include "belfry/runtime/session.h"
 
 namespace belfry::internal::gpu {
 
-// As CUDA's event: waiting for one that was never recorded waits for nothing.
-class Marker {
+// The driver's side of an Event. As in CUDA, waiting for one that was never recorded waits for
+// nothing.
+class DriverEvent {
  public:
-  virtual ~Marker() = default;
+  virtual ~DriverEvent() = default;
   virtual absl::StatusOr<bool> IsPassed() = 0;
 };
 
-// As CUDA's stream. Memory of the host must be pinned while it captures.
-class Queue {
+// The driver's side of a Stream. Memory of the host must be pinned while it captures.
+class DriverStream {
  public:
-  virtual ~Queue() = default;
+  virtual ~DriverStream() = default;
 
   virtual absl::Status Copy(void* to, const void* from, int64_t bytes) = 0;
   virtual absl::Status Fill(void* to, uint8_t byte, int64_t bytes) = 0;
-  virtual absl::Status Record(Marker& marker) = 0;
-  virtual absl::Status Wait(Marker& marker) = 0;
+  virtual absl::Status Record(DriverEvent& event) = 0;
+  virtual absl::Status Wait(DriverEvent& event) = 0;
   // Fails if queued work has.
   virtual absl::StatusOr<bool> IsDone() = 0;
   virtual absl::StatusOr<std::unique_ptr<Recording>> Capture(
@@ -57,7 +58,7 @@ class Program {
  public:
   virtual ~Program() = default;
 
-  virtual absl::Status Launch(Queue& queue, std::span<const Operand> operands) = 0;
+  virtual absl::Status Launch(DriverStream& stream, std::span<const Operand> operands) = 0;
   // A product takes so many bytes, aligned to 256, as its last operand.
   virtual std::optional<int64_t> workspace_bytes() const { return std::nullopt; }
 };
@@ -97,12 +98,12 @@ inline absl::Status TimedOut(std::string_view what, double seconds) {
 }
 
 // One logical device's hold on a card. It outlives all that it makes.
-class Card {
+class Gpu {
  public:
   // Without verdicts it checks nothing, which only tests may ask for.
-  Card(const GpuOptions& options, std::shared_ptr<Verdicts> verdicts)
+  Gpu(const GpuOptions& options, std::shared_ptr<Verdicts> verdicts)
       : options_(options), verdicts_(std::move(verdicts)) {}
-  virtual ~Card() = default;
+  virtual ~Gpu() = default;
 
   const GpuOptions& options() const { return options_; }
   // Of this card with this driver.
@@ -113,8 +114,8 @@ class Card {
   virtual absl::StatusOr<Buffer> Allocate(int64_t bytes) = 0;
   // Kernels can write to it too.
   virtual absl::StatusOr<Buffer> AllocatePinned(int64_t bytes) = 0;
-  virtual absl::StatusOr<std::unique_ptr<Queue>> NewQueue() = 0;
-  virtual absl::StatusOr<std::unique_ptr<Marker>> NewMarker() = 0;
+  virtual absl::StatusOr<std::unique_ptr<DriverStream>> NewStream() = 0;
+  virtual absl::StatusOr<std::unique_ptr<DriverEvent>> NewEvent() = 0;
 
   // Thread-safe.
   virtual ProgramOr Compile(const KernelCode& code) = 0;
@@ -138,7 +139,7 @@ class Communicator {
 
   virtual std::string library() const = 0;  // With its version.
   // Takes all inputs and then all outputs, with no bytes for those that a route lets a rank omit.
-  // The ranks meet in their queues, where all must have captured the call, or none. With
+  // The ranks meet in their streams, where all must have captured the call, or none. With
   // `spec.bfloat16_wire`, the operands hold bfloat16.
   virtual ProgramOr Plan(const CollectiveSpec& spec, int rank) = 0;
   // Of errors that no call returned.
@@ -147,16 +148,16 @@ class Communicator {
   virtual void Abort() = 0;
 };
 
-inline constexpr int kRemoteCard = -1;
+inline constexpr int kRemoteGpu = -1;
 
 class Driver {
  public:
   virtual ~Driver() = default;
 
-  virtual int CountCards() const = 0;
-  virtual absl::StatusOr<std::unique_ptr<Card>> Open(int index, const GpuOptions& options) = 0;
-  // By rank. With a network, all processes call it, and have kRemoteCard for the others' ranks.
-  virtual absl::StatusOr<std::unique_ptr<Communicator>> Connect(std::span<const int> cards,
+  virtual int CountGpus() const = 0;
+  virtual absl::StatusOr<std::unique_ptr<Gpu>> Open(int index, const GpuOptions& options) = 0;
+  // By rank. With a network, all processes call it, and have kRemoteGpu for the others' ranks.
+  virtual absl::StatusOr<std::unique_ptr<Communicator>> Connect(std::span<const int> gpus,
                                                                 Network* network,
                                                                 double timeout_seconds) = 0;
 };

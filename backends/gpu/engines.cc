@@ -29,8 +29,8 @@ uint64_t IdOf(const Engine& engine) { return Digest(engine.name) >> 16; }
 
 class Chooser {
  public:
-  Chooser(Card& card, const Product& product)
-      : card_(card), product_(product), problem_(Describe(product, card.options())) {
+  Chooser(Gpu& gpu, const Product& product)
+      : gpu_(gpu), product_(product), problem_(Describe(product, gpu.options())) {
     const Terms terms = TermsOf(product);
     const std::array<int64_t, 3> sizes = SizesOf(terms);
     const auto add = [&](Storage storage, int64_t count, bool is_written) {
@@ -47,9 +47,9 @@ class Chooser {
   }
 
   ProgramOr Choose(EngineChoices* choices) {
-    BELFRY_ASSIGN_OR_RETURN(std::vector<Engine> engines, card_.ListEngines(product_));
-    Verdicts* const verdicts = card_.verdicts();
-    if (!card_.options().autotune || engines.empty()) return Best(engines, 1);
+    BELFRY_ASSIGN_OR_RETURN(std::vector<Engine> engines, gpu_.ListEngines(product_));
+    Verdicts* const verdicts = gpu_.verdicts();
+    if (!gpu_.options().autotune || engines.empty()) return Best(engines, 1);
 
     const std::string key = absl::StrFormat("%016x", Digest(problem_));
     const std::string subject = absl::StrCat("the fastest of ", engines[0].name, " for ", problem_);
@@ -100,7 +100,7 @@ class Chooser {
 
   // DataLoss if it is wrong.
   ProgramOr BuildIfRight(const Engine& engine) {
-    Verdicts* const verdicts = card_.verdicts();
+    Verdicts* const verdicts = gpu_.verdicts();
     if (verdicts == nullptr) return engine.build();
     const std::string subject = absl::StrCat(engine.name, " for ", problem_);
     const std::optional<uint64_t> verdict = verdicts->Find(subject);
@@ -109,7 +109,7 @@ class Chooser {
     if (verdict) return program;
     const absl::Status status = Check(*program);
     if (absl::IsDataLoss(status)) {
-      Log(absl::StrCat("Passing over ", engine.name, " on ", card_.identity(), ": on seeded data, ",
+      Log(absl::StrCat("Passing over ", engine.name, " on ", gpu_.identity(), ": on seeded data, ",
                        status.message(), "."));
       verdicts->Record(subject, Verdicts::kWrong);
     }
@@ -120,7 +120,7 @@ class Chooser {
 
   absl::StatusOr<std::vector<Operand>> OperandsFor(const Program& program) {
     if (!trial_) {
-      BELFRY_ASSIGN_OR_RETURN(trial_, Trial::Prepare(card_, {&expectation_, 1}));
+      BELFRY_ASSIGN_OR_RETURN(trial_, Trial::Prepare(gpu_, {&expectation_, 1}));
     }
     trial_->Release(workspace_);
     workspace_.bytes = program.workspace_bytes().value_or(0);
@@ -132,9 +132,9 @@ class Chooser {
   absl::Status Check(Program& program) {
     BELFRY_ASSIGN_OR_RETURN(const std::vector<Operand> operands, OperandsFor(program));
     std::optional<uint32_t> first;
-    for (int run = 0; run < (card_.options().deterministic ? 2 : 1); ++run) {
+    for (int run = 0; run < (gpu_.options().deterministic ? 2 : 1); ++run) {
       BELFRY_RETURN_IF_ERROR(trial_->SpoilResults());
-      BELFRY_RETURN_IF_ERROR(program.Launch(trial_->queue(), operands));
+      BELFRY_RETURN_IF_ERROR(program.Launch(trial_->stream(), operands));
       BELFRY_RETURN_IF_ERROR(trial_->Compare());
       if (first.value_or(trial_->checksum()) != trial_->checksum()) {
         return absl::DataLossError("the product has other bits in a second run");
@@ -146,16 +146,16 @@ class Chooser {
 
   absl::StatusOr<double> Time(Program& program) {
     BELFRY_ASSIGN_OR_RETURN(const std::vector<Operand> operands, OperandsFor(program));
-    Queue& queue = trial_->queue();
-    BELFRY_RETURN_IF_ERROR(program.Launch(queue, operands));  // It may have to load its code.
-    return queue.Time([&] {
+    DriverStream& stream = trial_->stream();
+    BELFRY_RETURN_IF_ERROR(program.Launch(stream, operands));  // It may have to load its code.
+    return stream.Time([&] {
       absl::Status status;
-      for (int i = 0; i < kTimedLaunches; ++i) status.Update(program.Launch(queue, operands));
+      for (int i = 0; i < kTimedLaunches; ++i) status.Update(program.Launch(stream, operands));
       return status;
     });
   }
 
-  Card& card_;
+  Gpu& gpu_;
   const Product& product_;
   std::string problem_;
   std::vector<Slot> slots_;
@@ -174,8 +174,8 @@ Terms TermsOf(const Product& product) {
   return device::MatMulTerms{Exchanged(std::get<MatMulGeometry>(product.shape))};
 }
 
-ProgramOr ChooseEngine(Card& card, const Product& product, EngineChoices* choices) {
-  return Chooser(card, product).Choose(choices);
+ProgramOr ChooseEngine(Gpu& gpu, const Product& product, EngineChoices* choices) {
+  return Chooser(gpu, product).Choose(choices);
 }
 
 }  // namespace belfry::internal::gpu

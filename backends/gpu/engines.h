@@ -18,7 +18,7 @@ Terms TermsOf(const Product& product);
 
 // Unimplemented, with the reason, if there is none. With `autotune`, an entry in `choices` comes
 // before a cached timing, and that before a new one; the choice is then entered there.
-ProgramOr ChooseEngine(Card& card, const Product& product, EngineChoices* choices);
+ProgramOr ChooseEngine(Gpu& gpu, const Product& product, EngineChoices* choices);
 
 }  // namespace belfry::internal::gpu
 

@@ -32,13 +32,13 @@ class GpuBackend final : public Backend {
     if (!driver_) {
       BELFRY_ASSIGN_OR_RETURN(driver_, load_());
     }
-    const int card = name.index / options_.devices_per_card;
-    if (const int cards = driver_->CountCards(); card >= cards) {
-      return absl::NotFoundError(absl::StrCat("there is no such device: this machine has ", cards,
-                                              cards == 1 ? " card" : " cards"));
+    const int gpu = name.index / options_.devices_per_card;
+    if (const int gpus = driver_->CountGpus(); gpu >= gpus) {
+      return absl::NotFoundError(absl::StrCat("there is no such device: this machine has ", gpus,
+                                              gpus == 1 ? " card" : " cards"));
     }
     BELFRY_ASSIGN_OR_RETURN(std::unique_ptr<Device> device,
-                            GpuDevice::Open(*driver_, card, options_));
+                            GpuDevice::Open(*driver_, gpu, options_));
     opened_.insert(device.get());
     return device;
   }
@@ -48,13 +48,13 @@ class GpuBackend final : public Backend {
   // Ranks that share a card, or are not all on one, fetch each other's tensors instead.
   std::unique_ptr<Collective> CreateCollective(std::span<Device* const> ranks) override {
     std::vector<GpuDevice*> ours;
-    std::set<int> cards;
+    std::set<int> gpus;
     for (Device* rank : ranks) {
       if (!opened_.contains(rank)) continue;
-      cards.insert(ours.emplace_back(static_cast<GpuDevice*>(rank))->card_index());
+      gpus.insert(ours.emplace_back(static_cast<GpuDevice*>(rank))->gpu_index());
     }
     if (ours.empty()) return others_->CreateCollective(ranks);
-    if (cards.size() < std::max<size_t>(ranks.size(), 2)) return nullptr;
+    if (gpus.size() < std::max<size_t>(ranks.size(), 2)) return nullptr;
     return NewCollective(*driver_, ours, nullptr, options_.timeout_seconds, connections_[ours]);
   }
 

@@ -32,7 +32,7 @@ class Connection {
     changed_.notify_all();
   }
 
-  absl::Status Meet() {
+  absl::Status AllGather() {
     std::unique_lock lock(mutex_);
     const size_t all = (arrivals_++ / ranks_ + 1) * ranks_;
     changed_.notify_all();
@@ -63,10 +63,10 @@ class InStep final : public Program {
   InStep(std::unique_ptr<Program> program, Connection& connection)
       : program_(std::move(program)), connection_(connection) {}
 
-  absl::Status Launch(Queue& queue, std::span<const Operand> operands) override {
-    BELFRY_RETURN_IF_ERROR(connection_.Meet());
-    BELFRY_RETURN_IF_ERROR(program_->Launch(queue, operands));
-    return connection_.Meet();
+  absl::Status Launch(DriverStream& stream, std::span<const Operand> operands) override {
+    BELFRY_RETURN_IF_ERROR(connection_.AllGather());
+    BELFRY_RETURN_IF_ERROR(program_->Launch(stream, operands));
+    return connection_.AllGather();
   }
 
  private:
@@ -90,7 +90,7 @@ class GpuCollective final : public Collective {
     const auto first = std::ranges::find_if(ranks_, std::identity());
     if (rank == first - ranks_.begin()) BELFRY_RETURN_IF_ERROR(Check(spec));
 
-    Sequence sequence(ranks_[rank]->card());
+    Sequence sequence(ranks_[rank]->gpu());
     std::vector<Slot> inputs;
     std::vector<Slot> outputs;
     for (int i = 0; i < std::ssize(spec.tensors); ++i) {
@@ -125,10 +125,10 @@ class GpuCollective final : public Collective {
   }
 
   absl::Status Check(const CollectiveSpec& spec) {
-    std::vector<Card*> cards;
-    for (const GpuDevice* rank : ranks_) cards.push_back(rank != nullptr ? &rank->card() : nullptr);
+    std::vector<Gpu*> gpus;
+    for (const GpuDevice* rank : ranks_) gpus.push_back(rank != nullptr ? &rank->gpu() : nullptr);
     const absl::Status status = CheckCollective(
-        spec, {cards, network_, connection_->communicator().library()},
+        spec, {gpus, network_, connection_->communicator().library()},
         [&](int rank) { return Plan(spec, rank); }, [this] { Abort(); });
     if (!status.ok()) Abort();
     return status;
@@ -139,11 +139,11 @@ class GpuCollective final : public Collective {
       connection_ = std::move(known);
       return absl::OkStatus();
     }
-    std::vector<int> cards;
+    std::vector<int> gpus;
     for (const GpuDevice* rank : ranks_)
-      cards.push_back(rank != nullptr ? rank->card_index() : kRemoteCard);
+      gpus.push_back(rank != nullptr ? rank->gpu_index() : kRemoteGpu);
     BELFRY_ASSIGN_OR_RETURN(const std::shared_ptr<Communicator> communicator,
-                            driver_.Connect(cards, network_, timeout_seconds_));
+                            driver_.Connect(gpus, network_, timeout_seconds_));
     std::vector<GpuDevice*> local = ranks_;
     std::erase(local, nullptr);
     for (GpuDevice* rank : local) rank->Watch(communicator);

@@ -11,62 +11,64 @@ namespace belfry::internal::gpu {
 
 class GpuDevice::GpuEvent final : public Event {
  public:
-  GpuEvent(GpuDevice& device, std::unique_ptr<Marker> marker)
-      : device_(device), marker_(std::move(marker)) {}
+  GpuEvent(GpuDevice& device, std::unique_ptr<DriverEvent> event)
+      : device_(device), event_(std::move(event)) {}
 
-  static Marker& MarkerOf(Event& event) { return *static_cast<GpuEvent&>(event).marker_; }
+  static DriverEvent& DriverEventOf(Event& event) { return *static_cast<GpuEvent&>(event).event_; }
 
   absl::Status Synchronize() override {
-    return device_.WaitUntil([this] { return marker_->IsPassed(); });
+    return device_.WaitUntil([this] { return event_->IsPassed(); });
   }
 
  private:
   GpuDevice& device_;
-  std::unique_ptr<Marker> marker_;
+  std::unique_ptr<DriverEvent> event_;
 };
 
-class GpuDevice::GpuStream final : public QueueStream {
+class GpuDevice::GpuStream final : public StreamOfDriver {
  public:
-  GpuStream(GpuDevice& device, std::unique_ptr<Queue> queue)
-      : device_(device), queue_(std::move(queue)) {}
+  GpuStream(GpuDevice& device, std::unique_ptr<DriverStream> stream)
+      : device_(device), stream_(std::move(stream)) {}
 
-  Queue& queue() override { return *queue_; }
+  DriverStream& stream() override { return *stream_; }
 
   absl::Status Launch(Kernel& kernel, KernelArgs args) override {
     args.stream = this;
     return kernel.Run(args);
   }
   absl::Status Copy(void* to, const void* from, int64_t bytes) override {
-    return queue_->Copy(to, from, bytes);
+    return stream_->Copy(to, from, bytes);
   }
   absl::Status Fill(void* to, uint8_t byte, int64_t bytes) override {
-    return queue_->Fill(to, byte, bytes);
+    return stream_->Fill(to, byte, bytes);
   }
-  absl::Status Record(Event& event) override { return queue_->Record(GpuEvent::MarkerOf(event)); }
-  absl::Status Wait(Event& event) override { return queue_->Wait(GpuEvent::MarkerOf(event)); }
+  absl::Status Record(Event& event) override {
+    return stream_->Record(GpuEvent::DriverEventOf(event));
+  }
+  absl::Status Wait(Event& event) override { return stream_->Wait(GpuEvent::DriverEventOf(event)); }
   absl::Status Synchronize() override {
-    BELFRY_RETURN_IF_ERROR(device_.WaitUntil([this] { return queue_->IsDone(); }));
+    BELFRY_RETURN_IF_ERROR(device_.WaitUntil([this] { return stream_->IsDone(); }));
     if (this == &device_.stream(StreamUse::kCompute)) device_.has_timed_out_ = false;
     return absl::OkStatus();
   }
   absl::StatusOr<std::unique_ptr<Recording>> Capture(
       absl::FunctionRef<absl::Status()> issue) override {
-    if (!device_.card_->options().graphs) return nullptr;
-    return queue_->Capture(issue);
+    if (!device_.gpu_->options().graphs) return nullptr;
+    return stream_->Capture(issue);
   }
 
  private:
   GpuDevice& device_;
-  std::unique_ptr<Queue> queue_;
+  std::unique_ptr<DriverStream> stream_;
 };
 
-absl::StatusOr<std::unique_ptr<Device>> GpuDevice::Open(Driver& driver, int card_index,
+absl::StatusOr<std::unique_ptr<Device>> GpuDevice::Open(Driver& driver, int gpu_index,
                                                         const GpuOptions& options) {
-  BELFRY_ASSIGN_OR_RETURN(std::unique_ptr<Card> card, driver.Open(card_index, options));
-  std::unique_ptr<GpuDevice> device(new GpuDevice(std::move(card), card_index));
-  for (std::unique_ptr<Stream>& stream : device->streams_) {
-    BELFRY_ASSIGN_OR_RETURN(std::unique_ptr<Queue> queue, device->card_->NewQueue());
-    stream = std::make_unique<GpuStream>(*device, std::move(queue));
+  BELFRY_ASSIGN_OR_RETURN(std::unique_ptr<Gpu> gpu, driver.Open(gpu_index, options));
+  std::unique_ptr<GpuDevice> device(new GpuDevice(std::move(gpu), gpu_index));
+  for (std::unique_ptr<Stream>& slot : device->streams_) {
+    BELFRY_ASSIGN_OR_RETURN(std::unique_ptr<DriverStream> stream, device->gpu_->NewStream());
+    slot = std::make_unique<GpuStream>(*device, std::move(stream));
   }
   return device;
 }
@@ -77,16 +79,16 @@ void GpuDevice::Watch(const std::shared_ptr<Communicator>& communicator) {
 }
 
 absl::StatusOr<std::unique_ptr<Event>> GpuDevice::CreateEvent() {
-  BELFRY_ASSIGN_OR_RETURN(std::unique_ptr<Marker> marker, card_->NewMarker());
-  return std::make_unique<GpuEvent>(*this, std::move(marker));
+  BELFRY_ASSIGN_OR_RETURN(std::unique_ptr<DriverEvent> event, gpu_->NewEvent());
+  return std::make_unique<GpuEvent>(*this, std::move(event));
 }
 
 absl::StatusOr<std::unique_ptr<Kernel>> GpuDevice::CreateKernel(const OpSpec& spec) {
-  return MakeKernel(spec, *card_);
+  return MakeKernel(spec, *gpu_);
 }
 
 absl::StatusOr<std::unique_ptr<Kernel>> GpuDevice::CreateKernel(const LoopProgram& program) {
-  return MakeKernel(program, *card_);
+  return MakeKernel(program, *gpu_);
 }
 
 std::unique_ptr<Kernel> GpuDevice::Merge(std::span<MergedKernel> parts) {
@@ -99,7 +101,7 @@ absl::Status GpuDevice::WaitUntil(absl::FunctionRef<absl::StatusOr<bool>()> is_d
   constexpr double kSpinSeconds = 0.5;
   constexpr double kGraceSeconds = 5;  // For aborted work to drain.
   const bool is_late = has_timed_out_;
-  const double usual = card_->options().timeout_seconds;
+  const double usual = gpu_->options().timeout_seconds;
   const double limit = is_late ? std::min(usual, kGraceSeconds) : usual;
   for (const Clock::time_point start = Clock::now();;) {
     BELFRY_ASSIGN_OR_RETURN(const bool done, is_done());
@@ -116,7 +118,7 @@ absl::Status GpuDevice::WaitUntil(absl::FunctionRef<absl::StatusOr<bool>()> is_d
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   has_timed_out_ = true;
-  if (is_late) card_->Abandon();
+  if (is_late) gpu_->Abandon();
   return TimedOut("the device was not done", limit);
 }
 

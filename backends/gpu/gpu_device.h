@@ -14,21 +14,21 @@ namespace belfry::internal::gpu {
 
 class GpuDevice final : public Device {
  public:
-  static absl::StatusOr<std::unique_ptr<Device>> Open(Driver& driver, int card_index,
+  static absl::StatusOr<std::unique_ptr<Device>> Open(Driver& driver, int gpu_index,
                                                       const GpuOptions& options);
 
-  int card_index() const { return card_index_; }
-  Card& card() const { return *card_; }
+  int gpu_index() const { return gpu_index_; }
+  Gpu& gpu() const { return *gpu_; }
   // From now on, waiting for this device also reports the communicator's errors.
   void Watch(const std::shared_ptr<Communicator>& communicator);
 
   bool shares_host_memory() const override { return false; }
-  bool has_bfloat16() const override { return card_->has_bfloat16(); }
-  Seat seat() const override { return {}; }
+  bool has_bfloat16() const override { return gpu_->has_bfloat16(); }
+  CoreBinding binding() const override { return {}; }
   Stream& stream(StreamUse use) override { return *streams_[static_cast<int>(use)]; }
-  absl::StatusOr<Buffer> Allocate(int64_t bytes) override { return card_->Allocate(bytes); }
+  absl::StatusOr<Buffer> Allocate(int64_t bytes) override { return gpu_->Allocate(bytes); }
   absl::StatusOr<Buffer> AllocateStaging(int64_t bytes) override {
-    return card_->AllocatePinned(bytes);
+    return gpu_->AllocatePinned(bytes);
   }
   absl::StatusOr<std::unique_ptr<Event>> CreateEvent() override;
   absl::StatusOr<std::unique_ptr<Kernel>> CreateKernel(const OpSpec& spec) override;
@@ -39,13 +39,13 @@ class GpuDevice final : public Device {
   class GpuEvent;
   class GpuStream;
 
-  GpuDevice(std::unique_ptr<Card> card, int card_index)
-      : card_(std::move(card)), card_index_(card_index) {}
+  GpuDevice(std::unique_ptr<Gpu> gpu, int gpu_index)
+      : gpu_(std::move(gpu)), gpu_index_(gpu_index) {}
 
   absl::Status WaitUntil(absl::FunctionRef<absl::StatusOr<bool>()> is_done);
 
-  std::unique_ptr<Card> card_;
-  int card_index_;
+  std::unique_ptr<Gpu> gpu_;
+  int gpu_index_;
   std::array<std::unique_ptr<Stream>, 3> streams_;
   std::vector<std::weak_ptr<Communicator>> watched_;
   std::atomic<bool> has_timed_out_ = false;

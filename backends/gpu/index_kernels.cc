@@ -12,6 +12,7 @@
 #include "belfry/base/status.h"
 #include "belfry/ops/image_ops.h"
 #include "belfry/ops/index_ops.h"
+#include "belfry/ops/node_geometry.h"
 
 namespace belfry::internal::gpu {
 namespace {

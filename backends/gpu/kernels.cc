@@ -5,6 +5,7 @@
 #include "belfry/backends/reference/kernels.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
+#include "belfry/ops/op_lists.h"
 #include "belfry/ops/registry.h"
 
 namespace belfry::internal::gpu {
@@ -21,20 +22,20 @@ const KernelTable& Kernels() {
   return table;
 }
 
-absl::StatusOr<std::unique_ptr<Kernel>> MakeKernel(const OpSpec& spec, Card& card) {
+absl::StatusOr<std::unique_ptr<Kernel>> MakeKernel(const OpSpec& spec, Gpu& gpu) {
   const auto factory = Kernels().find(spec.op);
   if (factory == Kernels().end()) {
     return absl::UnimplementedError(absl::StrCat(
         "the op ", Quoted(spec.op), " has no GPU kernel; put it on a CPU with a DeviceScope"));
   }
-  Sequence sequence(card, spec.storages);
+  Sequence sequence(gpu, spec.storages);
   BELFRY_RETURN_IF_ERROR(factory->second(spec, sequence));
   if (sequence.awaits_expectation()) sequence.Expect(AsTheReference(spec, sequence));
   return std::move(sequence).Finish();
 }
 
-absl::StatusOr<std::unique_ptr<Kernel>> MakeKernel(const LoopProgram& program, Card& card) {
-  Sequence sequence(card, program.storages);
+absl::StatusOr<std::unique_ptr<Kernel>> MakeKernel(const LoopProgram& program, Gpu& gpu) {
+  Sequence sequence(gpu, program.storages);
   std::vector<Slot> inputs;
   for (int i = 0; i < std::ssize(program.inputs); ++i) {
     const bool is_bytes = !program.is_bytes.empty() && program.is_bytes[i];
@@ -77,7 +78,7 @@ Expectation AsTheReference(const OpSpec& spec, Sequence& sequence) {
     BELFRY_ASSIGN_OR_RETURN(Tensor output, Tensor::Allocate(spec.output));
     std::vector<const void*> data(spec.inputs.size());
     for (size_t i = 0; i < seeded.size(); ++i) data[i] = seeded[i].bytes().data();
-    const SeatGuard without_denormals({});
+    const CoreBindingGuard without_denormals({});
     BELFRY_RETURN_IF_ERROR(
         kernel({{spec.inputs, spec.attrs}, data, spec.output, output.bytes().data()}));
     const double error = output.dtype() == kF32 ? 0x1p-14 : output.dtype() == kF64 ? 0x1p-40 : 0;

@@ -11,8 +11,8 @@
 
 namespace belfry::internal::gpu {
 
-absl::StatusOr<std::unique_ptr<Kernel>> MakeKernel(const OpSpec& spec, Card& card);
-absl::StatusOr<std::unique_ptr<Kernel>> MakeKernel(const LoopProgram& program, Card& card);
+absl::StatusOr<std::unique_ptr<Kernel>> MakeKernel(const OpSpec& spec, Gpu& gpu);
+absl::StatusOr<std::unique_ptr<Kernel>> MakeKernel(const LoopProgram& program, Gpu& gpu);
 
 // Adds an op's launches to the sequence. Tensors may be empty. Launches that it gives no
 // expectation are compared with the op's reference kernel.

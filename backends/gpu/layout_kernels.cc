@@ -7,6 +7,7 @@
 #include "belfry/base/status.h"
 #include "belfry/ops/axis_map.h"
 #include "belfry/ops/layout_ops.h"
+#include "belfry/ops/node_geometry.h"
 
 namespace belfry::internal::gpu {
 namespace {

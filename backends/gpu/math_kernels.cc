@@ -6,8 +6,10 @@
 #include "belfry/backends/gpu/kernels.h"
 #include "belfry/backends/gpu/loop_code.h"
 #include "belfry/backends/gpu/loop_oracle.h"
+#include "belfry/base/fill_random.h"
 #include "belfry/base/status.h"
 #include "belfry/ops/dims.h"
+#include "belfry/ops/op_building.h"
 
 namespace belfry::internal::gpu {
 namespace {
@@ -16,7 +18,7 @@ using device::kThreads;
 using device::kWarp;
 using device::Tiling;
 
-constexpr int64_t kBlocksToFillACard = 1024;
+constexpr int64_t kBlocksToFillAGpu = 1024;
 constexpr int64_t kMaxRowsPerThread = 512;
 
 // Gives a warp to each row or strip, or else a block if that would leave it long work or the card
@@ -33,8 +35,7 @@ Tiling TilingOf(ReduceLayout layout, uint32_t lanes) {
   tiling.height = std::min(kWarp / tiling.width, std::bit_ceil(tiling.rows));
   const int64_t threads = layout.outer * tiling.strips() * tiling.width * tiling.height;
   const int64_t rows_per_thread = DivideUp(tiling.rows, tiling.height);
-  if (rows_per_thread > 32 ||
-      (rows_per_thread > 4 && threads < kBlocksToFillACard * kThreads / 4)) {
+  if (rows_per_thread > 32 || (rows_per_thread > 4 && threads < kBlocksToFillAGpu * kThreads / 4)) {
     tiling.height = kThreads / tiling.width;
   }
   return tiling;
@@ -54,7 +55,7 @@ Tiling FirstTilingOf(ReduceLayout layout, Element narrowest) {
   Tiling tiling =
       TilingOf(layout, LanesFor(layout.inner == 1 ? layout.reduced : layout.inner, narrowest));
   if (const int64_t rows = DivideUp(tiling.rows, tiling.height); rows > 32) {
-    tiling.parts = U32(std::clamp(kBlocksToFillACard / (layout.outer * tiling.strips()),
+    tiling.parts = U32(std::clamp(kBlocksToFillAGpu / (layout.outer * tiling.strips()),
                                   DivideUp(rows, kMaxRowsPerThread), rows / 8));
   }
   tiling.is_partial = is_widened || tiling.parts > 1;

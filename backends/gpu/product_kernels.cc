@@ -9,6 +9,7 @@
 #include "belfry/base/status.h"
 #include "belfry/ops/conv_ops.h"
 #include "belfry/ops/matmul_ops.h"
+#include "belfry/ops/node_geometry.h"
 
 namespace belfry::internal::gpu {
 namespace {
@@ -72,10 +73,10 @@ class ProductBuilder {
 
   // Leaves the epilogue in `product` only if the library takes it.
   ProgramOr Choose(Product& product) const {
-    ProgramOr program = ChooseEngine(sequence_.card(), product, spec_.engine_choices);
+    ProgramOr program = ChooseEngine(sequence_.gpu(), product, spec_.engine_choices);
     if (!absl::IsUnimplemented(program.status()) || !product.epilogue) return program;
     product.epilogue.reset();
-    return ChooseEngine(sequence_.card(), product, spec_.engine_choices);
+    return ChooseEngine(sequence_.gpu(), product, spec_.engine_choices);
   }
 
   // An input as the library wants it: in that storage, and transposed if it has `rows`. It is
@@ -83,7 +84,7 @@ class ProductBuilder {
   Slot Packed(int input, const TensorType& type, Storage storage, int64_t rows = 0) {
     const Slot given = sequence_.Input(input, type);
     if (rows == 0 && given.element == ElementOf(kF32, storage)) return given;
-    Sequence packer(sequence_.card(), {{spec_.storages.input(input)}, {storage}});
+    Sequence packer(sequence_.gpu(), {{spec_.storages.input(input)}, {storage}});
     const Slot packed = packer.Output(0, type);
     if (rows == 0) {
       AddConversion(packer.Input(0, type), packed, packer);

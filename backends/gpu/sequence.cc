@@ -15,18 +15,18 @@ class FillProgram final : public Program {
  public:
   explicit FillProgram(uint8_t byte) : byte_(byte) {}
 
-  absl::Status Launch(Queue& queue, std::span<const Operand> operands) override {
-    return queue.Fill(operands[0].address, byte_, operands[0].bytes);
+  absl::Status Launch(DriverStream& stream, std::span<const Operand> operands) override {
+    return stream.Fill(operands[0].address, byte_, operands[0].bytes);
   }
 
  private:
   uint8_t byte_;
 };
 
-absl::Status CopyAndWait(Card& card, void* to, std::span<const std::byte> from) {
-  BELFRY_ASSIGN_OR_RETURN(const std::unique_ptr<Queue> queue, card.NewQueue());
-  BELFRY_RETURN_IF_ERROR(queue->Copy(to, from.data(), std::ssize(from)));
-  return Drain(card, *queue);
+absl::Status CopyAndWait(Gpu& gpu, void* to, std::span<const std::byte> from) {
+  BELFRY_ASSIGN_OR_RETURN(const std::unique_ptr<DriverStream> stream, gpu.NewStream());
+  BELFRY_RETURN_IF_ERROR(stream->Copy(to, from.data(), std::ssize(from)));
+  return Drain(gpu, *stream);
 }
 
 }  // namespace
@@ -61,13 +61,13 @@ Slot Sequence::Keep(absl::StatusOr<Buffer> buffer, Element element, int64_t byte
 }
 
 Slot Sequence::Upload(std::span<const std::byte> table, Element element) {
-  const Slot slot = Keep(card_->Allocate(std::ssize(table)), element, std::ssize(table));
-  if (status_.ok()) Fail(CopyAndWait(*card_, slot.address, table));
+  const Slot slot = Keep(gpu_->Allocate(std::ssize(table)), element, std::ssize(table));
+  if (status_.ok()) Fail(CopyAndWait(*gpu_, slot.address, table));
   return slot;
 }
 
 Slot Sequence::Pinned(Element element) {
-  const Slot slot = Keep(card_->AllocatePinned(SizeOf(element)), element, SizeOf(element));
+  const Slot slot = Keep(gpu_->AllocatePinned(SizeOf(element)), element, SizeOf(element));
   if (slot.address) std::fill_n(static_cast<std::byte*>(slot.address), slot.bytes, std::byte{0});
   return slot.Written();
 }
@@ -117,7 +117,7 @@ bool Sequence::can_merge() const {
 }
 
 std::unique_ptr<Kernel> Sequence::Merge(std::span<Device::MergedKernel> parts) {
-  auto whole = std::make_unique<Sequence>(static_cast<Sequence&>(*parts[0].kernel).card());
+  auto whole = std::make_unique<Sequence>(static_cast<Sequence&>(*parts[0].kernel).gpu());
   std::vector<KernelCode> codes;
   std::vector<Slot> slots;
   PlannedTrial trial = {0, 1};
@@ -172,23 +172,23 @@ absl::Status Sequence::Compile() {
   for (Call& call : calls_) {
     call.operands.resize(call.slots.size());
     if (!call.code) continue;
-    BELFRY_ASSIGN_OR_RETURN(call.program, card_->Compile(*call.code));
+    BELFRY_ASSIGN_OR_RETURN(call.program, gpu_->Compile(*call.code));
   }
   return absl::OkStatus();
 }
 
 absl::Status Sequence::SelfCheck() {
   static const uint64_t headers = Digest(DeviceHeaders());
-  Verdicts* const verdicts = card_->verdicts();
+  Verdicts* const verdicts = gpu_->verdicts();
   if (verdicts == nullptr || trials_.empty()) return absl::OkStatus();
-  const std::string toolchain = absl::StrCat(card_->compiler(), " ", headers);
+  const std::string toolchain = absl::StrCat(gpu_->compiler(), " ", headers);
   for (const PlannedTrial& trial : trials_) {
     std::string subject = toolchain;
     for (size_t call = trial.first_call; call < trial.end_call; ++call) {
       absl::StrAppend(&subject, "\n", calls_[call].code ? calls_[call].code->source : "");
     }
     if (verdicts->Find(subject) == Verdicts::kRight) continue;
-    BELFRY_RETURN_IF_ERROR(Untrusted(RunTrial(trial), *card_));
+    BELFRY_RETURN_IF_ERROR(Untrusted(RunTrial(trial), *gpu_));
     verdicts->Record(subject, Verdicts::kRight);
   }
   trials_.clear();
@@ -196,11 +196,11 @@ absl::Status Sequence::SelfCheck() {
 }
 
 absl::Status Sequence::RunTrial(const PlannedTrial& planned) {
-  BELFRY_ASSIGN_OR_RETURN(Trial trial, Trial::Prepare(*card_, planned.expectations));
+  BELFRY_ASSIGN_OR_RETURN(Trial trial, Trial::Prepare(*gpu_, planned.expectations));
   for (size_t call = planned.first_call; call < planned.end_call; ++call) {
     BELFRY_ASSIGN_OR_RETURN(const std::vector<Operand> operands,
                             trial.OperandsFor(calls_[call].slots));
-    BELFRY_RETURN_IF_ERROR(calls_[call].program->Launch(trial.queue(), operands));
+    BELFRY_RETURN_IF_ERROR(calls_[call].program->Launch(trial.stream(), operands));
   }
   return trial.Compare();
 }
@@ -213,12 +213,12 @@ absl::Status Sequence::Run(const KernelArgs& args) {
     if (slot.home == Slot::Home::kOutput) return args.outputs[slot.place];
     return slot.home == Slot::Home::kScratch ? scratch + slot.place : slot.address;
   };
-  Queue& queue = static_cast<QueueStream*>(args.stream)->queue();
+  DriverStream& stream = static_cast<StreamOfDriver*>(args.stream)->stream();
   for (Call& call : calls_) {
     std::ranges::transform(call.slots, call.operands.begin(), [&](const Slot& slot) {
       return Operand{address_of(slot), slot.bytes, slot.is_written};
     });
-    BELFRY_RETURN_IF_ERROR(call.program->Launch(queue, call.operands));
+    BELFRY_RETURN_IF_ERROR(call.program->Launch(stream, call.operands));
   }
   return absl::OkStatus();
 }

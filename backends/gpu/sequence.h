@@ -12,18 +12,18 @@
 namespace belfry::internal::gpu {
 
 // The stream that a Sequence is launched on.
-class QueueStream : public Stream {
+class StreamOfDriver : public Stream {
  public:
-  virtual Queue& queue() = 0;
+  virtual DriverStream& stream() = 0;
 };
 
 // While it is put together, it keeps the first error for Finish().
 class Sequence final : public Kernel {
  public:
-  explicit Sequence(Card& card, Storages storages = {})
-      : card_(&card), storages_(std::move(storages)) {}
+  explicit Sequence(Gpu& gpu, Storages storages = {})
+      : gpu_(&gpu), storages_(std::move(storages)) {}
 
-  Card& card() const { return *card_; }
+  Gpu& gpu() const { return *gpu_; }
 
   Slot Input(int index, const TensorType& type);
   Slot Output(int index, const TensorType& type);  // Is written.
@@ -79,7 +79,7 @@ class Sequence final : public Kernel {
   Slot Keep(absl::StatusOr<Buffer> buffer, Element element, int64_t bytes);
   absl::Status RunTrial(const PlannedTrial& planned);
 
-  Card* card_;
+  Gpu* gpu_;
   Storages storages_;
   absl::Status status_;
   std::vector<Call> calls_;

@@ -51,21 +51,21 @@ absl::StatusOr<Tensor> Draw(const SeededInput& input) {
   return tensor;
 }
 
-absl::Status Drain(Card& card, Queue& queue) {
-  const double limit = card.options().timeout_seconds;
+absl::Status Drain(Gpu& gpu, DriverStream& stream) {
+  const double limit = gpu.options().timeout_seconds;
   const auto start = std::chrono::steady_clock::now();
   while (std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() <= limit) {
-    BELFRY_ASSIGN_OR_RETURN(const bool done, queue.IsDone());
+    BELFRY_ASSIGN_OR_RETURN(const bool done, stream.IsDone());
     if (done) return absl::OkStatus();
     std::this_thread::yield();
   }
-  card.Abandon();
+  gpu.Abandon();
   return TimedOut("the device was not done", limit);
 }
 
-absl::StatusOr<Trial> Trial::Prepare(Card& card, std::span<const Expectation> expectations) {
-  Trial trial(card, expectations);
-  BELFRY_ASSIGN_OR_RETURN(trial.queue_, card.NewQueue());
+absl::StatusOr<Trial> Trial::Prepare(Gpu& gpu, std::span<const Expectation> expectations) {
+  Trial trial(gpu, expectations);
+  BELFRY_ASSIGN_OR_RETURN(trial.stream_, gpu.NewStream());
   for (const Expectation& expectation : expectations) {
     std::vector<Tensor>& inputs = trial.inputs_.emplace_back();
     for (SeededInput input : expectation.inputs) {
@@ -87,7 +87,7 @@ absl::StatusOr<void*> Trial::AddressOf(const Slot& slot) {
   if (slot.home == Slot::Home::kFixed) return slot.address;
   Buffer& buffer = memory_[KeyOf(slot)];
   if (!buffer) {
-    absl::StatusOr<Buffer> made = card_->Allocate(slot.bytes);
+    absl::StatusOr<Buffer> made = gpu_->Allocate(slot.bytes);
     BELFRY_RETURN_IF_ERROR(WithContext(made.status(), "checking it on the card"));
     buffer = *std::move(made);
   }
@@ -112,8 +112,8 @@ absl::Status Trial::Upload(const Slot& slot, const Tensor& value) {
     from = narrow.data();
   }
   BELFRY_ASSIGN_OR_RETURN(void* const address, AddressOf(slot));
-  BELFRY_RETURN_IF_ERROR(queue_->Copy(address, from, slot.bytes));
-  return Drain(*card_, *queue_);
+  BELFRY_RETURN_IF_ERROR(stream_->Copy(address, from, slot.bytes));
+  return Drain(*gpu_, *stream_);
 }
 
 absl::StatusOr<Tensor> Trial::Download(const Slot& slot) {
@@ -123,8 +123,8 @@ absl::StatusOr<Tensor> Trial::Download(const Slot& slot) {
       Tensor value,
       Tensor::Allocate(is_narrow ? TensorType{kU8, {slot.bytes}}
                                  : TensorType{DTypeOf(slot.element), {slot.count()}}));
-  BELFRY_RETURN_IF_ERROR(queue_->Copy(value.bytes().data(), address, slot.bytes));
-  BELFRY_RETURN_IF_ERROR(Drain(*card_, *queue_));
+  BELFRY_RETURN_IF_ERROR(stream_->Copy(value.bytes().data(), address, slot.bytes));
+  BELFRY_RETURN_IF_ERROR(Drain(*gpu_, *stream_));
   return value;
 }
 
@@ -133,15 +133,15 @@ absl::Status Trial::SpoilResults() {
     for (const Slot& slot : expectation.results) {
       if (slot.home == Slot::Home::kFixed) continue;
       BELFRY_ASSIGN_OR_RETURN(void* const address, AddressOf(slot));
-      BELFRY_RETURN_IF_ERROR(queue_->Fill(address, 0xFF, slot.bytes));
+      BELFRY_RETURN_IF_ERROR(stream_->Fill(address, 0xFF, slot.bytes));
     }
   }
-  return Drain(*card_, *queue_);
+  return Drain(*gpu_, *stream_);
 }
 
 absl::Status Trial::Compare() {
   checksum_ = 0;
-  BELFRY_RETURN_IF_ERROR(Drain(*card_, *queue_));
+  BELFRY_RETURN_IF_ERROR(Drain(*gpu_, *stream_));
   for (size_t i = 0; i < expectations_.size(); ++i) {
     for (int result = 0; result < std::ssize(expectations_[i].results); ++result) {
       BELFRY_RETURN_IF_ERROR(CompareResult(i, result));
@@ -189,9 +189,9 @@ absl::Status Trial::CompareResult(size_t index, int result) {
   return absl::OkStatus();
 }
 
-absl::Status Untrusted(const absl::Status& failure, const Card& card) {
+absl::Status Untrusted(const absl::Status& failure, const Gpu& gpu) {
   if (!absl::IsDataLoss(failure)) return failure;
-  return absl::DataLossError(absl::StrCat("the self-check failed on ", card.identity(),
+  return absl::DataLossError(absl::StrCat("the self-check failed on ", gpu.identity(),
                                           ": on seeded data, ", failure.message(),
                                           ". The card, its driver or Belfry is at fault"));
 }

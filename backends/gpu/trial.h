@@ -50,15 +50,15 @@ struct Expectation {
 // The values of a seeded input, as its slot can hold them.
 absl::StatusOr<Tensor> Draw(const SeededInput& input);
 
-// Of a queue that nothing else uses, until the options' deadline.
-absl::Status Drain(Card& card, Queue& queue);
+// Of a stream that nothing else uses, until the options' deadline.
+absl::Status Drain(Gpu& gpu, DriverStream& stream);
 
 class Trial {
  public:
   // The expectations must outlive it.
-  static absl::StatusOr<Trial> Prepare(Card& card, std::span<const Expectation> expectations);
+  static absl::StatusOr<Trial> Prepare(Gpu& gpu, std::span<const Expectation> expectations);
 
-  Queue& queue() const { return *queue_; }
+  DriverStream& stream() const { return *stream_; }
   // Memory of the trial's own stands in for all but fixed slots.
   absl::StatusOr<std::vector<Operand>> OperandsFor(std::span<const Slot> slots);
   // Frees what stood in for the slot.
@@ -74,8 +74,8 @@ class Trial {
  private:
   using Key = std::tuple<Slot::Home, int64_t, int64_t>;
 
-  Trial(Card& card, std::span<const Expectation> expectations)
-      : card_(&card), expectations_(expectations) {}
+  Trial(Gpu& gpu, std::span<const Expectation> expectations)
+      : gpu_(&gpu), expectations_(expectations) {}
 
   static Key KeyOf(const Slot& slot) { return {slot.home, slot.place, slot.bytes}; }
   absl::StatusOr<void*> AddressOf(const Slot& slot);
@@ -83,9 +83,9 @@ class Trial {
   absl::StatusOr<Tensor> Download(const Slot& slot);  // Of bfloat16, its bytes.
   absl::Status CompareResult(size_t expectation, int result);
 
-  Card* card_;
+  Gpu* gpu_;
   std::span<const Expectation> expectations_;
-  std::unique_ptr<Queue> queue_;
+  std::unique_ptr<DriverStream> stream_;
   std::map<Key, Buffer> memory_;
   std::vector<std::vector<Tensor>> inputs_;  // By expectation, as the next.
   std::vector<Oracle> oracles_;
@@ -93,7 +93,7 @@ class Trial {
 };
 
 // The error for a trial whose failure stops the run.
-absl::Status Untrusted(const absl::Status& failure, const Card& card);
+absl::Status Untrusted(const absl::Status& failure, const Gpu& gpu);
 
 }  // namespace belfry::internal::gpu
 

@@ -6,7 +6,7 @@
 
 #include "belfry/backends/gpu/device/reductions.h"
 #include "belfry/backends/gpu/slot.h"
-#include "belfry/runtime/loop_program.h"
+#include "belfry/runtime/device/loop_program.h"
 
 namespace belfry::internal::device {
 

@@ -13,12 +13,12 @@
 #include <thread>
 
 #include "absl/strings/numbers.h"
-#include "belfry/backends/mpi/parcel.h"
+#include "belfry/backends/mpi/exchange_buffer.h"
 #include "belfry/backends/mpi/world.h"
 #include "belfry/base/random.h"
 #include "belfry/base/status.h"
-#include "belfry/runtime/function_kernel.h"
-#include "belfry/runtime/threads.h"
+#include "belfry/runtime/device/function_kernel.h"
+#include "belfry/runtime/device/threads.h"
 
 namespace belfry::internal::mpi {
 namespace {
@@ -42,17 +42,17 @@ class [[nodiscard]] Waiting {
   World& world_;
 };
 
-// A thread that sends parcels in the order in which they are posted, while the devices compute.
-class Courier {
+// A thread that sends buffers in the order in which they are posted, while the devices compute.
+class ExchangeThread {
  public:
   struct Job {
-    Parcel parcel;
+    ExchangeBuffer buffer;
     std::atomic<int64_t> handed_over = 0;  // In all runs.
     std::optional<absl::Status> outcome;
   };
 
-  explicit Courier(World& world) : world_(world), thread_(&Courier::Work, this) {}
-  ~Courier() {
+  explicit ExchangeThread(World& world) : world_(world), thread_(&ExchangeThread::Work, this) {}
+  ~ExchangeThread() {
     world_.is_aborted = true;
     Post(nullptr);
     thread_.join();
@@ -85,7 +85,7 @@ class Courier {
 
  private:
   void Work() {
-    const SeatGuard seated({});  // Sums treat denormal numbers as kernels do.
+    const CoreBindingGuard bound({});  // Sums treat denormal numbers as kernels do.
     std::unique_lock lock(mutex_);
     while (true) {
       changed_.wait(lock, [this] { return !queue_.empty(); });
@@ -95,7 +95,7 @@ class Courier {
       lock.unlock();
       const absl::StatusOr<int64_t> sent = [&] {
         const std::lock_guard at_mpi(turn);
-        return job->parcel.Travel(world_);
+        return job->buffer.Exchange(world_);
       }();
       bytes_sent += sent.value_or(0);
       lock.lock();
@@ -113,31 +113,31 @@ class Courier {
 
 class MpiExchange final : public Exchange {
  public:
-  MpiExchange(Courier& courier, Parcel parcel)
-      : courier_(courier), job_(std::make_shared<Courier::Job>(std::move(parcel))) {}
+  MpiExchange(ExchangeThread& exchanges, ExchangeBuffer buffer)
+      : exchanges_(exchanges), job_(std::make_shared<ExchangeThread::Job>(std::move(buffer))) {}
 
   absl::StatusOr<std::unique_ptr<Kernel>> CreateKernel(const CollectiveSpec& /*spec*/,
                                                        int term) override {
     return KernelOf([this, term](const KernelArgs& args) {
-      if (term != kNoTerm) job_->parcel.Pack(term, args.inputs);
-      if (++job_->handed_over % std::max(job_->parcel.terms(), 1) == 0) courier_.Post(job_);
+      if (term != kNoTerm) job_->buffer.Pack(term, args.inputs);
+      if (++job_->handed_over % std::max(job_->buffer.terms(), 1) == 0) exchanges_.Post(job_);
       return absl::OkStatus();
     });
   }
 
   std::unique_ptr<Kernel> CreateReceiver() override {
     return KernelOf([this](const KernelArgs& args) {
-      BELFRY_RETURN_IF_ERROR(courier_.Await(*job_));
-      job_->parcel.Unpack(args.outputs.first(args.outputs.size() - 1));
+      BELFRY_RETURN_IF_ERROR(exchanges_.Await(*job_));
+      job_->buffer.Unpack(args.outputs.first(args.outputs.size() - 1));
       return absl::OkStatus();
     });
   }
 
-  void Abort() override { courier_.Abort(); }
+  void Abort() override { exchanges_.Abort(); }
 
  private:
-  Courier& courier_;
-  std::shared_ptr<Courier::Job> job_;
+  ExchangeThread& exchanges_;
+  std::shared_ptr<ExchangeThread::Job> job_;
 };
 
 class MpiNetwork final : public Network {
@@ -153,16 +153,16 @@ class MpiNetwork final : public Network {
     BELFRY_RETURN_IF_ERROR(
         AllGather(std::as_bytes(std::span(&own, 1)), std::as_writable_bytes(std::span(places_))));
     TakeShareOfCores();
-    courier_.emplace(world_);
+    exchanges_.emplace(world_);
     return absl::OkStatus();
   }
 
   int rank() const override { return world_.rank(); }
   int size() const override { return world_.size(); }
-  bool SharesCardsWith(int process) const override {
+  bool SharesGpusWith(int process) const override {
     return places_[process].cards == places_[rank()].cards;
   }
-  int64_t bytes_sent() const override { return courier_->bytes_sent; }
+  int64_t bytes_sent() const override { return exchanges_->bytes_sent; }
   void SetTimeout(double seconds) override { world_.timeout_seconds = seconds; }
 
   absl::Status AllGather(std::span<const std::byte> own, std::span<std::byte> all) override {
@@ -180,8 +180,8 @@ class MpiNetwork final : public Network {
   }
 
   absl::StatusOr<std::unique_ptr<Exchange>> CreateExchange(ExchangeSpec spec) override {
-    BELFRY_ASSIGN_OR_RETURN(Parcel parcel, Parcel::Create(std::move(spec), world_));
-    return std::make_unique<MpiExchange>(*courier_, std::move(parcel));
+    BELFRY_ASSIGN_OR_RETURN(ExchangeBuffer buffer, ExchangeBuffer::Create(std::move(spec), world_));
+    return std::make_unique<MpiExchange>(*exchanges_, std::move(buffer));
   }
 
   absl::Status Close() override {
@@ -197,8 +197,8 @@ class MpiNetwork final : public Network {
 
   absl::Status Now(absl::FunctionRef<absl::Status()> work) {
     const Waiting waiting(world_);
-    if (!courier_) return work();
-    const std::lock_guard at_mpi(courier_->turn);
+    if (!exchanges_) return work();
+    const std::lock_guard at_mpi(exchanges_->turn);
     return work();
   }
 
@@ -218,7 +218,7 @@ class MpiNetwork final : public Network {
 
   World world_;
   std::vector<Place> places_;  // By process.
-  std::optional<Courier> courier_;
+  std::optional<ExchangeThread> exchanges_;
 };
 
 }  // namespace

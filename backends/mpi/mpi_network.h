@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "belfry/runtime/network.h"
+#include "belfry/runtime/cluster/network.h"
 
 namespace belfry::internal::mpi {
 

@@ -101,7 +101,8 @@ absl::Status World::Await(MPI_Request& request) {
     if (is_done != 0) return absl::OkStatus();
     const Clock::time_point now = Clock::now();
     if (now - burst < kBurst) continue;
-    if (std::chrono::duration<double>(now - start).count() > timeout_seconds) return CallTheRoll();
+    if (std::chrono::duration<double>(now - start).count() > timeout_seconds)
+      return FindUnresponsiveRanks();
     if (now - answered > kAnswerPeriod) {
       AnswerRollCalls();
       answered = now;
@@ -136,7 +137,7 @@ void World::AnswerRollCalls() {
 }
 
 // Only a process that is itself waiting answers, so the silent ones are those to blame.
-absl::Status World::CallTheRoll() {
+absl::Status World::FindUnresponsiveRanks() {
   for (int process = 0; process < size_; ++process) Signal(process, kCall);
   for (const auto end = Clock::now() + kRollCallTime; Clock::now() < end;) {
     AnswerRollCalls();

@@ -79,7 +79,7 @@ class World {
   absl::Status Await(MPI_Request& request);
   void Signal(int process, int tag) const;
   void AnswerRollCalls();
-  absl::Status CallTheRoll();
+  absl::Status FindUnresponsiveRanks();
 
   int rank_ = 0;
   int size_ = 1;

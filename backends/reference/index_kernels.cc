@@ -8,6 +8,7 @@
 #include "belfry/ops/geometry.h"
 #include "belfry/ops/image_ops.h"
 #include "belfry/ops/index_ops.h"
+#include "belfry/ops/node_geometry.h"
 
 namespace belfry::internal::reference {
 namespace {

@@ -7,6 +7,8 @@
 #include "belfry/base/random.h"
 #include "belfry/base/status.h"
 #include "belfry/graph/graph_data.h"
+#include "belfry/graph/initial_value_internal.h"
+#include "belfry/ops/node_geometry.h"
 #include "belfry/ops/random_ops.h"
 
 namespace belfry::internal::reference {

@@ -7,10 +7,12 @@
 #include "belfry/backends/reference/kernels.h"
 #include "belfry/backends/refusals.h"
 #include "belfry/base/convert.h"
+#include "belfry/base/fill_random.h"
 #include "belfry/base/random.h"
 #include "belfry/base/status.h"
 #include "belfry/ops/dims.h"
 #include "belfry/ops/elementwise_table.h"
+#include "belfry/ops/op_building.h"
 
 namespace belfry::internal::reference {
 namespace {

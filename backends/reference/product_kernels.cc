@@ -4,6 +4,7 @@
 #include "belfry/ops/conv_ops.h"
 #include "belfry/ops/geometry.h"
 #include "belfry/ops/matmul_ops.h"
+#include "belfry/ops/node_geometry.h"
 
 namespace belfry::internal::reference {
 namespace {

@@ -65,7 +65,7 @@ class BlockRunner final : public device::Inspector {
     return memory.start + offset;
   }
 
-  void Meet(bool is_barrier) override {
+  void Synchronize(bool is_barrier) override {
     if (thread != kBetweenPhases) {
       Fail(is_barrier ? "has a barrier that some threads may miss"
                       : "has a shuffle that some threads may miss");

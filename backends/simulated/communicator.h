@@ -11,7 +11,7 @@ namespace belfry::internal::simulated {
 
 // As Driver::Connect. Several processes must be on one host: they meet in a temporary folder.
 absl::StatusOr<std::unique_ptr<gpu::Communicator>> NewCommunicator(Machine& machine,
-                                                                   std::span<const int> cards,
+                                                                   std::span<const int> gpus,
                                                                    Network* network);
 
 }  // namespace belfry::internal::simulated

@@ -19,19 +19,19 @@ absl::Status Breach(std::string_view what) {
 
 }  // namespace
 
-class Machine::MarkerHandle final : public gpu::Marker {
+class Machine::EventHandle final : public gpu::DriverEvent {
  public:
-  explicit MarkerHandle(Machine& machine) : machine_(machine) {}
+  explicit EventHandle(Machine& machine) : machine_(machine) {}
 
-  static std::shared_ptr<Mark>& MarkOf(Marker& marker) {
-    return static_cast<MarkerHandle&>(marker).mark_;
+  static std::shared_ptr<Mark>& MarkOf(DriverEvent& event) {
+    return static_cast<EventHandle&>(event).mark_;
   }
 
   absl::StatusOr<bool> IsPassed() override {
     const std::lock_guard lock(machine_.mutex_);
     if (!mark_) return true;
     if (mark_->capture) return Breach("asking after its events");
-    return machine_.Poll(*mark_->queue, mark_->clock);
+    return machine_.Poll(*mark_->stream, mark_->clock);
   }
 
  private:
@@ -39,15 +39,16 @@ class Machine::MarkerHandle final : public gpu::Marker {
   std::shared_ptr<Mark> mark_;
 };
 
-class Machine::QueueHandle final : public gpu::Queue {
+class Machine::StreamHandle final : public gpu::DriverStream {
  public:
-  QueueHandle(Machine& machine, Machine::Queue& queue) : machine_(machine), queue_(queue) {}
-  ~QueueHandle() override {
+  StreamHandle(Machine& machine, Machine::SimulatedStream& stream)
+      : machine_(machine), stream_(stream) {}
+  ~StreamHandle() override {
     const std::lock_guard lock(machine_.mutex_);
-    queue_.is_held = false;
+    stream_.is_held = false;
   }
 
-  Machine::Queue& queue() const { return queue_; }
+  Machine::SimulatedStream& stream() const { return stream_; }
 
   absl::Status Copy(void* to, const void* from, int64_t bytes) override {
     const auto copy = [bytes](void* const* operands) {
@@ -64,31 +65,31 @@ class Machine::QueueHandle final : public gpu::Queue {
     };
     return machine_.Launch(*this, {"Fill", {{to, bytes, true}}, fill});
   }
-  absl::Status Record(gpu::Marker& marker) override {
-    return machine_.Record(queue_, MarkerHandle::MarkOf(marker));
+  absl::Status Record(gpu::DriverEvent& event) override {
+    return machine_.Record(stream_, EventHandle::MarkOf(event));
   }
-  absl::Status Wait(gpu::Marker& marker) override {
-    return machine_.Wait(queue_, MarkerHandle::MarkOf(marker));
+  absl::Status Wait(gpu::DriverEvent& event) override {
+    return machine_.Wait(stream_, EventHandle::MarkOf(event));
   }
   absl::StatusOr<bool> IsDone() override {
     const std::lock_guard lock(machine_.mutex_);
-    if (queue_.capture) return Breach("asking after its queues");
-    return machine_.Poll(queue_, queue_.clock);
+    if (stream_.capture) return Breach("asking after its queues");
+    return machine_.Poll(stream_, stream_.clock);
   }
   absl::StatusOr<std::unique_ptr<Recording>> Capture(
       absl::FunctionRef<absl::Status()> issue) override {
-    return machine_.RunCapture(queue_, issue);
+    return machine_.RunCapture(stream_, issue);
   }
   absl::StatusOr<double> Time(absl::FunctionRef<absl::Status()> issue) override {
-    const double start = queue_.seconds;
+    const double start = stream_.seconds;
     BELFRY_RETURN_IF_ERROR(issue());
     BELFRY_RETURN_IF_ERROR(IsDone().status());
-    return queue_.seconds - start;
+    return stream_.seconds - start;
   }
 
  private:
   Machine& machine_;
-  Machine::Queue& queue_;
+  Machine::SimulatedStream& stream_;
 };
 
 class Machine::Graph final : public Recording {
@@ -112,8 +113,8 @@ class Machine::Graph final : public Recording {
 };
 
 absl::Status Machine::EnterLocked(std::string_view call) const {
-  for (const Queue& queue : queues_) {
-    if (queue.capture && queue.capture->thread == std::this_thread::get_id()) return Breach(call);
+  for (const SimulatedStream& stream : streams_) {
+    if (stream.capture && stream.capture->thread == std::this_thread::get_id()) return Breach(call);
   }
   return options_.fault && options_.fault(call) == Fault::kFailNow ? Injected(call)
                                                                    : absl::OkStatus();
@@ -130,72 +131,75 @@ int Machine::NewOwner() {
   return static_cast<int>(errors_.size()) - 1;
 }
 
-absl::StatusOr<Buffer> Machine::Allocate(int owner, std::optional<int> card, int64_t bytes) {
+absl::StatusOr<Buffer> Machine::Allocate(int owner, std::optional<int> gpu, int64_t bytes) {
   const std::lock_guard lock(mutex_);
-  BELFRY_RETURN_IF_ERROR(EnterLocked(card ? "Allocate" : "AllocatePinned"));
-  int64_t& used = used_bytes_[card.value_or(Memory::kPinned)];
-  if (const int64_t free = options_.bytes_per_card - used; card && bytes > free) {
+  BELFRY_RETURN_IF_ERROR(EnterLocked(gpu ? "Allocate" : "AllocatePinned"));
+  int64_t& used = used_bytes_[gpu.value_or(Memory::kPinned)];
+  if (const int64_t free = options_.bytes_per_card - used; gpu && bytes > free) {
     return gpu::OutOfMemory(bytes, free);
   }
   BELFRY_ASSIGN_OR_RETURN(std::byte* const address,
-                          memory_.Allocate(card ? owner : Memory::kPinned, bytes));
+                          memory_.Allocate(gpu ? owner : Memory::kPinned, bytes));
   used += bytes;
-  return Buffer(address, [this, &used, bytes, card](std::byte* block) {
-    if (card && options_.on_release) options_.on_release("memory");
+  return Buffer(address, [this, &used, bytes, gpu](std::byte* block) {
+    if (gpu && options_.on_release) options_.on_release("memory");
     const std::lock_guard held(mutex_);
     memory_.Free(block);
     used -= bytes;
   });
 }
 
-std::unique_ptr<gpu::Queue> Machine::NewQueue(int owner) {
+std::unique_ptr<gpu::DriverStream> Machine::NewStream(int owner) {
   const std::lock_guard lock(mutex_);
   const auto spare = std::ranges::find_if(  // Keeps the clocks short.
-      queues_, [](const Queue& queue) { return !queue.is_held && queue.tasks.empty(); });
-  Queue& queue =
-      spare != queues_.end() ? *spare : queues_.emplace_back(static_cast<int>(queues_.size()));
-  queue.owner = owner;
-  queue.is_held = true;
-  return std::make_unique<QueueHandle>(*this, queue);
+      streams_,
+      [](const SimulatedStream& stream) { return !stream.is_held && stream.tasks.empty(); });
+  SimulatedStream& stream =
+      spare != streams_.end() ? *spare : streams_.emplace_back(static_cast<int>(streams_.size()));
+  stream.owner = owner;
+  stream.is_held = true;
+  return std::make_unique<StreamHandle>(*this, stream);
 }
 
-std::unique_ptr<gpu::Marker> Machine::NewMarker() { return std::make_unique<MarkerHandle>(*this); }
+std::unique_ptr<gpu::DriverEvent> Machine::NewEvent() {
+  return std::make_unique<EventHandle>(*this);
+}
 
-absl::Status Machine::Launch(gpu::Queue& handle, Work work) {
+absl::Status Machine::Launch(gpu::DriverStream& handle, Work work) {
   const std::lock_guard lock(mutex_);
-  Queue& queue = static_cast<QueueHandle&>(handle).queue();
+  SimulatedStream& stream = static_cast<StreamHandle&>(handle).stream();
   for (const gpu::Operand& operand : work.operands) {
-    if (queue.capture && memory_.IsPageable(operand)) return Breach("memory that is not pinned");
+    if (stream.capture && memory_.IsPageable(operand)) return Breach("memory that is not pinned");
   }
-  return Submit(queue, [this, &queue, work = std::move(work)] { return Enqueue(queue, work); });
+  return Submit(stream, [this, &stream, work = std::move(work)] { return Enqueue(stream, work); });
 }
 
-bool Machine::IsCapturing(gpu::Queue& handle) {
+bool Machine::IsCapturing(gpu::DriverStream& handle) {
   const std::lock_guard lock(mutex_);
-  return static_cast<QueueHandle&>(handle).queue().capture != nullptr;
+  return static_cast<StreamHandle&>(handle).stream().capture != nullptr;
 }
 
-absl::Status Machine::Submit(Queue& queue, Submission submission) {
-  if (!queue.capture) return submission();
-  queue.captured.Tick(queue.id);
-  queue.capture->submissions.push_back(std::move(submission));
+absl::Status Machine::Submit(SimulatedStream& stream, Submission submission) {
+  if (!stream.capture) return submission();
+  stream.captured.Tick(stream.id);
+  stream.capture->submissions.push_back(std::move(submission));
   return absl::OkStatus();
 }
 
-absl::Status Machine::Enqueue(Queue& queue, const Work& work, const VectorClock& after) {
+absl::Status Machine::Enqueue(SimulatedStream& stream, const Work& work, const VectorClock& after) {
   const Fault fault = options_.fault ? options_.fault(work.call) : Fault::kNone;
   if (fault == Fault::kSkip) return absl::OkStatus();
   if (fault == Fault::kFailNow) return Injected(work.call);
-  queue.clock.Join(host_);
-  queue.clock.Join(after);
-  queue.clock.Tick(queue.id);
-  queue.seconds += work.seconds;
-  Task& task = queue.tasks.emplace_back();
+  stream.clock.Join(host_);
+  stream.clock.Join(after);
+  stream.clock.Tick(stream.id);
+  stream.seconds += work.seconds;
+  Task& task = stream.tasks.emplace_back();
   std::vector<std::shared_ptr<void>> reached;
   for (const gpu::Operand& operand : work.operands) {
-    BELFRY_ASSIGN_OR_RETURN(
-        reached.emplace_back(),
-        memory_.Reach(operand, {queue.id, queue.clock, host_, queue.owner, work.call == "Copy"}));
+    BELFRY_ASSIGN_OR_RETURN(reached.emplace_back(),
+                            memory_.Reach(operand, {stream.id, stream.clock, host_, stream.owner,
+                                                    work.call == "Copy"}));
   }
   task.may_start = fault == Fault::kHang ? [] { return false; } : work.may_start;
   task.run = [run = work.run, call = work.call, given = work.operands, reached, fault] {
@@ -216,57 +220,57 @@ absl::Status Machine::Enqueue(Queue& queue, const Work& work, const VectorClock&
   return absl::OkStatus();
 }
 
-absl::Status Machine::Record(Queue& queue, std::shared_ptr<Mark>& mark) {
+absl::Status Machine::Record(SimulatedStream& stream, std::shared_ptr<Mark>& mark) {
   const std::lock_guard lock(mutex_);
-  const auto made = mark = std::make_shared<Mark>(&queue, queue.capture);
-  absl::Status status = Submit(queue, [this, &queue, made] {
-    absl::Status queued = Enqueue(queue, {"Record"});
-    made->clock = queue.clock;
+  const auto made = mark = std::make_shared<Mark>(&stream, stream.capture);
+  absl::Status status = Submit(stream, [this, &stream, made] {
+    absl::Status queued = Enqueue(stream, {"Record"});
+    made->clock = stream.clock;
     return queued;
   });
-  made->captured = queue.captured;
+  made->captured = stream.captured;
   return status;
 }
 
-absl::Status Machine::Wait(Queue& queue, const std::shared_ptr<Mark>& mark) {
+absl::Status Machine::Wait(SimulatedStream& stream, const std::shared_ptr<Mark>& mark) {
   const std::lock_guard lock(mutex_);
   if (!mark) return absl::OkStatus();
-  if (mark->capture != mark->queue->capture && mark->capture) {
+  if (mark->capture != mark->stream->capture && mark->capture) {
     return Breach("waiting for its events once it has ended");
   }
-  if (queue.capture && queue.capture != mark->capture) return Breach("waiting for other work");
-  queue.capture = mark->capture;
-  queue.captured.Join(mark->captured);
-  return Submit(queue, [this, &queue, mark] {
-    const Queue& other = *mark->queue;
+  if (stream.capture && stream.capture != mark->capture) return Breach("waiting for other work");
+  stream.capture = mark->capture;
+  stream.captured.Join(mark->captured);
+  return Submit(stream, [this, &stream, mark] {
+    const SimulatedStream& other = *mark->stream;
     const auto is_passed = [&other, tick = mark->clock.Of(other.id)] {
       return other.finished >= tick;
     };
-    return Enqueue(queue, {.call = "Wait", .may_start = is_passed}, mark->clock);
+    return Enqueue(stream, {.call = "Wait", .may_start = is_passed}, mark->clock);
   });
 }
 
-absl::StatusOr<bool> Machine::Poll(Queue& queue, const VectorClock& point) {
-  while (queue.finished < point.Of(queue.id)) {
+absl::StatusOr<bool> Machine::Poll(SimulatedStream& stream, const VectorClock& point) {
+  while (stream.finished < point.Of(stream.id)) {
     if (!RunAnyTask()) return false;
   }
   host_.Join(point);
-  BELFRY_RETURN_IF_ERROR(std::exchange(errors_[queue.owner], {}));
+  BELFRY_RETURN_IF_ERROR(std::exchange(errors_[stream.owner], {}));
   return true;
 }
 
 absl::StatusOr<std::unique_ptr<Recording>> Machine::RunCapture(
-    Queue& origin, absl::FunctionRef<absl::Status()> issue) {
+    SimulatedStream& origin, absl::FunctionRef<absl::Status()> issue) {
   std::unique_lock lock(mutex_);
   BELFRY_RETURN_IF_ERROR(EnterLocked("Capture"));
   const auto capture = origin.capture = std::make_shared<Capture>(std::this_thread::get_id());
   lock.unlock();
   absl::Status status = issue();
   lock.lock();
-  for (Queue& queue : queues_) {
-    if (queue.capture != capture) continue;
-    queue.capture = nullptr;
-    if (origin.captured.Of(queue.id) < queue.captured.Of(queue.id)) {
+  for (SimulatedStream& stream : streams_) {
+    if (stream.capture != capture) continue;
+    stream.capture = nullptr;
+    if (origin.captured.Of(stream.id) < stream.captured.Of(stream.id)) {
       status.Update(Breach("ending before it has waited for all its queues"));
     }
   }
@@ -276,18 +280,18 @@ absl::StatusOr<std::unique_ptr<Recording>> Machine::RunCapture(
 }
 
 bool Machine::RunAnyTask() {
-  std::vector<Queue*> ready;
-  for (Queue& queue : queues_) {
-    if (!queue.tasks.empty() && (!queue.tasks[0].may_start || queue.tasks[0].may_start())) {
-      ready.push_back(&queue);
+  std::vector<SimulatedStream*> ready;
+  for (SimulatedStream& stream : streams_) {
+    if (!stream.tasks.empty() && (!stream.tasks[0].may_start || stream.tasks[0].may_start())) {
+      ready.push_back(&stream);
     }
   }
   if (ready.empty()) return false;
-  Queue& queue = *ready[random_.Below(std::ssize(ready))];
-  const SeatGuard without_denormals({});
-  if (queue.tasks[0].run) errors_[queue.owner].Update(queue.tasks[0].run());
-  queue.tasks.pop_front();
-  ++queue.finished;
+  SimulatedStream& stream = *ready[random_.Below(std::ssize(ready))];
+  const CoreBindingGuard without_denormals({});
+  if (stream.tasks[0].run) errors_[stream.owner].Update(stream.tasks[0].run());
+  stream.tasks.pop_front();
+  ++stream.finished;
   return true;
 }
 

@@ -1,4 +1,4 @@
-// The queues of all simulated cards. Work runs on whichever thread asks whether some is done.
+// The streams of all simulated cards. Work runs on whichever thread asks whether some is done.
 #ifndef BELFRY_BACKENDS_SIMULATED_MACHINE_H_
 #define BELFRY_BACKENDS_SIMULATED_MACHINE_H_
 
@@ -33,16 +33,16 @@ class Machine {
   absl::Status Enter(std::string_view call);
   int NewOwner();
   // Without a card, for pinned memory.
-  absl::StatusOr<Buffer> Allocate(int owner, std::optional<int> card, int64_t bytes);
-  std::unique_ptr<gpu::Queue> NewQueue(int owner);
-  std::unique_ptr<gpu::Marker> NewMarker();
-  absl::Status Launch(gpu::Queue& queue, Work work);
-  bool IsCapturing(gpu::Queue& queue);
+  absl::StatusOr<Buffer> Allocate(int owner, std::optional<int> gpu, int64_t bytes);
+  std::unique_ptr<gpu::DriverStream> NewStream(int owner);
+  std::unique_ptr<gpu::DriverEvent> NewEvent();
+  absl::Status Launch(gpu::DriverStream& stream, Work work);
+  bool IsCapturing(gpu::DriverStream& stream);
 
  private:
   class Graph;
-  class MarkerHandle;
-  class QueueHandle;
+  class EventHandle;
+  class StreamHandle;
 
   // Queues something, at once or at each replay.
   using Submission = std::function<absl::Status()>;
@@ -54,7 +54,7 @@ class Machine {
     std::function<absl::Status()> run;
     std::function<bool()> may_start;
   };
-  struct Queue {
+  struct SimulatedStream {
     int id;
     int owner;
     bool is_held = true;
@@ -65,21 +65,21 @@ class Machine {
     std::shared_ptr<Capture> capture;
     VectorClock captured;  // Like `clock`, among the submissions of captures.
   };
-  // What a marker stands for, from one Record() on.
+  // What an event stands for, from one Record() on.
   struct Mark {
-    Queue* queue;
+    SimulatedStream* stream;
     std::shared_ptr<Capture> capture;
     VectorClock captured;
     VectorClock clock;
   };
 
   absl::Status EnterLocked(std::string_view call) const;
-  absl::Status Submit(Queue& queue, Submission submission);
-  absl::Status Enqueue(Queue& queue, const Work& work, const VectorClock& after = {});
-  absl::Status Record(Queue& queue, std::shared_ptr<Mark>& mark);
-  absl::Status Wait(Queue& queue, const std::shared_ptr<Mark>& mark);
-  absl::StatusOr<bool> Poll(Queue& queue, const VectorClock& point);
-  absl::StatusOr<std::unique_ptr<Recording>> RunCapture(Queue& origin,
+  absl::Status Submit(SimulatedStream& stream, Submission submission);
+  absl::Status Enqueue(SimulatedStream& stream, const Work& work, const VectorClock& after = {});
+  absl::Status Record(SimulatedStream& stream, std::shared_ptr<Mark>& mark);
+  absl::Status Wait(SimulatedStream& stream, const std::shared_ptr<Mark>& mark);
+  absl::StatusOr<bool> Poll(SimulatedStream& stream, const VectorClock& point);
+  absl::StatusOr<std::unique_ptr<Recording>> RunCapture(SimulatedStream& origin,
                                                         absl::FunctionRef<absl::Status()> issue);
   bool RunAnyTask();
 
@@ -88,7 +88,7 @@ class Machine {
   RandomStream random_;
   Memory memory_;
   std::map<int, int64_t> used_bytes_;  // By card.
-  std::deque<Queue> queues_;
+  std::deque<SimulatedStream> streams_;
   VectorClock host_;
   std::vector<absl::Status> errors_;  // By owner, until they are asked for.
 };

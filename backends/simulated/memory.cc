@@ -8,9 +8,9 @@
 
 namespace belfry::internal::simulated {
 
-void VectorClock::Tick(int queue) {
-  ticks_.resize(std::max<size_t>(ticks_.size(), queue + 1));
-  ++ticks_[queue];
+void VectorClock::Tick(int stream) {
+  ticks_.resize(std::max<size_t>(ticks_.size(), stream + 1));
+  ++ticks_[stream];
 }
 
 void VectorClock::Join(const VectorClock& other) {
@@ -53,8 +53,8 @@ absl::StatusOr<std::shared_ptr<void>> Memory::Reach(const gpu::Operand& operand,
   }
   auto* const address = static_cast<std::byte*>(operand.address);
   auto& [start, block] = *blocks_.lower_bound(address);
-  const Access access = {address - start, address - start + operand.bytes, visitor.queue,
-                         visitor.clock.Of(visitor.queue), operand.is_written};
+  const Access access = {address - start, address - start + operand.bytes, visitor.stream,
+                         visitor.clock.Of(visitor.stream), operand.is_written};
   if (access.end > block.bytes->num_elements()) {
     return absl::InternalError("an operand runs past the end of its buffer");
   }
@@ -63,13 +63,13 @@ absl::StatusOr<std::shared_ptr<void>> Memory::Reach(const gpu::Operand& operand,
   }
   for (const Access& earlier : block.accesses) {
     if (earlier.begin < access.end && access.begin < earlier.end &&
-        (earlier.is_write || access.is_write) && visitor.clock.Of(earlier.queue) < earlier.tick) {
+        (earlier.is_write || access.is_write) && visitor.clock.Of(earlier.stream) < earlier.tick) {
       return absl::InternalError("a race: nothing orders two accesses to one buffer");
     }
   }
   // Whatever races with a covered access also races with the write that covers it.
   std::erase_if(block.accesses, [&](const Access& earlier) {
-    return earlier.tick <= visitor.host.Of(earlier.queue) ||
+    return earlier.tick <= visitor.host.Of(earlier.stream) ||
            (access.is_write && access.begin <= earlier.begin && earlier.end <= access.end);
   });
   block.accesses.push_back(access);

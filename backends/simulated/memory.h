@@ -12,11 +12,11 @@
 
 namespace belfry::internal::simulated {
 
-// For each queue, how many of its tasks are known to come before some point.
+// For each stream, how many of its tasks are known to come before some point.
 class VectorClock {
  public:
-  int64_t Of(int queue) const { return queue < std::ssize(ticks_) ? ticks_[queue] : 0; }
-  void Tick(int queue);
+  int64_t Of(int stream) const { return stream < std::ssize(ticks_) ? ticks_[stream] : 0; }
+  void Tick(int stream);
   void Join(const VectorClock& other);
 
  private:
@@ -29,10 +29,10 @@ class Memory {
   static constexpr int kPinned = -1;  // In the place of an owner.
 
   struct Visitor {
-    int queue;
+    int stream;
     const VectorClock& clock;  // Which counts the visit.
     const VectorClock& host;   // What the host has seen finished.
-    int owner;                 // Of the queue.
+    int owner;                 // Of the stream.
     bool is_copy;              // Which may reach any memory.
   };
 
@@ -48,7 +48,7 @@ class Memory {
   struct Access {
     int64_t begin;
     int64_t end;
-    int queue;
+    int stream;
     int64_t tick;
     bool is_write;
   };

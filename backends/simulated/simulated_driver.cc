@@ -30,7 +30,7 @@ class SimulatedProgram final : public gpu::Program {
     return traits_ ? std::optional(kWorkspaceBytes) : std::nullopt;
   }
 
-  absl::Status Launch(gpu::Queue& queue, std::span<const Operand> given) override {
+  absl::Status Launch(gpu::DriverStream& stream, std::span<const Operand> given) override {
     const std::vector<Operand> operands(given.begin(), given.end());
     if (traits_ && reinterpret_cast<uintptr_t>(operands.back().address) % 256 != 0) {
       return absl::InternalError("a library's workspace is not aligned");
@@ -48,7 +48,7 @@ class SimulatedProgram final : public gpu::Program {
       }
       return (*body)(operands, addresses);
     };
-    return machine_.Launch(queue, {"Launch", operands, run, {}, traits_ ? traits_->seconds : 0});
+    return machine_.Launch(stream, {"Launch", operands, run, {}, traits_ ? traits_->seconds : 0});
   }
 
  private:
@@ -57,10 +57,10 @@ class SimulatedProgram final : public gpu::Program {
   std::optional<EngineTraits> traits_;
 };
 
-class SimulatedCard final : public gpu::Card {
+class SimulatedGpu final : public gpu::Gpu {
  public:
-  SimulatedCard(Machine& machine, int index, const GpuOptions& options)
-      : Card(options, machine.options().verdicts),
+  SimulatedGpu(Machine& machine, int index, const GpuOptions& options)
+      : Gpu(options, machine.options().verdicts),
         machine_(machine),
         index_(index),
         owner_(machine.NewOwner()) {}
@@ -73,13 +73,13 @@ class SimulatedCard final : public gpu::Card {
   absl::StatusOr<Buffer> AllocatePinned(int64_t bytes) override {
     return machine_.Allocate(owner_, std::nullopt, bytes);
   }
-  absl::StatusOr<std::unique_ptr<gpu::Queue>> NewQueue() override {
-    BELFRY_RETURN_IF_ERROR(machine_.Enter("NewQueue"));
-    return machine_.NewQueue(owner_);
+  absl::StatusOr<std::unique_ptr<gpu::DriverStream>> NewStream() override {
+    BELFRY_RETURN_IF_ERROR(machine_.Enter("NewStream"));
+    return machine_.NewStream(owner_);
   }
-  absl::StatusOr<std::unique_ptr<gpu::Marker>> NewMarker() override {
-    BELFRY_RETURN_IF_ERROR(machine_.Enter("NewMarker"));
-    return machine_.NewMarker();
+  absl::StatusOr<std::unique_ptr<gpu::DriverEvent>> NewEvent() override {
+    BELFRY_RETURN_IF_ERROR(machine_.Enter("NewEvent"));
+    return machine_.NewEvent();
   }
 
   ProgramOr Compile(const gpu::KernelCode& given) override {
@@ -129,18 +129,18 @@ class SimulatedDriver final : public gpu::Driver {
  public:
   explicit SimulatedDriver(Options options) : machine_(std::move(options)) {}
 
-  int CountCards() const override { return machine_.options().cards; }
+  int CountGpus() const override { return machine_.options().gpus; }
 
-  absl::StatusOr<std::unique_ptr<gpu::Card>> Open(int index, const GpuOptions& options) override {
+  absl::StatusOr<std::unique_ptr<gpu::Gpu>> Open(int index, const GpuOptions& options) override {
     BELFRY_RETURN_IF_ERROR(machine_.Enter("Open"));
-    return std::make_unique<SimulatedCard>(machine_, index, options);
+    return std::make_unique<SimulatedGpu>(machine_, index, options);
   }
 
-  absl::StatusOr<std::unique_ptr<gpu::Communicator>> Connect(std::span<const int> cards,
+  absl::StatusOr<std::unique_ptr<gpu::Communicator>> Connect(std::span<const int> gpus,
                                                              Network* network,
                                                              double /*timeout_seconds*/) override {
     BELFRY_RETURN_IF_ERROR(machine_.Enter("Connect"));
-    return NewCommunicator(machine_, cards, network);
+    return NewCommunicator(machine_, gpus, network);
   }
 
  private:

@@ -1,5 +1,5 @@
 // Cards that are simulated on the host, and are as awkward as CUDA allows. Their memory starts as
-// NaN and the host cannot touch it. Their queues put work off and take turns in a seeded order.
+// NaN and the host cannot touch it. Their streams put work off and take turns in a seeded order.
 // An access that no event or wait orders after an earlier one is an error, as is a breach of
 // CUDA's rules for capture, or of those for a block's threads.
 #ifndef BELFRY_BACKENDS_SIMULATED_SIMULATED_DRIVER_H_
@@ -30,7 +30,7 @@ struct EngineTraits {
 
 struct Options {
   uint64_t seed = 0;
-  int cards = 16;
+  int gpus = 16;
   int64_t bytes_per_card = int64_t{16} << 30;
 
   // Asked at each call, by its name in gpu/driver.h, and one at a time. A replay repeats the calls

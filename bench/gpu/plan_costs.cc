@@ -9,7 +9,7 @@
 #include "belfry/backends/simulated/simulated_driver.h"
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
-#include "belfry/cli/workloads.h"
+#include "belfry/bench/workloads/workloads.h"
 
 namespace belfry::internal {
 namespace {

@@ -14,7 +14,7 @@
 #include "belfry/backends/cpu/products/algorithms.h"
 #include "belfry/backends/cpu/products/onednn.h"
 #include "belfry/backends/cpu/products/products.h"
-#include "belfry/runtime/threads.h"
+#include "belfry/runtime/device/threads.h"
 
 namespace belfry::internal::cpu {
 namespace {
@@ -94,8 +94,8 @@ class Contender {
 // Runs the two in turn, and compares their best times.
 void Race(benchmark::State& state, const Sizes& sizes, const Make& ours, const Make& onednn) {
   const int threads = static_cast<int>(state.range(0));
-  ThreadPool pool(std::vector<Seat>(threads, {.alone = true}));
-  const SeatGuard seated(pool.seat(0));
+  ThreadPool pool(std::vector<CoreBinding>(threads, {.alone = true}));
+  const CoreBindingGuard bound(pool.binding(0));
   Made first = ours(threads), second = onednn(threads);
   if (!first.ok() || !second.ok()) return state.SkipWithError("no such kernel");
   Contender contender(*std::move(first), sizes, pool), rival(*std::move(second), sizes, pool);

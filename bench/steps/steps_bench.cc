@@ -4,7 +4,7 @@
 
 #include "belfry/backends/backends.h"
 #include "belfry/base/log.h"
-#include "belfry/cli/workloads.h"
+#include "belfry/bench/workloads/workloads.h"
 #include "belfry/graph/scopes.h"
 #include "belfry/graph/variables.h"
 #include "belfry/layers/initializers.h"

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "belfry/base/status.h"
+#include "belfry/bench/workloads/workloads.h"
 #include "belfry/cli/main.h"
-#include "belfry/cli/workloads.h"
 
 namespace belfry {
 namespace {

@@ -8,7 +8,7 @@
 #include "belfry/graph/builder.h"
 #include "belfry/ops/elementwise_table.h"
 #include "belfry/ops/registry.h"
-#include "belfry/runtime/threads.h"
+#include "belfry/runtime/device/threads.h"
 #include "belfry/tests/support/graph_test.h"
 
 namespace belfry::internal {
@@ -60,7 +60,7 @@ TEST_P(ElementwiseTest, MatchesTheReferenceOnEveryInstructionSet) {
   }
   request.fetches = {AddOp(*AllOps().find(info.name)->second, inputs)};
   const Tensor want = [&] {
-    const SeatGuard without_denormals({});
+    const CoreBindingGuard without_denormals({});
     return Must(reference::Interpreter(graph).Run(request))[0];
   }();
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {

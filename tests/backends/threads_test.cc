@@ -6,7 +6,7 @@
 #include <csignal>
 #include <stdexcept>
 
-#include "belfry/runtime/threads.h"
+#include "belfry/runtime/device/threads.h"
 #include "belfry/tests/support/status_matchers.h"
 
 namespace belfry::internal {
@@ -67,14 +67,14 @@ TEST(ThreadPool, SaysWhyAThreadCannotStart) {
   pthread_setattr_default_np(&usual);
 }
 
-TEST(SeatGuard, KeepsWithinAnAffinityMaskThatHasShrunk) {
+TEST(CoreBindingGuard, KeepsWithinAnAffinityMaskThatHasShrunk) {
   const std::vector<int> cores = AvailableCores();
   if (cores.size() < 2) GTEST_SKIP() << "It takes two cores.";
   std::thread([&] {
     cpu_set_t first{};
     CPU_SET(cores[0], &first);
     ASSERT_EQ(sched_setaffinity(0, sizeof(first), &first), 0);
-    const SeatGuard seated({.core = cores[1], .alone = true});
+    const CoreBindingGuard bound({.core = cores[1], .alone = true});
     EXPECT_THAT(AvailableCores(), testing::ElementsAre(cores[0]));
   }).join();
 }

@@ -3,6 +3,7 @@
 
 #include "belfry/base/device_name.h"
 #include "belfry/base/file.h"
+#include "belfry/base/fill_random.h"
 #include "belfry/base/printable.h"
 #include "belfry/base/random.h"
 #include "belfry/base/tensor.h"

@@ -1,6 +1,6 @@
 #include "absl/strings/str_replace.h"
-#include "belfry/cli/config.h"
-#include "belfry/cli/config_document.h"
+#include "belfry/config/config.h"
+#include "belfry/config/config_document.h"
 #include "belfry/tests/formats/scratch.h"
 
 namespace belfry::internal {

@@ -2,8 +2,8 @@
 #include <sstream>
 
 #include "belfry/base/random.h"
-#include "belfry/cli/distances.h"
 #include "belfry/formats/npz.h"
+#include "belfry/metrics/distances.h"
 #include "belfry/tests/cli/program.h"
 #include "belfry/tests/interop/python.h"
 

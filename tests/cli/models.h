@@ -2,6 +2,9 @@
 #ifndef BELFRY_TESTS_CLI_MODELS_H_
 #define BELFRY_TESTS_CLI_MODELS_H_
 
+#include <cstdlib>
+#include <fstream>
+
 #include "belfry/belfry.h"
 
 namespace belfry {
@@ -58,6 +61,104 @@ class Cropper final : public ModelDesc, public Recipe {
 
  private:
   std::string metric_;
+};
+
+// Resizes, crops and scales its pictures by code of its own. With `curved` that is no straight
+// line.
+class Normalizer final : public ModelDesc, public Recipe {
+ public:
+  explicit Normalizer(const Config& config) : is_curved_(config.Flag("curved", false)) {}
+
+  InputSpecs Inputs() const override {
+    return {{"image", kF32, {kAny, 6, 6, 3}}, {"label", kI32, {kAny}}};
+  }
+  Output BuildGraph(const TowerInputs& in) const override {
+    return Mean(
+        SoftmaxCrossEntropy(in["image"] | FullyConnected("fc", 2) | Named("logits"), in["label"]));
+  }
+  absl::StatusOr<Dataset> Samples(const DataRequest& request) const override {
+    BELFRY_ASSIGN_OR_RETURN(Dataset data, OpenDataset(request.path, request.options));
+    data.samples = data.samples
+                       .Augment({augment::ResizeShortSide(7, ResizeFilter::kBicubic),
+                                 augment::CenterCrop(6, 6), augment::ToFloat(0, 1)})
+                       .Map([is_curved = is_curved_](Datapoint sample) {
+                         int next = 0;
+                         for (float& level : sample[0].values<float>()) {
+                           level = is_curved ? level * level : (level - 0.25 * (next++ % 3)) / 0.2;
+                         }
+                         return sample;
+                       });
+    return data;
+  }
+
+ private:
+  bool is_curved_;
+};
+
+// The data is a file of numbers, of which it learns how many there are.
+class NumbersTask final : public Task {
+ public:
+  NumbersTask() : Task("numbers") {}
+
+  absl::Status Learn(const DataRequest& request) override {
+    std::ifstream file(request.path);
+    for (double number = 0; file >> number;) ++count;
+    return absl::OkStatus();
+  }
+  absl::Status Recall(const TaskNotes& notes) override {
+    count = std::stoi(notes.at("count"));
+    return absl::OkStatus();
+  }
+  TaskNotes Describe(const TaskModel& /*model*/) const override {
+    return {{"count", std::to_string(count)}};
+  }
+  absl::StatusOr<Dataset> Samples(const DataRequest& /*request*/) const override {
+    return Dataset{DataFlow::FromArrays({Tensor::Full(kF32, {4, count}, 1)})};
+  }
+  absl::Status Sample(const TaskModel& model, const SampleRequest& request) const override {
+    BELFRY_ASSIGN_OR_RETURN(const Tensor drawn, model.Draw("guess", request.count, 0));
+    std::ofstream(request.out) << drawn.shape().ToString();
+    return absl::OkStatus();
+  }
+  absl::StatusOr<Scores> Score(const TaskModel& /*model*/,
+                               const ScoreRequest& /*request*/) const override {
+    return Scores{{"count", 1.0 * count}};
+  }
+  ExportOptions Exported(const TaskModel& /*model*/) const override { return {{"guess"}}; }
+
+  int64_t count = 0;
+};
+
+class Guesser final : public ModelDesc, public Recipe {
+ public:
+  std::shared_ptr<Task> GetTask() const override { return task_; }
+  InputSpecs Inputs() const override { return {{"numbers", kF32, {kAny, task_->count}}}; }
+  Output BuildGraph(const TowerInputs& in) const override {
+    return Mean(Square((in["numbers"] + GetWeight("shift", {task_->count})) | Named("guess")));
+  }
+
+ private:
+  std::shared_ptr<NumbersTask> task_ = std::make_shared<NumbersTask>();
+};
+
+// Its code changes with the variable SLOPE, and a callback of its adds a variable.
+class Changeable final : public ModelDesc, public Recipe {
+ public:
+  InputSpecs Inputs() const override { return {{"image", kF32, {kAny, 8, 8, 1}}}; }
+  Output BuildGraph(const TowerInputs& in) const override {
+    const char* const slope = std::getenv("SLOPE");
+    return GetWeight("w", {}) * (slope != nullptr ? std::stod(slope) : 1) +
+           0 * Mean(Flatten(in["image"]) | Named("logits"));
+  }
+  Callbacks MakeCallbacks() const override {
+    struct AddsVariable final : Callback {
+      absl::Status SetupGraph(TrainLoop& /*loop*/) override {
+        GetVariable("added", {}, {.role = VariableRole::kTrainerState});
+        return absl::OkStatus();
+      }
+    };
+    return {std::make_shared<AddsVariable>()};
+  }
 };
 
 // Predicts its input.

@@ -118,7 +118,9 @@ int main(int argc, char** argv) {
         {examples::DcganModel(), Model::Of<belfry::Classifier>("classifier"),
          Model::Of<belfry::Painter>("painter"), Model::Of<belfry::Doubler>("doubler"),
          Model::Of<belfry::Cropper>("cropper"), Model::Of<belfry::Counter>("counter"),
-         Model::Of<belfry::Copier>("copier"), Model::Of<belfry::FourLosses>("four_losses")});
+         Model::Of<belfry::Copier>("copier"), Model::Of<belfry::FourLosses>("four_losses"),
+         Model::Of<belfry::Normalizer>("normalizer"), Model::Of<belfry::Guesser>("guesser"),
+         Model::Of<belfry::Changeable>("changeable")});
   }
   ::testing::InitGoogleMock(&argc, argv);
   return RUN_ALL_TESTS();

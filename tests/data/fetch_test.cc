@@ -1,11 +1,18 @@
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
 #include <cstdlib>
 #include <future>
 #include <map>
 #include <optional>
+#include <thread>
 
 #include "belfry/base/file.h"
 #include "belfry/base/log.h"
+#include "belfry/data/download.h"
 #include "belfry/data/fetch.h"
+#include "belfry/data/subprocess.h"
 #include "belfry/tests/formats/encoders.h"
 #include "belfry/tests/formats/scratch.h"
 
@@ -14,15 +21,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// PATH holds only the scripts that a test puts there, so nothing reaches a network.
+// PATH holds only the scripts that a test puts there, and the publisher is a folder, so nothing
+// reaches a network.
 class FetchTest : public ::testing::Test {
  protected:
   FetchTest() {
     SetVariable("PATH", (scratch_ / "bin").c_str());
     SetVariable("SCRATCH", scratch_.path().c_str());
-    SetVariable("INSTALLED", dataset_.debian_folder.c_str());
     scratch_.Write("calls", "");
-    scratch_.Write("digits.gz", Gzipped("123456789"));
   }
   ~FetchTest() override {
     for (const auto& [name, value] : old_variables_) Put(name, value ? value->c_str() : nullptr);
@@ -39,13 +45,18 @@ class FetchTest : public ::testing::Test {
                                                       " ' >>\"$SCRATCH/calls\"\n" + body),
                     fs::perms::owner_all);
   }
-  void WorkingDpkg() const {
-    Program("dpkg-deb", R"(mkdir -p "$3$INSTALLED" && cp "$2" "$3$INSTALLED/digits.gz")");
+  // Makes package.deb, which installs digits.gz with that content, by the system's ar and tar.
+  void MakePackage(const std::string& digits) const {
+    scratch_.Write("root" + (dataset_.debian_folder / "digits.gz").string(), Gzipped(digits));
+    scratch_.Write("root/usr/share/doc/other", "other");
+    scratch_.Write("debian-binary", "2.0\n");
+    ASSERT_OK(RunProgram({"/bin/sh", "-c",
+                          "PATH=/usr/bin:/bin; tar -czf data.tar.gz -C root . && ar rc package.deb "
+                          "debian-binary data.tar.gz"},
+                         scratch_.path(), scratch_ / "log"));
   }
-  // A download that takes the file's name from the option `flag`, and the address last.
-  void Downloader(const std::string& name, const std::string& flag) const {
-    Program(name, "while [ \"$1\" != " + flag + R"( ]; do shift; done
-                  [ "$3" = publisher/digits.gz ] && cp "$SCRATCH/digits.gz" "$2")");
+  void Publish(const std::string& name, const std::string& content) const {
+    scratch_.Write("publisher/" + name, content);
   }
 
   void ExpectFetchedBy(const std::string& calls) {
@@ -62,7 +73,7 @@ class FetchTest : public ::testing::Test {
                                   {{"digits", 9, 0xcbf43926}},
                                   "digits-package",
                                   scratch_ / "installed",
-                                  "publisher/"};
+                                  "file://" + (scratch_ / "publisher/").string()};
 
  private:
   static void Put(const std::string& name, const char* value) {
@@ -91,13 +102,12 @@ TEST_F(FetchTest, ReadsTheInstalledPackageInPlaceWithoutACache) {
 }
 
 TEST_F(FetchTest, DownloadsThePackageOnceForTwoAtOnce) {
-  Program("apt-get", R"(sleep 0.1; cp "$SCRATCH/digits.gz" digits_1_all.deb)");
-  WorkingDpkg();
-  Downloader("curl", "--output");
+  Program("apt-get", R"(sleep 0.1; cp "$SCRATCH/package.deb" digits_1_all.deb)");
+  MakePackage("123456789");
   auto other = std::async(std::launch::async, [&] { return Fetch(dataset_, cache_); });
-  ExpectFetchedBy("apt-get dpkg-deb ");
+  ExpectFetchedBy("apt-get ");
   EXPECT_OK(other.get());
-  ExpectFetchedBy("apt-get dpkg-deb ");
+  ExpectFetchedBy("apt-get ");
 }
 
 TEST_F(FetchTest, UpdatesListsOfItsOwnWhenTheSystemsFail) {
@@ -105,44 +115,67 @@ TEST_F(FetchTest, UpdatesListsOfItsOwnWhenTheSystemsFail) {
           R"(for word; do case $word in -oDir::State::Lists=*) lists=${word#*=};; esac; done
                         [ -n "$lists" ] && [ -d "$lists/partial" ] || exit 100
                         [ "$word" = update ] && exec touch "$lists/fresh"
-                        [ -e "$lists/fresh" ] && cp "$SCRATCH/digits.gz" "$word.deb")");
-  WorkingDpkg();
-  ExpectFetchedBy("apt-get apt-get apt-get dpkg-deb ");
+                        [ -e "$lists/fresh" ] && cp "$SCRATCH/package.deb" "$word.deb")");
+  MakePackage("123456789");
+  ExpectFetchedBy("apt-get apt-get apt-get ");
 }
 
 TEST_F(FetchTest, TurnsToThePublisherWhenThePackageIsWrong) {
-  Program("apt-get", "echo 123456780 >digits.deb");
-  WorkingDpkg();
-  Downloader("curl", "--output");
-  Downloader("wget", "--output-document");
-  ExpectFetchedBy("apt-get dpkg-deb curl ");
-}
-
-TEST_F(FetchTest, UsesWgetWithoutCurl) {
-  Downloader("wget", "--output-document");
-  ExpectFetchedBy("wget ");
+  Program("apt-get", R"(cp "$SCRATCH/package.deb" digits.deb)");
+  MakePackage("123456780");
+  EXPECT_ERROR(Fetch(dataset_, cache_), "digits.gz: its checksum does not match");
+  scratch_.Write("package.deb", scratch_.Read("package.deb").substr(0, 200));
+  EXPECT_ERROR(Fetch(dataset_, cache_), "digits.deb: ");
+  Publish("digits.gz", Gzipped("123456789"));
+  ExpectFetchedBy("apt-get apt-get apt-get ");
 }
 
 TEST_F(FetchTest, GetsFilesThatAreNotGzipped) {
   PublicDataset plain = dataset_;
   plain.suffix = "";
   EXPECT_ERROR(Fetch(plain, cache_), cache_.string() + ":\n  digits\n");
-  Program("curl",
-          R"(for url; do :; done; [ "$url" = publisher/digits ] && printf 123456789 >digits)");
+  Publish("digits", "123456789");
   EXPECT_EQ(Must(Fetch(plain, cache_)), cache_);
   EXPECT_EQ(Must(ReadFile(cache_ / "digits", 100)), "123456789");
 }
 
 TEST_F(FetchTest, SaysWhatToPutWhere) {
-  scratch_.Write("digits.gz", Gzipped("123456780"));
+  Publish("digits.gz", Gzipped("123456780"));
   Program("apt-get", "echo 'E: no network' >&2; exit 100");
-  Downloader("curl", "--output");
   const auto result = Fetch(dataset_, cache_);
-  EXPECT_ERROR(result,
-               "Put these files from publisher/ into " + cache_.string() + ":\n  digits.gz\n");
+  EXPECT_ERROR(result, "Put these files from " + dataset_.publisher_url + " into " +
+                           cache_.string() + ":\n  digits.gz\n");
   EXPECT_ERROR(result, "apt-get failed: E: no network");
   EXPECT_ERROR(result, "digits.gz: its checksum does not match");
   EXPECT_FALSE(fs::exists(cache_ / "digits"));
+}
+
+TEST_F(FetchTest, DownloadFollowsRedirectsAndTakesNoErrorPageForTheFile) {
+  const int listener = socket(AF_INET, SOCK_STREAM, 0);
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof(address);
+  ASSERT_EQ(bind(listener, reinterpret_cast<sockaddr*>(&address), size), 0);
+  ASSERT_EQ(getsockname(listener, reinterpret_cast<sockaddr*>(&address), &size), 0);
+  ASSERT_EQ(listen(listener, 1), 0);
+  const std::jthread server([&] {
+    for (const std::string head : {"302 Found\r\nLocation: /moved", "200 OK", "404 Not Found"}) {
+      const int client = accept(listener, nullptr, nullptr);
+      std::string request(4096, '\0');
+      const std::string reply = "HTTP/1.1 " + head +
+                                "\r\nConnection: close\r\nContent-Length: 2\r\n\r\n" +
+                                head.substr(0, 2);
+      EXPECT_GT(read(client, request.data(), request.size()), 0);
+      EXPECT_GT(write(client, reply.data(), reply.size()), 0);
+      close(client);
+    }
+  });
+  SetVariable("no_proxy", "*");
+  const std::string url = absl::StrCat("http://127.0.0.1:", ntohs(address.sin_port), "/digits");
+  EXPECT_OK(Download(url, scratch_ / "got"));
+  EXPECT_EQ(scratch_.Read("got"), "20");
+  EXPECT_ERROR(Download(url, scratch_ / "got"), "404");
+  shutdown(listener, SHUT_RDWR);
+  close(listener);
 }
 
 TEST_F(FetchTest, FindsTheCacheFolder) {

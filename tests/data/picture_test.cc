@@ -5,6 +5,7 @@
 #include "absl/strings/str_replace.h"
 #include "belfry/data/augment.h"
 #include "belfry/formats/npy.h"
+#include "belfry/formats/npy_internal.h"
 #include "belfry/formats/npz.h"
 #include "belfry/tests/data/samples.h"
 #include "belfry/tests/formats/encoders.h"

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <fstream>
 
 #include "belfry/base/random.h"
 #include "belfry/formats/image.h"
@@ -39,6 +40,19 @@ inline void WritePictures(const std::filesystem::path& folder) {
       ASSERT_OK(WritePng(folder / part / name, picture));
     }
   }
+}
+
+// Writes what that configuration can train on into `folder`, and gives its path.
+inline std::filesystem::path WriteDataFor(const std::string& configuration,
+                                          const std::filesystem::path& folder) {
+  if (!configuration.starts_with("examples/table_gan/")) {
+    if (!std::filesystem::exists(folder / "pictures")) WritePictures(folder / "pictures");
+    return folder / "pictures";
+  }
+  std::ofstream table(folder / "table.csv");
+  table << "kind,size\n";
+  for (int i = 0; i < 100; ++i) table << "abc"[i % 3] << "," << i * 0.25 << "\n";
+  return folder / "table.csv";
 }
 
 }  // namespace belfry

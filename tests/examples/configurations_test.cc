@@ -17,9 +17,9 @@ class ConfigurationTest : public ExampleTest, public ::testing::WithParamInterfa
 
 TEST_P(ConfigurationTest, TakesTwoStepsOnTwoTowersAndExports) {
   ASSERT_TRUE(fs::exists(GetParam())) << "Add its folder to tests/examples/BUILD.bazel.";
-  WritePictures(scratch / "data");
-  ASSERT_OK(Belfry("train " + GetParam() +
-                   " --logdir run --data data --steps 2 --towers 2 --set batch_size=4"
+  const std::string data = WriteDataFor(GetParam(), scratch.path()).filename();
+  ASSERT_OK(Belfry("train " + GetParam() + " --data " + data +
+                   " --logdir run --steps 2 --towers 2 --set batch_size=4"
                    " --set samples.count=2 --set log.every=1"));
 
   EXPECT_EQ(CheckpointOf("run", 2).step, 2);

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "belfry/formats/safetensors.h"
+#include "belfry/formats/safetensors_internal.h"
 #include "belfry/tests/formats/scratch.h"
 
 namespace belfry {

@@ -3,6 +3,7 @@
 #include "belfry/formats/idx.h"
 #include "belfry/formats/npy.h"
 #include "belfry/formats/npz.h"
+#include "belfry/formats/npz_internal.h"
 #include "belfry/formats/safetensors.h"
 #include "belfry/tests/formats/encoders.h"
 #include "belfry/tests/fuzz/file_bytes.h"

@@ -55,7 +55,7 @@ proto::GraphDef DefinitionIn(const std::string& input) {
 
 void Mutate(std::string& input, Mutator& mutator) {
   proto::GraphDef graph = DefinitionIn(input);
-  const proto::GraphDef donor = DefinitionIn(mutator.AnyInput());
+  const proto::GraphDef donor = DefinitionIn(mutator.AnySeed());
   do {
     MutateGraph(graph, donor, mutator);
   } while (mutator.OneIn(2));

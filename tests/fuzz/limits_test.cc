@@ -4,7 +4,7 @@
 #include <fstream>
 #include <iostream>
 
-#include "belfry/cli/config_tree.h"
+#include "belfry/config/config_tree.h"
 #include "belfry/data/csv_row.h"
 #include "belfry/data/list_file.h"
 #include "belfry/formats/idx.h"

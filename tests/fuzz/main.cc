@@ -1,107 +1,101 @@
-// Fuzzes one parser, or replays a finding. `./run fuzz` builds and calls it; see docs/testing.md.
+// libFuzzer's entry points, for the parser that --target=NAME names. `./run fuzz` builds and calls
+// it; see docs/testing.md.
 #include <algorithm>
 #include <filesystem>
+#include <fstream>
 #include <iostream>
-#include <optional>
-#include <random>
+#include <map>
 #include <span>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_format.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/strip.h"
 #include "belfry/base/log.h"
-#include "belfry/tests/fuzz/coverage.h"
-#include "belfry/tests/fuzz/findings.h"
-#include "belfry/tests/fuzz/fuzzer.h"
+#include "belfry/tests/fuzz/target.h"
 
 namespace belfry::fuzz {
 namespace {
 
-struct NamedTarget {
-  std::string_view name;
-  Target (*make)();
+const std::map<std::string, Target (*)()> kTargets = {
+    {"graph", GraphTarget},   {"checkpoint", CheckpointTarget},
+    {"npy", NumpyTarget},     {"idx", IdxTarget},
+    {"config", ConfigTarget}, {"list", ListTarget},
+    {"table", TableTarget},   {"notes", NotesTarget}};
+
+// Made on first use, and so destroyed before all that it needs.
+struct Chosen {
+  const LogCapture quiet{[](std::string_view) {}};
+  const Scratch folder;
+  Target target;
+
+  static Chosen& Get() {
+    static Chosen chosen;
+    return chosen;
+  }
 };
 
-constexpr NamedTarget kTargets[] = {
-    {"graph", GraphTarget}, {"checkpoint", CheckpointTarget}, {"npy", NumpyTarget},
-    {"idx", IdxTarget},     {"config", ConfigTarget},         {"list", ListTarget},
-};
-
-constexpr char kUsage[] =
-    "Usage: fuzz --list\n"
-    "       fuzz TARGET [--seconds N] [--iterations N] [--seed N] [--findings FOLDER]\n"
-    "       fuzz TARGET --replay FILE\n";
-
-struct Arguments {
-  const NamedTarget* target = nullptr;
-  FuzzOptions options{.seed = std::random_device()()};
-  std::filesystem::path findings = ".";
-  std::filesystem::path replay;
-};
-
-std::optional<Arguments> Parse(std::span<const std::string_view> words) {
-  if (words.size() % 2 == 0) return std::nullopt;
-  Arguments parsed{.target = std::ranges::find(kTargets, words[0], &NamedTarget::name)};
-  bool valid = parsed.target != std::end(kTargets);
-  for (size_t i = 1; valid && i < words.size(); i += 2) {
-    const std::string_view value = words[i + 1];
-    if (words[i] == "--seconds") {
-      valid = absl::SimpleAtod(value, &parsed.options.cpu_seconds);
-    } else if (words[i] == "--iterations") {
-      valid = absl::SimpleAtoi(value, &parsed.options.iterations);
-    } else if (words[i] == "--seed") {
-      valid = absl::SimpleAtoi(value, &parsed.options.seed);
-    } else if (words[i] == "--findings") {
-      parsed.findings = value;
-    } else if (words[i] == "--replay") {
-      parsed.replay = value;
-    } else {
-      valid = false;
-    }
+// Writes the folder `seeds` and the file `dictionary`, as libFuzzer takes them.
+void WriteStart(const Chosen& chosen, const std::filesystem::path& folder) {
+  std::filesystem::create_directories(folder / "seeds");
+  int count = 0;
+  for (const std::string& seed : chosen.target.seeds) {
+    Require(chosen.target.run(seed, chosen.folder), "a seed is refused");
+    std::ofstream(folder / "seeds" / std::to_string(count++), std::ios::binary) << seed;
   }
-  return valid ? std::optional(parsed) : std::nullopt;
-}
-
-void Replay(const Arguments& arguments) {
-  const std::string input = Must(internal::ReadFile(arguments.replay, int64_t{1} << 30));
-  const Target target = arguments.target->make();
-  const WatchedInput watched(input);
-  std::cout << (target.run(input, Scratch()) ? "accepted\n" : "refused\n");
-}
-
-void FuzzAndReport(const Arguments& arguments) {
-  const FuzzTotals totals = Fuzz(arguments.target->make(), arguments.options);
-  std::cout << absl::StreamFormat(
-      "%s: %d executions in %.0f CPU seconds, %d edges, %d inputs kept, %.1f%% accepted (seed "
-      "%d)\n",
-      arguments.target->name, totals.executions, CpuSeconds(), CountEdges(), totals.kept,
-      100.0 * totals.accepted / std::max<int64_t>(totals.executions, 1), arguments.options.seed);
-}
-
-int Main(std::string_view program, std::span<const std::string_view> words) {
-  if (words.size() == 1 && words[0] == "--list") {
-    for (const NamedTarget& target : kTargets) std::cout << target.name << "\n";
-    return 0;
+  std::ofstream dictionary(folder / "dictionary");
+  dictionary << "\"-1\"\n";  // libFuzzer refuses an empty file.
+  for (const std::string& word : chosen.target.dictionary) {
+    dictionary << '"';
+    for (const char byte : word) dictionary << "\\x" << absl::BytesToHexString({&byte, 1});
+    dictionary << "\"\n";
   }
-  const std::optional<Arguments> arguments = Parse(words);
-  if (!arguments) {
-    std::cerr << kUsage;
-    return 2;
-  }
-  const std::string_view name = arguments->target->name;
-  std::filesystem::create_directories(arguments->findings);
-  const std::filesystem::path file =
-      arguments->replay.empty()
-          ? arguments->findings / absl::StrCat(name, "-", arguments->options.seed, ".finding")
-          : arguments->replay;
-  WatchForFindings(file, absl::StrCat(program, " ", name, " --replay ", file.string()));
-  const LogCapture quiet([](std::string_view) {});
-  arguments->replay.empty() ? FuzzAndReport(*arguments) : Replay(*arguments);
-  return 0;
 }
 
 }  // namespace
-}  // namespace belfry::fuzz
 
-int main(int argc, char** argv) {
-  return belfry::fuzz::Main(argv[0], std::vector<std::string_view>(argv + 1, argv + argc));
+// libFuzzer leaves flags with two dashes alone.
+extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
+  Chosen& chosen = Chosen::Get();
+  for (std::string_view word : std::span(*argv, *argc)) {
+    if (absl::ConsumePrefix(&word, "--target=") && kTargets.contains(std::string(word))) {
+      chosen.target = kTargets.at(std::string(word))();
+    } else if (absl::ConsumePrefix(&word, "--write-start=") && chosen.target.run != nullptr) {
+      WriteStart(chosen, word);
+      std::exit(0);
+    }
+  }
+  if (chosen.target.run != nullptr) return 0;
+  for (const auto& [name, make] : kTargets) std::cout << name << "\n";
+  std::exit(*argc == 1 ? 0 : 2);
 }
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size,
+                                          unsigned seed) {
+  const Target& target = Chosen::Get().target;
+  Mutator mutator(seed, target.seeds);
+  std::string input(data, data + size);
+  if (target.mutate != nullptr && mutator.OneIn(2)) {
+    target.mutate(input, mutator);
+  } else {
+    mutator.MutateBytes(input);
+  }
+  if (target.seal != nullptr && !mutator.OneIn(16)) target.seal(input);
+  size = std::min(input.size(), max_size);
+  std::copy_n(input.begin(), size, data);
+  return size;
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  const Chosen& chosen = Chosen::Get();
+  chosen.target.run(std::string(data, data + size), chosen.folder);
+  return 0;
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the sanitizers' names.
+// Prebuilt libraries do not annotate the containers that they fill.
+extern "C" const char* __asan_default_options() {
+  return "detect_container_overflow=0:quarantine_size_mb=64:malloc_context_size=8";
+}
+extern "C" const char* __ubsan_default_options() { return "print_stacktrace=1"; }
+// NOLINTEND(bugprone-reserved-identifier)
+
+}  // namespace belfry::fuzz

@@ -1,4 +1,4 @@
-// Seeded changes to bytes, and to the numbers and words in them.
+// What mutations that know a format draw on. libFuzzer makes the changes to bytes.
 #ifndef BELFRY_TESTS_FUZZ_MUTATOR_H_
 #define BELFRY_TESTS_FUZZ_MUTATOR_H_
 
@@ -13,11 +13,9 @@ namespace belfry::fuzz {
 
 class Mutator {
  public:
-  // Splices from `corpus`, which must outlive this and hold an input by the first mutation.
-  Mutator(uint64_t seed, const std::vector<std::string>& corpus,
-          std::vector<std::string> dictionary);
+  // `seeds` must outlive this.
+  Mutator(uint64_t seed, const std::vector<std::string>& seeds) : random_(seed), seeds_(seeds) {}
 
-  // Makes one to four changes.
   void MutateBytes(std::string& input);
 
   int64_t Below(int64_t bound) { return random_.Below(bound); }
@@ -27,19 +25,13 @@ class Mutator {
   auto& Pick(Items& items) {
     return items[Below(std::ssize(items))];
   }
-  const std::string& AnyInput() { return Pick(corpus_); }
+  const std::string& AnySeed() { return Pick(seeds_); }
   // A neighbour of `old`, a small number, or one at the edge of a type or of a limit.
   int64_t IntegerFor(int64_t old);
 
  private:
-  void MutateOnce(std::string& input);
-  void ReplaceDecimal(std::string& input, size_t from);
-  void ReplaceBinaryInteger(std::string& input, size_t at);
-  std::string AnyWord();
-
   RandomStream random_;
-  const std::vector<std::string>& corpus_;
-  std::vector<std::string> dictionary_;
+  const std::vector<std::string>& seeds_;
 };
 
 }  // namespace belfry::fuzz

@@ -35,6 +35,8 @@ Target NumpyTarget();
 Target IdxTarget();
 Target ConfigTarget();
 Target ListTarget();
+Target TableTarget();
+Target NotesTarget();
 
 }  // namespace belfry::fuzz
 

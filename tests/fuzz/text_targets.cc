@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "belfry/cli/config.h"
-#include "belfry/cli/config_document.h"
+#include "belfry/config/config.h"
+#include "belfry/config/config_document.h"
 #include "belfry/data/list_file.h"
 #include "belfry/data/text_file.h"
 #include "belfry/tests/fuzz/target.h"

@@ -7,6 +7,7 @@
 #include "belfry/backends/backends.h"
 #include "belfry/backends/cuda/cuda_driver.h"
 #include "belfry/backends/cuda/search.h"
+#include "belfry/backends/gpu_count.h"
 #include "belfry/tests/cli/program.h"
 
 namespace belfry::internal {
@@ -72,8 +73,8 @@ TEST_F(DriverTest, ABrokenDriverStopsACommandThatDoesNotNameCpus) {
 }
 
 TEST_F(DriverTest, AGraphIsUploadedWhenItIsCaptured) {
-  const auto queue = Must(Must(Must(cuda::LoadDriver())->Open(0, {}))->NewQueue());
-  const auto recording = Must(queue->Capture([] { return absl::OkStatus(); }));
+  const auto stream = Must(Must(Must(cuda::LoadDriver())->Open(0, {}))->NewStream());
+  const auto recording = Must(stream->Capture([] { return absl::OkStatus(); }));
   EXPECT_EQ(CallsOf(cuda), "cuGraphUpload\n");
   ASSERT_OK(recording->Replay());
   EXPECT_EQ(CallsOf(cuda), "cuGraphLaunch\n");
@@ -90,7 +91,7 @@ TEST_F(DriverTest, ConnectingEndsAtTheDeadlineOrWithNcclsOwnWords) {
 TEST_F(DriverTest, AnAbortEndsALaunchThatWaitsForAPeer) {
   setenv("STAND_IN_NCCL", "launching", 1);
   auto communicator = Must(Connect(100));
-  const auto queue = Must(Must(Must(cuda::LoadDriver())->Open(0, {}))->NewQueue());
+  const auto stream = Must(Must(Must(cuda::LoadDriver())->Open(0, {}))->NewStream());
   const auto program = Must(communicator->Plan(
       {{{kF32, {5}}, {kF32, {7}}}, {{Route::Kind::kReduce, 0}, {Route::Kind::kShare, 0}}}, 0));
   std::array<float, 17> memory{};
@@ -98,7 +99,7 @@ TEST_F(DriverTest, AnAbortEndsALaunchThatWaitsForAPeer) {
                                               {&memory[5], 28, false},
                                               {&memory[12], 20, true},
                                               {nullptr, 0, true}};
-  auto launch = std::async(std::launch::async, [&] { return program->Launch(*queue, operands); });
+  auto launch = std::async(std::launch::async, [&] { return program->Launch(*stream, operands); });
   std::string calls;
   while (calls.find("ncclBroadcast") == std::string::npos) calls += CallsOf(nccl);
   EXPECT_THAT(calls, HasSubstr("ncclReduce of 5 to 0\nncclBroadcast of 7 from 0 in place\n"));

@@ -6,6 +6,7 @@
 #include "belfry/backends/gpu/kernels.h"
 #include "belfry/backends/reference/interpreter.h"
 #include "belfry/data/subprocess.h"
+#include "belfry/ops/op_lists.h"
 #include "belfry/ops/registry.h"
 #include "belfry/tests/formats/scratch.h"
 #include "belfry/tests/gpu/simulation.h"

@@ -1,8 +1,8 @@
 // The command line on simulated GPUs, with the DCGAN example made narrow.
 #include "belfry/base/random.h"
-#include "belfry/cli/config_document.h"
-#include "belfry/cli/tower_keys.h"
+#include "belfry/config/config_document.h"
 #include "belfry/formats/npz.h"
+#include "belfry/jobs/tower_keys.h"
 #include "belfry/tests/cli/program.h"
 #include "belfry/tests/trainers/models.h"
 #include "belfry/trainers/loop/run_folder.h"

@@ -7,8 +7,8 @@
 #include "belfry/ops/random_ops.h"
 #include "belfry/ops/reduction_ops.h"
 #include "belfry/ops/shape_ops.h"
-#include "belfry/runtime/passes/passes.h"
-#include "belfry/runtime/segments.h"
+#include "belfry/runtime/exec/segments.h"
+#include "belfry/runtime/plan/pipeline.h"
 #include "belfry/tests/gpu/simulation.h"
 #include "belfry/tests/trainers/models.h"
 
@@ -42,7 +42,7 @@ class GpuPlanTest : public TrainerTest {
   }
 
   // The one scalar that travels.
-  static bool IsLoss(const Use& use) { return use.type.shape.rank() == 0; }
+  static bool IsLoss(const PlanOperand& operand) { return operand.type.shape.rank() == 0; }
 
   // With three channels, a bias and a ReLU, and a batch norm.
   static Output SmallNet(const Output& x) {
@@ -73,7 +73,7 @@ TEST_F(GpuPlanTest, TheLastLayersGradientIsReducedWhileTheBackwardPassGoesOn) {
       products += step.op == "MatMul" ? 1 : 0;
       if (step.stream != StreamUse::kCommunication) continue;
       EXPECT_LE(std::ranges::count_if(step.inputs, std::not_fn(IsLoss)), 1);
-      for (const Use& input : step.inputs) {
+      for (const PlanOperand& input : step.inputs) {
         if (!IsLoss(input)) reduced.push_back(input.type.shape.num_elements());
       }
     }

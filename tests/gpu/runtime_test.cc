@@ -73,7 +73,7 @@ TEST_F(StepTest, AWarmRunOnlyReplays) {
   calls.clear();
   ASSERT_OK(counted.Run(step));
   EXPECT_EQ(calls["Replay"], graphs);
-  for (const char* call : {"Allocate", "AllocatePinned", "Capture", "Compile", "NewMarker"}) {
+  for (const char* call : {"Allocate", "AllocatePinned", "Capture", "Compile", "NewEvent"}) {
     EXPECT_EQ(calls[call], 0) << call;
   }
 }
@@ -194,7 +194,7 @@ TEST_F(GpuTest, NamesAnAbsentCard) {
   const DeviceScope placed(Sim(4));
   Placeholder("x", kF32, {});
   const auto open = [&](int per_card) {
-    return SimulatedSession(graph, {.cards = 2}, {.gpu = {.devices_per_card = per_card}})
+    return SimulatedSession(graph, {.gpus = 2}, {.gpu = {.devices_per_card = per_card}})
         .Initialize();
   };
   EXPECT_ERROR(open(2), "sim:4: there is no such device: this machine has 2 cards");

@@ -16,10 +16,12 @@
 #include "belfry/backends/cuda/search.h"
 #include "belfry/backends/gpu/device/sources.h"
 #include "belfry/backends/gpu/loop_code.h"
-#include "belfry/cli/batches.h"
-#include "belfry/cli/job.h"
-#include "belfry/cli/workloads.h"
+#include "belfry/bench/workloads/workloads.h"
 #include "belfry/examples/models.h"
+#include "belfry/jobs/job.h"
+#include "belfry/jobs/job_data.h"
+#include "belfry/jobs/job_task.h"
+#include "belfry/tasks/model_batches.h"
 #include "belfry/tests/examples/configurations.h"
 #include "belfry/tests/formats/scratch.h"
 #include "belfry/tests/gpu/simulation.h"
@@ -110,13 +112,15 @@ class ToolkitTest : public GraphTest {
 
 TEST_F(ToolkitTest, NoThreadOfAnyExampleTakesLongAndItsKernelsCompile) {
   const Scratch scratch;
-  WritePictures(scratch / "data");
   for (const std::string& path : Configurations()) {
     SCOPED_TRACE(path);
-    const Job job = Must(LoadJob(
-        path, {{"devices", "sim:0,sim:1"}, {"data.path", scratch / "data"}}, examples::Models()));
+    Job job = Must(LoadJob(
+        path, {{"devices", "sim:0,sim:1"}, {"data.path", WriteDataFor(path, scratch.path())}},
+        examples::Models()));
+    ASSERT_OK(PrepareTask(job, nullptr));
     const DataFlow samples = Must(OpenSamples(job, DataSplit::kTrain)).samples;
-    const Datapoint batch = Must(OrderedBatches(job, samples, 1).Get(0)).value.value();
+    const Datapoint batch =
+        Must(OrderedBatches(job.data.request.inputs, samples, 1).Get(0)).value.value();
     Trainer trainer = BuildTrainer(job, job.trainer);
     std::vector<TowerHandle> towers = trainer.towers();
     const TowerHandle inference = towers.emplace_back(trainer.BuildInference().towers()[0]);

@@ -53,6 +53,8 @@ check stands_alone
 check names_its_bundled_libraries
 check has_the_listed_headers
 check headers_need_only_abseil
+check docs_show_installed_names
+check docs_compile
 check reinstalls_and_spares_other_files
 check program_trains
 check cmake_compares_versions

@@ -48,6 +48,10 @@ headers_need_only_abseil() {
   fi
 }
 
+docs_show_installed_names() { "$python" "$root/tests/docs/check.py" names "$installed"; }
+
+docs_compile() { "$python" "$root/tests/docs/check.py" code "$installed"; }
+
 reinstalls_and_spares_other_files() {
   local prefix="$PWD/a prefix" status=0
   mkdir -p "$prefix/bin"

@@ -6,6 +6,7 @@
 #include "belfry/formats/npy.h"
 #include "belfry/formats/npz.h"
 #include "belfry/formats/safetensors.h"
+#include "belfry/formats/safetensors_internal.h"
 #include "belfry/tests/formats/tensors.h"
 #include "belfry/tests/interop/python.h"
 

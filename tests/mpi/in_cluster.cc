@@ -3,7 +3,7 @@
 
 #include "belfry/belfry.h"
 #include "belfry/examples/by_hand/steps.h"
-#include "belfry/runtime/network.h"
+#include "belfry/runtime/cluster/network.h"
 #include "belfry/tests/gpu/simulation.h"
 #include "belfry/tests/reference/recorded_cases.h"
 #include "belfry/tests/reference/replayer.h"
@@ -231,7 +231,7 @@ int main(int argc, char** argv) {
     return status.ok() && joined->Finish().ok() ? 0 : 1;
   }
   if (argc == 2 && std::string_view(argv[1]) == "--shares-cards") {
-    std::cout << (joined->network().SharesCardsWith(1 - joined->rank()) ? "shared\n" : "own\n");
+    std::cout << (joined->network().SharesGpusWith(1 - joined->rank()) ? "shared\n" : "own\n");
     return joined->Finish().ok() ? 0 : 1;
   }
   testing::InitGoogleMock(&argc, argv);

@@ -10,6 +10,7 @@
 #include "belfry/graph/graph_data.h"
 #include "belfry/graph/graph_file.h"
 #include "belfry/ops/elementwise_table.h"
+#include "belfry/ops/op_lists.h"
 #include "belfry/ops/registry.h"
 #include "belfry/tests/ops/row_graph.h"
 #include "belfry/tests/support/graph_test.h"

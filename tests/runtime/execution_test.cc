@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "belfry/backends/reference/interpreter.h"
+#include "belfry/graph/core_ops.h"
 #include "belfry/graph/variables.h"
 #include "belfry/ops/collective_ops.h"
 #include "belfry/ops/conv_ops.h"

@@ -10,6 +10,7 @@
 #include "belfry/ops/layout_ops.h"
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/matmul_ops.h"
+#include "belfry/ops/op_building.h"
 #include "belfry/ops/random_ops.h"
 #include "belfry/ops/reduction_ops.h"
 #include "belfry/ops/shape_ops.h"

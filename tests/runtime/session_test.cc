@@ -12,7 +12,7 @@
 #include "belfry/ops/random_ops.h"
 #include "belfry/ops/reduction_ops.h"
 #include "belfry/ops/shape_ops.h"
-#include "belfry/runtime/threads.h"
+#include "belfry/runtime/device/threads.h"
 #include "belfry/tests/support/graph_test.h"
 
 namespace belfry {

@@ -1,7 +1,7 @@
 // Every row of the op table, exported and run by ONNX Runtime.
 #include "belfry/backends/reference/interpreter.h"
 #include "belfry/belfry.h"
-#include "belfry/serving/onnx.h"
+#include "belfry/onnx/onnx_export.h"
 #include "belfry/tests/ops/row_graph.h"
 #include "belfry/tests/serving/onnx_runtime.h"
 #include "belfry/tests/support/graph_test.h"

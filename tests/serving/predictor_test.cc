@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "belfry/belfry.h"
+#include "belfry/formats/safetensors_internal.h"
 #include "belfry/serving/export_file.h"
 #include "belfry/tests/formats/scratch.h"
 #include "belfry/tests/support/graph_test.h"

@@ -14,7 +14,7 @@
 
 namespace belfry {
 
-inline constexpr SessionOptions kChecked{.plan = {.verify = true, .poison_memory = true}};
+inline const SessionOptions kChecked{.plan = {.verify = true, .poison_memory = true}};
 
 // The message of the GraphError that `build` throws, or "nothing was thrown".
 inline std::string ErrorOf(const std::function<void()>& build) {

@@ -14,7 +14,7 @@
 namespace belfry {
 
 // Over a stretch of steps, callbacks included.
-struct Pace {
+struct Throughput {
   double samples_per_second = 0;
   double seconds_left = 0;
   double input_share = 0;  // Of the time, spent waiting for batches.
@@ -40,7 +40,7 @@ class TrainLoop {
   int64_t epoch() const { return (step() + steps_per_epoch() - 1) / steps_per_epoch(); }
   // Whether the monitors get this step's losses in any case.
   virtual bool is_logged_step() const = 0;
-  virtual Pace pace() const = 0;
+  virtual Throughput throughput() const = 0;
 
   // From BeforeStep: has the step compute `value`. Gives its index in trainer().fetched().
   virtual size_t Fetch(const Output& value) = 0;

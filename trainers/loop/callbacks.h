@@ -83,6 +83,10 @@ CallbackPtr SampleWriter(Inference inference, Datapoint batch, std::string name 
 CallbackPtr SampleWriter(std::function<absl::StatusOr<Tensor>()> draw,
                          std::string name = "samples");
 
+// The same for samples that are no pictures: writes their bytes to samples/step-<step><extension>.
+CallbackPtr SampleFileWriter(std::function<absl::StatusOr<std::string>()> draw,
+                             std::string extension);
+
 // Puts Evaluate's results as <prefix>/<name>.
 CallbackPtr InferenceRunner(Inference inference, DataFlow batches, std::vector<std::string> names,
                             std::string prefix = "test");
@@ -93,12 +97,6 @@ CallbackPtr InferenceRunner(Inference inference, DataFlow batches, std::vector<s
 absl::StatusOr<std::vector<double>> Evaluate(const Inference& inference, const DataFlow& batches,
                                              const std::vector<std::string>& names);
 
-namespace internal {
-
-// Fails unless Evaluate can take these tensors.
-absl::Status CheckMetrics(const Inference& inference, const std::vector<std::string>& names);
-
-}  // namespace internal
 }  // namespace belfry
 
 #endif  // BELFRY_TRAINERS_LOOP_CALLBACKS_H_

@@ -10,6 +10,8 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/formats/safetensors.h"
+#include "belfry/formats/safetensors_internal.h"
+#include "belfry/trainers/loop/checkpoint_internal.h"
 #include "belfry/trainers/loop/checkpoint_migration.h"
 #include "belfry/trainers/loop/text.h"
 

@@ -42,14 +42,6 @@ absl::Status WriteCheckpoint(const std::filesystem::path& path, const Checkpoint
 // The error is DataLoss if the file is damaged or is no checkpoint.
 absl::StatusOr<Checkpoint> ReadCheckpoint(const std::filesystem::path& path);
 
-namespace internal {
-
-// The metadata key that marks a checkpoint. Its value is the format's version.
-inline constexpr char kCheckpointKey[] = "belfry_checkpoint";
-
-bool AllFinite(const Tensor& tensor);
-
-}  // namespace internal
 }  // namespace belfry
 
 #endif  // BELFRY_TRAINERS_LOOP_CHECKPOINT_H_

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "belfry/base/status.h"
+#include "belfry/trainers/loop/run_folder_internal.h"
 
 namespace belfry::internal {
 

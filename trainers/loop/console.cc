@@ -13,6 +13,7 @@
 #include "absl/strings/str_format.h"
 #include "belfry/base/status.h"
 #include "belfry/trainers/loop/monitors.h"
+#include "belfry/trainers/loop/monitors_internal.h"
 
 namespace belfry {
 namespace {
@@ -50,8 +51,8 @@ class Bar final : public Callback {
  private:
   // Never wider than `width`: a line that wraps cannot be redrawn.
   static std::string Line(TrainLoop& loop, int width) {
-    std::string text =
-        absl::StrCat(loop.step(), "/", loop.last_step(), "  ", internal::DescribePace(loop.pace()));
+    std::string text = absl::StrCat(loop.step(), "/", loop.last_step(), "  ",
+                                    internal::DescribeThroughput(loop.throughput()));
     for (const Loss& loss : loop.trainer().losses()) {
       const double value = loop.Metric(loss.name).value_or(NAN);
       if (!std::isnan(value)) absl::StrAppendFormat(&text, "  %s %.3f", loss.name, value);

@@ -14,6 +14,7 @@
 #include "belfry/formats/events.h"
 #include "belfry/formats/safetensors_header.h"
 #include "belfry/graph/graph_data.h"
+#include "belfry/trainers/loop/monitors_internal.h"
 #include "belfry/trainers/loop/text.h"
 
 namespace belfry {
@@ -57,8 +58,9 @@ class EventMonitor final : public Monitor {
       BELFRY_RETURN_IF_ERROR(writer_->AddScalar(scalar.name, step, scalar.value));
     }
     if (!record.scalars.empty()) {
-      BELFRY_RETURN_IF_ERROR(writer_->AddScalar(kRateName, step, record.pace.samples_per_second));
-      BELFRY_RETURN_IF_ERROR(writer_->AddScalar(kInputName, step, record.pace.input_share));
+      BELFRY_RETURN_IF_ERROR(
+          writer_->AddScalar(kRateName, step, record.throughput.samples_per_second));
+      BELFRY_RETURN_IF_ERROR(writer_->AddScalar(kInputName, step, record.throughput.input_share));
     }
     for (const auto& [name, pixels] : record.images) {
       BELFRY_RETURN_IF_ERROR(writer_->AddImage(name, step, pixels));
@@ -118,7 +120,8 @@ class JsonMonitor final : public Monitor {
                       std::isfinite(value) ? internal::ExactNumber(value) : "null");
     }
     absl::StrAppendFormat(&line, ",\"%s\":%.6g,\"%s\":%.3f}\n", kRateName,
-                          record.pace.samples_per_second, kInputName, record.pace.input_share);
+                          record.throughput.samples_per_second, kInputName,
+                          record.throughput.input_share);
     file_ << line << std::flush;
     return Check();
   }
@@ -142,8 +145,8 @@ class LogMonitor final : public Monitor {
     for (const StepRecord::Scalar& scalar : record.scalars) {
       if (scalar.printed) absl::StrAppendFormat(&line, "  %s %#.4g", scalar.name, scalar.value);
     }
-    Log(line + "  " + internal::DescribePace(record.pace));
-    if (record.pace.is_input_bound() && !std::exchange(advised_, true)) {
+    Log(line + "  " + internal::DescribeThroughput(record.throughput));
+    if (record.throughput.is_input_bound() && !std::exchange(advised_, true)) {
       Log("The input is the bottleneck. More workers, a cache or smaller pictures would help.");
     }
     return absl::OkStatus();
@@ -155,12 +158,12 @@ class LogMonitor final : public Monitor {
 
 }  // namespace
 
-std::string internal::DescribePace(const Pace& pace) {
+std::string internal::DescribeThroughput(const Throughput& throughput) {
   std::string text =
-      absl::StrFormat("%.*f images/s  %s left", pace.samples_per_second < 100 ? 1 : 0,
-                      pace.samples_per_second, ClockTime(pace.seconds_left));
-  if (pace.is_input_bound()) {
-    absl::StrAppendFormat(&text, "  waiting for input %.0f%%", 100 * pace.input_share);
+      absl::StrFormat("%.*f images/s  %s left", throughput.samples_per_second < 100 ? 1 : 0,
+                      throughput.samples_per_second, ClockTime(throughput.seconds_left));
+  if (throughput.is_input_bound()) {
+    absl::StrAppendFormat(&text, "  waiting for input %.0f%%", 100 * throughput.input_share);
   }
   return text;
 }

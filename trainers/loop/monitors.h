@@ -23,7 +23,7 @@ struct StepRecord {
   std::vector<Scalar> scalars;
   std::vector<std::pair<std::string, Tensor>> images;
   std::vector<std::pair<std::string, Tensor>> histograms;
-  Pace pace;  // Since the previous record with scalars.
+  Throughput throughput;  // Since the previous record with scalars.
 };
 
 // An error stops the run.
@@ -47,12 +47,6 @@ MonitorPtr JsonWriter();
 // A line in the log for each record with scalars. Says when the input is the bottleneck.
 MonitorPtr ScalarPrinter();
 
-namespace internal {
-
-// As in "1520 images/s  1:05 left".
-std::string DescribePace(const Pace& pace);
-
-}  // namespace internal
 }  // namespace belfry
 
 #endif  // BELFRY_TRAINERS_LOOP_MONITORS_H_

@@ -14,7 +14,7 @@
 namespace belfry::internal {
 namespace {
 
-using Use = WeightLayout::Use;
+using Kind = WeightLayout::Kind;
 
 // What ends a variable's name, with dots for slashes, and what PyTorch has there.
 constexpr std::pair<std::string_view, std::string_view> kEndings[] = {
@@ -142,21 +142,21 @@ std::optional<PyTorchWeights::Array> PyTorchWeights::TakeWeight(const Variable& 
     const Array u = Extract(absl::StrCat(module, names.u)).value_or(absent);
     const Array v = Extract(absl::StrCat(module, names.v)).value_or(absent);
     BELFRY_RETURN_IF_ERROR(original->status());
-    const Use use = LayoutOf(variable).use;
+    const Kind kind = LayoutOf(variable).kind;
     const std::string own_vector = variable.name() + "/u";
     if (graph_.data().FindVariable(own_vector) < 0) {  // The model takes the weight as it is.
       BELFRY_RETURN_IF_ERROR(u.ok() ? v.status() : u.status());
       BELFRY_ASSIGN_OR_RETURN(
           const Tensor normalized,
-          Normalized(**original, *u, *v, use == Use::kTransposedFilter ? 1 : 0));
+          Normalized(**original, *u, *v, kind == Kind::kTransposedFilter ? 1 : 0));
       return Arranged(variable, normalized, true);
     }
-    if (use == Use::kTransposedFilter) {
+    if (kind == Kind::kTransposedFilter) {
       return Invalid("PyTorch takes the spectral norm of a transposed convolution along another ",
                      "axis than SpectralNorm does; leave it out of SpectralNorm's pattern");
     }
     // Ours runs along the weight's last axis.
-    if (const Array& ours = use == Use::kOutputsFirst ? v : u; ours.ok()) {
+    if (const Array& ours = kind == Kind::kOutputsFirst ? v : u; ours.ok()) {
       power_vectors_[own_vector] = *ours;
     }
     return Arranged(variable, **original, true);
@@ -172,12 +172,12 @@ PyTorchWeights::Array PyTorchWeights::Arranged(const Variable& variable, const T
   std::iota(axes.begin(), axes.end(), 0);
   if (is_weight && shape.rank() == 4) axes = {2, 3, 1, 0};
   if (is_weight && shape.rank() == 2) {
-    if (layout.use == Use::kUnknown && shape[0] == shape[1] && shape[0] > 1) {
+    if (layout.kind == Kind::kUnknown && shape[0] == shape[1] && shape[0] > 1) {
       return Invalid("the model neither multiplies by this square matrix nor looks rows up in it, ",
                      "so it may or may not need transposing; store it under the variable's name");
     }
-    const bool is_alike =
-        layout.use == Use::kUnknown ? shape == variable.shape() : layout.use == Use::kOutputsFirst;
+    const bool is_alike = layout.kind == Kind::kUnknown ? shape == variable.shape()
+                                                        : layout.kind == Kind::kOutputsFirst;
     if (!is_alike) axes = {1, 0};
   }
   if (layout.is_ambiguous) {

@@ -14,7 +14,8 @@
 #include "absl/strings/strip.h"
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
-#include "belfry/runtime/cluster.h"
+#include "belfry/runtime/cluster/cluster.h"
+#include "belfry/trainers/loop/run_folder_internal.h"
 #include "belfry/trainers/loop/shared_checkpoint.h"
 
 namespace belfry {

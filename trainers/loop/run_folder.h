@@ -66,14 +66,6 @@ absl::StatusOr<std::vector<int64_t>> CheckpointSteps(const std::filesystem::path
 // ones it gives best.safetensors, or else nothing. Safe while a run is writing to the folder.
 absl::StatusOr<std::optional<Checkpoint>> ReadNewestCheckpoint(const std::filesystem::path& folder);
 
-namespace internal {
-
-inline constexpr char kBestName[] = "best.safetensors";
-
-// Renames a file that would be overwritten to <stem>-earlier-<number><extension>, and gives that.
-absl::StatusOr<std::filesystem::path> SetAside(const std::filesystem::path& file);
-
-}  // namespace internal
 }  // namespace belfry
 
 #endif  // BELFRY_TRAINERS_LOOP_RUN_FOLDER_H_

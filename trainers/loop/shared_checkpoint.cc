@@ -3,7 +3,7 @@
 #include <array>
 
 #include "belfry/base/status.h"
-#include "belfry/runtime/agreement.h"
+#include "belfry/runtime/cluster/agreement.h"
 
 namespace belfry::internal {
 namespace {
@@ -72,7 +72,7 @@ class Relay {
 absl::Status ShareCheckpoint(const Cluster& cluster, std::optional<Checkpoint>& checkpoint) {
   BELFRY_ASSIGN_OR_RETURN(
       const std::vector<int64_t> have_one,
-      Meet(cluster.network(), "opening the run's folder", checkpoint.has_value()));
+      AllGather(cluster.network(), "opening the run's folder", checkpoint.has_value()));
   if (have_one[0] == 0) return absl::OkStatus();
   if (cluster.rank() != 0) checkpoint.emplace();
   Relay relay(cluster.network());

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "belfry/runtime/cluster.h"
+#include "belfry/runtime/cluster/cluster.h"
 #include "belfry/trainers/loop/checkpoint.h"
 
 namespace belfry::internal {

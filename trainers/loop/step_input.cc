@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "belfry/base/log.h"
+#include "belfry/base/log_rank.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
-#include "belfry/runtime/agreement.h"
-#include "belfry/runtime/cluster.h"
+#include "belfry/runtime/cluster/agreement.h"
+#include "belfry/runtime/cluster/cluster.h"
 #include "belfry/trainers/loop/checkpoint.h"
+#include "belfry/trainers/loop/checkpoint_internal.h"
 #include "belfry/trainers/loop/phases.h"
 #include "belfry/trainers/trainer_parts.h"
 
@@ -55,7 +57,7 @@ absl::Status StepInput::Take(int64_t step) {
   if (const Cluster* cluster = trainer_.session().options().cluster) {
     Network& network = cluster->network();
     BELFRY_ASSIGN_OR_RETURN(const std::vector<int64_t> codes,
-                            Meet(network, "taking a batch", status.raw_code()));
+                            AllGather(network, "taking a batch", status.raw_code()));
     const auto failed = std::ranges::find_if(codes, [](int64_t code) { return code != 0; });
     if (failed == codes.end()) return absl::OkStatus();
     const int rank = static_cast<int>(failed - codes.begin());

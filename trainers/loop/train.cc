@@ -11,8 +11,9 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/graph/graph_file.h"
-#include "belfry/runtime/agreement.h"
-#include "belfry/runtime/cluster.h"
+#include "belfry/graph/variables.h"
+#include "belfry/runtime/cluster/agreement.h"
+#include "belfry/runtime/cluster/cluster.h"
 #include "belfry/trainers/loop/checkpoint_writer.h"
 #include "belfry/trainers/loop/phases.h"
 #include "belfry/trainers/loop/resume.h"
@@ -31,7 +32,7 @@ using Hook = absl::Status (Callback::*)(TrainLoop&);
 constexpr char kTriggersDoneKey[] = "loop/triggers_done";
 constexpr std::string_view kPutPrefix = "loop/put/";
 
-// The totals at one moment. A Pace is the difference of two.
+// The totals at one moment. A Throughput is the difference of two.
 struct Mark {
   Clock::time_point time;
   int64_t step = 0;
@@ -81,7 +82,7 @@ class Loop final : public TrainLoop {
   bool is_logged_step() const override {
     return step_ % options_.log_every == 0 || step_ == options_.steps;
   }
-  Pace pace() const override { return PaceSince(older_mark_); }
+  Throughput throughput() const override { return ThroughputSince(older_mark_); }
 
   size_t Fetch(const Output& value) override {
     const size_t index = std::ranges::find(fetches_, value) - fetches_.begin();
@@ -136,8 +137,9 @@ class Loop final : public TrainLoop {
     if (!signals_) return absl::OkStatus();
     signal_ = std::max(signal_, signals_->received());
     if (cluster_ != nullptr) {
-      BELFRY_ASSIGN_OR_RETURN(const std::vector<int64_t> all,
-                              internal::Meet(cluster_->network(), "looking for a signal", signal_));
+      BELFRY_ASSIGN_OR_RETURN(
+          const std::vector<int64_t> all,
+          internal::AllGather(cluster_->network(), "looking for a signal", signal_));
       signal_ = static_cast<int>(std::ranges::max(all));
     }
     return signal_ == 0 ? absl::OkStatus() : absl::CancelledError("a signal has come");
@@ -180,6 +182,8 @@ class Loop final : public TrainLoop {
   absl::Status SetupGraph() {
     try {
       const GraphScope scope(trainer_.graph());
+      // A stored graph has the variables that the callbacks added when its run began.
+      const VariableScope again("", folder_.resume_point() ? Reuse::kIfExists : Reuse::kInherit);
       return CallAll(&Callback::SetupGraph);
     } catch (const GraphError& error) {
       return Invalid(error.what());
@@ -244,7 +248,7 @@ class Loop final : public TrainLoop {
       BELFRY_RETURN_IF_ERROR(PoolRequests());
       if (step_ >= options_.steps || stopped_ || signal_ != 0) return absl::OkStatus();
       absl::Status status = Publish();
-      // The first step, which plans and fills the queue, would distort the pace.
+      // The first step, which plans and fills the queue, would distort the throughput.
       if (step_ <= first_step_ + 1) older_mark_ = newer_mark_ = Now();
       if (status.ok()) status = RunStep();
       BELFRY_RETURN_IF_ERROR(WithContext(status, "step ", step_));
@@ -283,8 +287,8 @@ class Loop final : public TrainLoop {
     const int64_t own = signal_ << 3 | stopped_ << 2 | save_.best << 1 | save_.numbered;
     BELFRY_ASSIGN_OR_RETURN(
         const std::vector<int64_t> all,
-        internal::Meet(cluster_->network(),
-                       absl::StrCat("ending step ", step_, " of ", options_.steps), own));
+        internal::AllGather(cluster_->network(),
+                            absl::StrCat("ending step ", step_, " of ", options_.steps), own));
     for (const int64_t request : all) {
       signal_ = std::max(signal_, static_cast<int>(request >> 3));
       stopped_ |= (request & 4) != 0;
@@ -383,7 +387,8 @@ class Loop final : public TrainLoop {
       status = writer_.Save(*checkpoint, {.numbered = true, .best = save_.best, .prunes = false});
     }
     // A process that ended now would end the chief too.
-    if (cluster_ != nullptr) status.Update(internal::Meet(cluster_->network(), "saving").status());
+    if (cluster_ != nullptr)
+      status.Update(internal::AllGather(cluster_->network(), "saving").status());
     if (!status.ok()) Log(absl::StrCat("Step ", step_, " is not saved: ", status.message()));
     return failure;
   }
@@ -416,7 +421,7 @@ class Loop final : public TrainLoop {
         if (!std::isnan(*value)) PutScalar(name, *value, i < trainer_.losses().size());
       }
       record_.scalars.insert(record_.scalars.end(), put.begin(), put.end());
-      record_.pace = PaceSince(newer_mark_);
+      record_.throughput = ThroughputSince(newer_mark_);
       older_mark_ = std::exchange(newer_mark_, Now());
     } else if (record_.images.empty() && record_.histograms.empty()) {
       return absl::OkStatus();
@@ -431,7 +436,7 @@ class Loop final : public TrainLoop {
 
   Mark Now() const { return {Clock::now(), step_, trainer_.samples_seen(), input_.wait_seconds()}; }
 
-  Pace PaceSince(const Mark& then) const {
+  Throughput ThroughputSince(const Mark& then) const {
     const Mark now = Now();
     const double seconds = std::chrono::duration<double>(now.time - then.time).count();
     if (now.step == then.step || seconds <= 0) return {};

@@ -15,7 +15,9 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/formats/npz.h"
+#include "belfry/formats/safetensors_internal.h"
 #include "belfry/trainers/loop/checkpoint.h"
+#include "belfry/trainers/loop/checkpoint_internal.h"
 
 namespace belfry::internal {
 namespace {

@@ -18,7 +18,7 @@
 namespace belfry::internal {
 namespace {
 
-using Use = WeightLayout::Use;
+using Kind = WeightLayout::Kind;
 using Order = std::vector<int64_t>;
 
 class DisjointSets {
@@ -212,18 +212,19 @@ class LayoutFinder {
   void FollowWeights(int id) {
     const Node& node = graph_.node(id);
     const std::string& op = node.op->name;
-    const auto note = [&](int input, Use use) {
+    const auto note = [&](int input, Kind kind) {
       const int variable = origins_[node.inputs[input]];
-      if (variable >= 0 && layouts_[variable].use == Use::kUnknown) layouts_[variable].use = use;
+      if (variable >= 0 && layouts_[variable].kind == Kind::kUnknown)
+        layouts_[variable].kind = kind;
     };
     if (node.op->kind == OpKind::kRead && node.type.shape.rank() >= 2) {
       origins_[id] = VariableOf(node);
     } else if (op == "MatMul") {
-      note(1, node.attrs.integer("transpose_b") != 0 ? Use::kOutputsFirst : Use::kInputsFirst);
+      note(1, node.attrs.integer("transpose_b") != 0 ? Kind::kOutputsFirst : Kind::kInputsFirst);
     } else if (op == "Conv2D" || op == "Conv2DInputGrad") {
-      note(1, op == "Conv2D" ? Use::kFilter : Use::kTransposedFilter);
+      note(1, op == "Conv2D" ? Kind::kFilter : Kind::kTransposedFilter);
     } else if ((op == "Gather" || op == "MapAxis") && node.attrs.integer("axis") == 0) {
-      note(0, Use::kOutputsFirst);
+      note(0, Kind::kOutputsFirst);
     } else if ((KeepsAxes(node) || op == "Reshape") && node.type.shape.rank() >= 2) {
       for (int i = node.num_data_inputs() - 1; i >= 0; --i) {
         const int input = node.inputs[i];

@@ -12,7 +12,7 @@
 namespace belfry::internal {
 
 struct WeightLayout {
-  enum class Use {
+  enum class Kind {
     kUnknown,
     kInputsFirst,   // A matrix [in, out], which PyTorch stores transposed.
     kOutputsFirst,  // A matrix [out, in] or an embedding's table, which it stores alike.
@@ -20,7 +20,7 @@ struct WeightLayout {
     kTransposedFilter,
   };
 
-  Use use = Use::kUnknown;
+  Kind kind = Kind::kUnknown;
   // By axis: for each index, PyTorch's. It flattens a picture, and shuffles pixels, with the
   // channels outermost, where we have them innermost. Other axes are absent.
   std::map<int, std::vector<int64_t>> orders;

@@ -12,6 +12,7 @@
 #include "belfry/graph/name_pattern.h"
 #include "belfry/graph/variables.h"
 #include "belfry/trainers/loop/checkpoint.h"
+#include "belfry/trainers/loop/checkpoint_internal.h"
 #include "belfry/trainers/loop/pytorch_weights.h"
 #include "belfry/trainers/loop/text.h"
 #include "belfry/trainers/loop/weight_files.h"
@@ -73,7 +74,7 @@ bool PreferAverages(StoredArrays& arrays) {
 }
 
 // Empty if `value` can be loaded into `variable`.
-std::string Misfit(const Variable& variable, const Array& value) {
+std::string DescribeMismatch(const Variable& variable, const Array& value) {
   if (!value.ok()) return absl::StrCat(Quoted(variable.name()), ": ", value.status().message());
   if (value->shape() != variable.shape() || IsFloat(value->dtype()) != IsFloat(variable.dtype())) {
     return absl::StrCat(Quoted(variable.name()), " is ", value->type(), " in the file, but ",
@@ -132,10 +133,10 @@ class Loader {
           absl::StrCat("the pattern ", Quoted(options_.exclude),
                        " matches no variable to exclude from loading"));
     }
-    if (!misfits_.empty()) {
+    if (!mismatches_.empty()) {
       return absl::FailedPreconditionError(absl::StrCat(
           path.string(), " does not fit the model. Exclude these to load the rest:\n  ",
-          internal::FirstFew(misfits_, "\n  ")));
+          internal::FirstFew(mismatches_, "\n  ")));
     }
     if (matches_.empty()) {
       return absl::FailedPreconditionError(absl::StrCat(
@@ -183,8 +184,8 @@ class Loader {
     BELFRY_ASSIGN_OR_RETURN(const bool excluded, IsExcluded(variable));
     if (excluded || !stored) {
       (excluded ? report_.excluded : report_.missing).push_back(variable.name());
-    } else if (std::string misfit = Misfit(variable, *stored); !misfit.empty()) {
-      misfits_.push_back(std::move(misfit));
+    } else if (std::string mismatch = DescribeMismatch(variable, *stored); !mismatch.empty()) {
+      mismatches_.push_back(std::move(mismatch));
     } else {
       report_.loaded.push_back(variable.name());
       matches_[variable.name()] = **stored;
@@ -218,7 +219,7 @@ class Loader {
   internal::PyTorchWeights pytorch_;
   bool keeps_averages_;
   std::map<std::string, Tensor> matches_;
-  std::vector<std::string> misfits_;
+  std::vector<std::string> mismatches_;
 };
 
 }  // namespace

@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "belfry/ops/geometry.h"
-#include "belfry/runtime/kernel.h"
+#include "belfry/runtime/device/kernel.h"
 
 namespace belfry::internal::cpu {
 

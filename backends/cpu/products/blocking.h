@@ -8,7 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "belfry/ops/geometry.h"
-#include "belfry/runtime/threads.h"
+#include "belfry/runtime/device/threads.h"
 
 namespace belfry::internal::cpu {
 

@@ -37,6 +37,8 @@ class DotsKernel final : public Kernel {
   DotsKernel(const MatMulGeometry& product, int matrix)
       : p_(product), matrix_(matrix), task_rows_(4 * DivideUp(kMinTaskWork / 16, p_.k)) {}
 
+  std::string algorithm() const override { return "dot products"; }
+
   absl::Status Run(const KernelArgs& args) override {
     const int64_t pieces = DivideUp(p_.m, task_rows_);
     args.pool->ParallelFor(p_.batch * pieces, [&](int64_t task, int) {
@@ -80,6 +82,8 @@ class BlockedKernel final : public Kernel {
   }
 
   int64_t scratch_bytes() const override { return scratch_bytes_; }
+
+  std::string algorithm() const override { return "blocked product"; }
 
   absl::Status Run(const KernelArgs& args) override {
     const int64_t down = DivideUp(p_.m, rows_), across = DivideUp(p_.n, columns_);

@@ -12,7 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "belfry/backends/cpu/products/blocking.h"
-#include "belfry/runtime/threads.h"
+#include "belfry/runtime/device/threads.h"
 
 namespace belfry::internal::cpu {
 namespace {
@@ -98,6 +98,8 @@ class PrimitiveKernel final : public Kernel {
   std::vector<Packing> TakePackings() override { return std::exchange(packings_, {}); }
   int64_t scratch_bytes() const override { return scratch_bytes_; }
 
+  std::string algorithm() const override { return "oneDNN"; }
+
   absl::Status Run(const KernelArgs& args) override {
     adapter_.set_pool(args.pool);
     try {
@@ -144,6 +146,8 @@ class ChainedKernel final : public Kernel {
   int64_t scratch_bytes() const override {
     return bytes_ + std::max(first_->scratch_bytes(), second_->scratch_bytes());
   }
+
+  std::string algorithm() const override { return first_->algorithm(); }
 
   absl::Status Run(const KernelArgs& args) override {
     void* const rest = static_cast<char*>(args.scratch) + bytes_;

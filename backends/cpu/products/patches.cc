@@ -51,6 +51,8 @@ class PatchKernel final : public Kernel {
 
   int64_t scratch_bytes() const override { return shared_.size() * sizeof(float); }
 
+  std::string algorithm() const override { return "patches"; }
+
   absl::Status Run(const KernelArgs& args) override {
     float* const shared = static_cast<float*>(args.scratch);
     const auto own = [&](int thread) { return shared + threads_ + thread * own_.size(); };

@@ -29,6 +29,8 @@ class UnfoldedKernel final : public Kernel {
     return patch_floats_ * sizeof(float) + product_->scratch_bytes();
   }
 
+  std::string algorithm() const override { return "unfolding"; }
+
   absl::Status Run(const KernelArgs& args) override {
     float* const patches = static_cast<float*>(args.scratch);
     const int64_t image_size = conv_.h.input * conv_.w.input * conv_.in_channels;

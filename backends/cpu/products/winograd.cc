@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
 #include "belfry/backends/cpu/products/blocking.h"
 #include "belfry/backends/cpu/products/gemm.h"
 #include "belfry/backends/cpu/products/gemm_bfloat16.h"
@@ -39,6 +40,8 @@ class WinogradKernel final : public Kernel {
   }
 
   int64_t scratch_bytes() const override { return scratch_bytes_; }
+
+  std::string algorithm() const override { return absl::StrCat("Winograd ", t_.points); }
 
   absl::Status Run(const KernelArgs& args) override {
     const auto own = [&](int thread) {
@@ -276,6 +279,8 @@ class MaskAwareKernel final : public Kernel {
   int64_t scratch_bytes() const override {
     return std::max(winograd_->scratch_bytes(), direct_->scratch_bytes());
   }
+
+  std::string algorithm() const override { return winograd_->algorithm(); }
 
   absl::Status Run(const KernelArgs& args) override {
     for (int64_t tap = 0; tap < taps_; ++tap) {

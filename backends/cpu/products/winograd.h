@@ -8,7 +8,7 @@
 #include <memory>
 
 #include "belfry/ops/geometry.h"
-#include "belfry/runtime/kernel.h"
+#include "belfry/runtime/device/kernel.h"
 
 namespace belfry::internal::cpu {
 

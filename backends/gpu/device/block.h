@@ -141,7 +141,7 @@ class Inspector {
   // Where `count` elements of `size` bytes are, from `index` on.
   virtual void* Touch(int operand, uint32_t index, uint32_t count, uint32_t size, bool writes) = 0;
   // At a barrier, or with `is_barrier` false at a shuffle.
-  virtual void Meet(bool is_barrier) = 0;
+  virtual void Synchronize(bool is_barrier) = 0;
 
   uint32_t thread = kBetweenPhases;
 
@@ -167,7 +167,7 @@ class Block {
     inspector_->thread = Inspector::kBetweenPhases;
   }
   // What any thread wrote before it, all may read after it.
-  void Barrier() const { inspector_->Meet(/*is_barrier=*/true); }
+  void Barrier() const { inspector_->Synchronize(/*is_barrier=*/true); }
 
   // `count` is 1, 2, 4 or 8. Indices have 32 bits, which divide several times faster than 64.
   template <typename T>
@@ -213,7 +213,7 @@ class Own {
   // its warp.
   template <typename Field, typename Whole>
   Own<Field> ShuffleDown(Field Whole::* field, uint32_t distance, const Block& block) const {
-    inspector_->Meet(/*is_barrier=*/false);
+    inspector_->Synchronize(/*is_barrier=*/false);
     Own<Field> result(block);
     for (uint32_t thread = 0; thread < kThreads; ++thread) {
       const bool is_in_warp = thread % kWarp + distance < kWarp;

@@ -13,7 +13,7 @@
 #include <random>
 #include <stdexcept>
 
-#include "belfry/runtime/threads.h"
+#include "belfry/runtime/device/threads.h"
 
 namespace {
 std::atomic<int64_t> allocations = 0;

@@ -2,6 +2,7 @@
 
 #include "belfry/backends/backends.h"
 #include "belfry/formats/npz.h"
+#include "belfry/formats/safetensors_internal.h"
 #include "belfry/graph/graph_file.h"
 #include "belfry/graph/variables.h"
 #include "belfry/layers/linear.h"

@@ -205,7 +205,7 @@ TEST_F(TrainTest, SaysOnceThatTheInputIsTheBottleneck) {
   const MonitorPtr printer = ScalarPrinter();
   const CallbackPtr print = OnTrigger([&](TrainLoop& loop) {
     return printer->Write(loop, {.scalars = {{"cost", 2, true}},
-                                 .pace = {640, 65, /*input_share=*/0.15 * loop.step()}});
+                                 .throughput = {640, 65, /*input_share=*/0.15 * loop.step()}});
   });
   Trainer trainer = NewTrainer();
   log.clear();

@@ -1,0 +1,17 @@
+// What only Belfry itself needs of layer.h.
+#ifndef BELFRY_LAYERS_LAYER_INTERNAL_H_
+#define BELFRY_LAYERS_LAYER_INTERNAL_H_
+
+#include "belfry/layers/layer.h"
+
+namespace belfry::internal {
+
+// The size of the last axis. Throws unless it is known and `x` has at least `min_rank` axes of
+// floats.
+int64_t ChannelsOf(const Output& x, int min_rank);
+// Throws outside a tower, where the layer's `training` option must say so.
+bool IsTrainingTower(std::string_view layer);
+
+}  // namespace belfry::internal
+
+#endif  // BELFRY_LAYERS_LAYER_INTERNAL_H_

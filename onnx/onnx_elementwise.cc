@@ -1,0 +1,116 @@
+// Elementwise ops in ONNX, in the layout in which their operands are at hand.
+#include <algorithm>
+
+#include "belfry/onnx/onnx_writer.h"
+#include "belfry/ops/elementwise_table.h"
+
+namespace belfry::internal {
+namespace {
+
+using Name = OnnxWriter::Name;
+using Layout = OnnxWriter::Layout;
+
+Name Formula(Elementwise op, const Node& node, Layout layout, OnnxWriter& w) {
+  const DType dtype = OnnxWriter::ComputedIn(node.type.dtype);
+  const auto in = [&](int index) {
+    return w.SaturatingCast(w.Value(node.inputs[index], layout), node.type.dtype, dtype);
+  };
+  const auto zero = [&] { return w.Constant(Tensor::Scalar(0, dtype)); };
+  const auto if_positive = [&](const Name& x, const Name& then, const Name& otherwise) {
+    return w.Add("Where", {w.Add("Greater", {x, zero()}), then, otherwise});
+  };
+  const auto square = [&](const Name& x) { return w.Add("Mul", {x, x}); };
+  const auto compare = [&](std::string_view how) {
+    return w.Cast(w.Add(how, {in(0), in(1)}), dtype);
+  };
+  using enum Elementwise;
+  switch (op) {
+    case kSquare:
+      return square(in(0));
+    case kRsqrt:
+      return w.Add("Reciprocal", {w.Add("Sqrt", {in(0)})});
+    // ONNX Runtime's Max, Min and Sign go wrong on some i64 of more than 31 bits.
+    case kMaximum:
+    case kMinimum: {
+      const Name a = in(0);
+      const Name b = in(1);
+      if (IsFloat(dtype)) return w.Add(op == kMaximum ? "Max" : "Min", {a, b});
+      return w.Add("Where", {w.Add(op == kMaximum ? "Greater" : "Less", {a, b}), a, b});
+    }
+    case kSign: {
+      const Name x = in(0);
+      if (IsFloat(dtype)) return w.Add("Sign", {x});
+      const Name is_positive = w.Cast(w.Add("Greater", {x, zero()}), dtype);
+      return w.Add("Sub", {is_positive, w.Cast(w.Add("Less", {x, zero()}), dtype)});
+    }
+    // Its Sigmoid is 0 below -18, which matters to a logarithm.
+    case kSigmoid: {
+      const Name power = w.Add("Exp", {w.Add("Neg", {in(0)})});
+      return w.Add("Reciprocal", {w.Add("Add", {power, w.Constant(Tensor::Scalar(1, dtype))})});
+    }
+    case kEqual:
+    case kLess:
+      return compare(node.op->name);
+    case kLessEqual:
+      return compare("LessOrEqual");
+    case kSelect:
+      return w.Add("Where", {w.Add("Equal", {in(0), zero()}), in(2), in(1)});
+    case kReluGrad:
+      return if_positive(in(1), in(0), zero());
+    case kLeakyRelu: {
+      const Node& slope = w.graph().node(node.inputs[1]);
+      if (slope.op->kind == OpKind::kConstant && slope.type.shape.rank() == 0) {
+        return w.Add("LeakyRelu", {in(0)}, {{"alpha", slope.attrs.tensor("value").At(0)}});
+      }
+      return if_positive(in(0), in(0), w.Add("Mul", {in(0), in(1)}));
+    }
+    case kLeakyReluGrad:
+      return if_positive(in(1), in(0), w.Add("Mul", {in(0), in(2)}));
+    case kScaledDifference:
+      return w.Add("Mul", {w.Add("Sub", {in(0), in(1)}), in(2)});
+    case kSquaredDeviation:
+      return square(w.Add("Sub", {in(0), in(1)}));
+    case kAdd:
+    case kSub:
+    case kMul:
+    case kDiv:
+    case kPow:
+      return w.Add(node.op->name, {in(0), in(1)});
+    case kBroadcastTo:
+      return w.Add("Expand", {in(0), w.Dims(node)});
+    case kNeg:
+    case kAbs:
+    case kSqrt:
+    case kExp:
+    case kLog:
+    case kSin:
+    case kCos:
+    case kFloor:
+    case kRound:
+    case kTanh:
+    case kSoftplus:
+    case kElu:
+    case kRelu:
+      break;
+  }
+  return w.Add(node.op->name, {in(0)});
+}
+
+}  // namespace
+
+bool TranslateElementwise(int id, OnnxWriter& writer) {
+  const Node& node = writer.graph().node(id);
+  const std::optional<Elementwise> op = FindElementwise(node.op->name);
+  if (!op) return false;
+  const bool follows_convolution =
+      node.type.shape.rank() == 4 && *op != Elementwise::kBroadcastTo &&
+      std::ranges::any_of(
+          node.inputs, [&](int input) { return writer.LayoutOf(input) == Layout::kChannelsFirst; });
+  const Layout layout = follows_convolution ? Layout::kChannelsFirst : Layout::kPlain;
+  const DType dtype = node.type.dtype;
+  const Name result = Formula(*op, node, layout, writer);
+  writer.Define(id, writer.SaturatingCast(result, OnnxWriter::ComputedIn(dtype), dtype), layout);
+  return true;
+}
+
+}  // namespace belfry::internal

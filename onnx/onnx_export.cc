@@ -1,0 +1,111 @@
+#include "belfry/onnx/onnx_export.h"
+
+#include <limits>
+
+#include "belfry/base/status.h"
+#include "belfry/base/text.h"
+#include "belfry/onnx/onnx_writer.h"
+#include "belfry/proto/onnx.pb.h"
+#include "belfry/version.h"
+
+namespace belfry::internal {
+namespace {
+
+constexpr int64_t kIrVersion = 8;
+constexpr int64_t kOperatorSet = 17;
+
+void Describe(const std::string& name, const TensorType& type, onnx::Port& port) {
+  port.set_name(name);
+  onnx::Port::ArrayType& array = *port.mutable_type()->mutable_array();
+  array.set_dtype(static_cast<int32_t>(OnnxWriter::CodeOf(type.dtype)));
+  onnx::Port::Sizes& shape = *array.mutable_shape();
+  for (int axis = 0; axis < type.shape.rank(); ++axis) {
+    onnx::Port::Size& size = *shape.add_sizes();
+    type.shape[axis] == kAny ? size.set_symbol(absl::StrCat(name, "_", axis))
+                             : size.set_value(type.shape[axis]);
+  }
+}
+
+// Has a convolution take the constant that only node `id` adds to it as its bias.
+bool JoinBias(int id, const std::vector<int>& readers, OnnxWriter& writer) {
+  const Node& node = writer.graph().node(id);
+  if (node.op->name != "Add" || readers[node.inputs[0]] != 1) return false;
+  const Node& product = writer.graph().node(node.inputs[0]);
+  const Node& bias = writer.graph().node(node.inputs[1]);
+  if ((product.op->name != "Conv2D" && product.op->name != "Conv2DInputGrad") ||
+      bias.op->kind != OpKind::kConstant || bias.type.shape != Shape{product.type.shape[-1]}) {
+    return false;
+  }
+  const OnnxWriter::Name result = writer.Value(node.inputs[0], OnnxWriter::Layout::kChannelsFirst);
+  onnx::Operator* const convolution = writer.LatestIfMaking(result);
+  if (convolution == nullptr) return false;
+  convolution->add_inputs(writer.Value(node.inputs[1]));
+  writer.Define(id, result, OnnxWriter::Layout::kChannelsFirst);
+  return true;
+}
+
+absl::Status Translate(int id, const std::vector<int>& readers, OnnxWriter& writer) {
+  const Node& node = writer.graph().node(id);
+  writer.BeginNode(node);
+  if (node.op->kind == OpKind::kPlaceholder)
+    writer.Define(id, node.name, OnnxWriter::Layout::kPlain);
+  if (node.op->kind == OpKind::kPlaceholder || node.op->kind == OpKind::kConstant ||
+      JoinBias(id, readers, writer) || TranslateElementwise(id, writer)) {
+    return absl::OkStatus();
+  }
+  BELFRY_ASSIGN_OR_RETURN(const bool is_windowed, TranslateWindowed(id, writer));
+  return is_windowed ? absl::OkStatus() : TranslateArrayOp(id, writer);
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> SerializeOnnx(const FrozenGraph& frozen) {
+  const GraphData& graph = frozen.graph.data();
+  onnx::Model model;
+  model.set_ir_version(kIrVersion);
+  model.set_producer_name("Belfry");
+  model.set_producer_version(kVersion);
+  onnx::Model::OperatorSet& operators = *model.add_operator_sets();
+  operators.set_domain("");
+  operators.set_version(kOperatorSet);
+  for (const auto& [key, value] : frozen.notes) {
+    onnx::Model::Note& note = *model.add_metadata_props();
+    note.set_key(key);
+    note.set_value(value);
+  }
+  onnx::Network& network = *model.mutable_graph();
+  network.set_name("belfry");
+
+  std::set<std::string> ports;
+  std::vector<int> readers(graph.num_nodes());
+  for (const Output& input : frozen.inputs) {
+    ports.insert(input.name());
+    Describe(input.name(), input.type(), *network.add_inputs());
+  }
+  for (const auto& [name, value] : frozen.outputs) {
+    if (!ports.insert(name).second)
+      return Invalid(Quoted(name), " cannot be both an input and an output");
+    Describe(name, value.type(), *network.add_outputs());
+    ++readers[value.id()];
+  }
+  for (const Node& node : graph.nodes()) {
+    for (int i = 0; i < node.num_data_inputs(); ++i) ++readers[node.inputs[i]];
+  }
+
+  OnnxWriter writer(graph, network, std::move(ports));
+  for (int id = 0; id < graph.num_nodes(); ++id) {
+    BELFRY_RETURN_IF_ERROR(WithContext(Translate(id, readers, writer), graph.node(id).Describe(),
+                                       " cannot be exported to ONNX"));
+  }
+  for (const auto& [name, value] : frozen.outputs) {
+    writer.LatestIfMaking(writer.Add("Identity", {writer.Value(value.id())}))->set_outputs(0, name);
+  }
+  if (model.ByteSizeLong() > std::numeric_limits<int32_t>::max()) {
+    return Invalid(
+        "the model is past the 2 GiB that an ONNX file holds; Belfry's own export has no such "
+        "limit");
+  }
+  return model.SerializeAsString();
+}
+
+}  // namespace belfry::internal

@@ -1,0 +1,17 @@
+// Frozen graphs as ONNX models.
+#ifndef BELFRY_ONNX_ONNX_EXPORT_H_
+#define BELFRY_ONNX_ONNX_EXPORT_H_
+
+#include <string>
+
+#include "belfry/graph/frozen_graph.h"
+
+namespace belfry::internal {
+
+// For operator set 17, with the graph's own layouts at the inputs and outputs. A node that cannot
+// be expressed is an Unimplemented error that names it.
+absl::StatusOr<std::string> SerializeOnnx(const FrozenGraph& frozen);
+
+}  // namespace belfry::internal
+
+#endif  // BELFRY_ONNX_ONNX_EXPORT_H_

@@ -1,0 +1,59 @@
+// What Belfry's own ops and layers are built with, beside the public ops.
+#ifndef BELFRY_OPS_OP_BUILDING_H_
+#define BELFRY_OPS_OP_BUILDING_H_
+
+#include <functional>
+#include <initializer_list>
+#include <string_view>
+
+#include "belfry/ops/dims.h"
+#include "belfry/ops/elementwise.h"
+#include "belfry/ops/elementwise_table.h"
+#include "belfry/ops/reduction_ops.h"
+#include "belfry/ops/window.h"
+
+namespace belfry::internal {
+
+// `axis` of `x`, counted from the front. Throws if there is none.
+int CheckedAxis(const Output& x, int axis);
+
+// Declares that `op` takes Dims: as the attributes "dims", "dim_axes" and "dim_factors", and as
+// shape inputs.
+OpDef WithDims(OpDef op);
+Output AddOpWithDims(const OpDef& op, std::vector<Output> inputs, const Dims& dims,
+                     Attrs attrs = {});
+
+// The Dims of a node whose first `data_inputs` inputs are not shape inputs. If `wildcard` is given,
+// one size may be -1, and its axis is stored there.
+absl::StatusOr<Shape> ResolveDims(const ShapeContext& context, int data_inputs,
+                                  int* wildcard = nullptr);
+
+absl::StatusOr<Shape> BroadcastShapes(const Shape& a, const Shape& b);
+
+// The definition of a row of elementwise_table.h. `gradient` may ignore broadcasting and masks: its
+// result is cleared of the NaNs that masked elements would give, and summed to the input's shape.
+OpDef ElementwiseOp(Elementwise op, std::function<Output(const GradientContext&)> gradient);
+Output AddElementwise(const OpDef& op, std::initializer_list<Operand> operands);
+
+// Picks along the last axis, with each row's own index or indices. Errors call an index `what`.
+Output GatherInRows(const Output& x, const Output& indices, std::string_view what);
+
+// (a - b) * c, without keeping the difference.
+Output ScaledDifference(const Operand& a, const Operand& b, const Operand& c);
+
+// Without that correction.
+MeanAndVariance UncorrectedMoments(Input x, const Axes& axes, KeepDims keep = KeepDims::kNo);
+
+// Whether a tensor of the shape `from` could be broadcast to `to`.
+bool BroadcastsTo(const Shape& from, const Shape& to);
+
+// weight * loss, but 0 where an infinite loss has no weight.
+Output WeightedLoss(const Output& loss, const Output& weight);
+
+// Declares that `op` has a Window, as the attributes "stride", "padding" and "dilation".
+OpDef WithWindow(OpDef op);
+Attrs WindowAttrs(const Window& window);
+
+}  // namespace belfry::internal
+
+#endif  // BELFRY_OPS_OP_BUILDING_H_

@@ -1,0 +1,39 @@
+#include "belfry/tasks/model_batches.h"
+
+#include "belfry/base/status.h"
+#include "belfry/data/augment.h"
+
+namespace belfry::internal {
+
+DataFlow Limited(const DataFlow& samples, int64_t limit) {
+  return limit > 0 && limit < samples.size() ? samples.Shuffle().Take(limit) : samples;
+}
+
+absl::StatusOr<Tensor> ToInputType(Tensor value, DType dtype) {
+  if (value.dtype() == kU8 && IsFloat(dtype)) {
+    RandomStream unused(0);
+    BELFRY_RETURN_IF_ERROR(augment::ToFloat().apply({&value, 1}, unused));
+  }
+  return value.dtype() == dtype ? value : value.Cast(dtype);
+}
+
+DataFlow ToInputTypes(const DataFlow& batches, const InputSpecs& inputs, bool keeps_bytes) {
+  return batches.Map([inputs, keeps_bytes](const Datapoint& given) -> absl::StatusOr<Datapoint> {
+    if (given.size() != inputs.size()) {
+      return Invalid("a sample has ", given.size(), " tensors, but the model has ", inputs.size(),
+                     " inputs");
+    }
+    Datapoint batch(given.size());
+    for (size_t i = 0; i < given.size(); ++i) {
+      const bool stays = keeps_bytes && given[i].dtype() == kU8 && inputs[i].dtype == kF32;
+      BELFRY_ASSIGN_OR_RETURN(batch[i], ToInputType(given[i], stays ? kU8 : inputs[i].dtype));
+    }
+    return batch;
+  });
+}
+
+DataFlow OrderedBatches(const InputSpecs& inputs, const DataFlow& samples, int64_t batch_size) {
+  return ToInputTypes(samples.Batch(batch_size, Remainder::kKeep), inputs);
+}
+
+}  // namespace belfry::internal

@@ -1,0 +1,85 @@
+#include "belfry/tasks/pictures/picture_function.h"
+
+#include <algorithm>
+
+#include "belfry/base/status.h"
+#include "belfry/base/text.h"
+#include "belfry/config/wrong_call.h"
+#include "belfry/formats/pixels.h"
+#include "belfry/graph/ancestors.h"
+#include "belfry/tasks/model_batches.h"
+
+namespace belfry::internal {
+
+absl::StatusOr<PictureFunction> PictureFunction::Of(const Inference& inference,
+                                                    std::string_view name) {
+  const TowerHandle& tower = inference.towers()[0];
+  const absl::StatusOr<Output> output = tower.Find(name);
+  if (!output.ok()) return WrongCall(Invalid("the model names no tensor ", Quoted(name)));
+  const std::vector<bool> is_needed = AncestorsOf(*tower.graph, {output->id()});
+  auto input =
+      std::ranges::find_if(tower.inputs, [&](const Output& x) { return is_needed[x.id()]; });
+  if (input == tower.inputs.end()) input = tower.inputs.begin();
+  if (tower.inputs.empty() || input->rank() != 4) {
+    return WrongCall(
+        Invalid("the input of ", Quoted(name), " is not [batch, height, width, channels]"));
+  }
+  const int rank = output->rank();
+  if (rank < 2 || (name.ends_with(kPrediction) && rank != 4) || (name == kLogits && rank != 2)) {
+    return WrongCall(Invalid("the tensor ", Quoted(name), " cannot be ", output->type()));
+  }
+  return PictureFunction(inference.session(), *input, *output, input - tower.inputs.begin());
+}
+
+absl::StatusOr<Tensor> PictureFunction::operator()(const Tensor& pictures) const {
+  BELFRY_ASSIGN_OR_RETURN(const Tensor fed, ToInputType(pictures, input_.dtype()));
+  BELFRY_ASSIGN_OR_RETURN(const std::vector<Tensor> results,
+                          session_->Run({.fetches = {output_},
+                                         .feeds = {{input_, fed}},
+                                         .run_count = 0,
+                                         .full_precision = true}));
+  if (results[0].shape()[0] != pictures.shape()[0] || results[0].num_elements() == 0) {
+    return Invalid(output_.name(), " is ", results[0].type(), " for the input ", fed.type());
+  }
+  return results[0];
+}
+
+absl::StatusOr<Tensor> PictureFunction::Transform(const Tensor& picture, int64_t multiple) const {
+  const auto round_up = [step = std::max<int64_t>(multiple, 1)](int64_t size) {
+    return (size + step - 1) / step * step;
+  };
+  const int64_t height = picture.shape()[0];
+  const int64_t width = picture.shape()[1];
+  const Tensor padded = CutOut(picture, 0, 0, round_up(height), round_up(width));
+  BELFRY_ASSIGN_OR_RETURN(const Tensor batch, (*this)(AsBatch(padded)));
+  const Tensor result = SampleOf(batch, 0);
+  return CutOut(result, 0, 0, result.shape()[0] * height / padded.shape()[0],
+                result.shape()[1] * width / padded.shape()[1]);
+}
+
+Tensor CutOut(const Tensor& picture, int64_t top, int64_t left, int64_t height, int64_t width) {
+  const Shape& shape = picture.shape();
+  if (top == 0 && left == 0 && height == shape[0] && width == shape[1]) return picture;
+  Tensor part(picture.dtype(), {height, width, shape[2]});
+  const int64_t pixel = picture.type().bytes() / (shape[0] * shape[1]);
+  auto to = part.bytes().begin();
+  for (int64_t y = top; y < top + height; ++y) {
+    for (int64_t x = left; x < left + width; ++x) {
+      const int64_t from = std::min(y, shape[0] - 1) * shape[1] + std::min(x, shape[1] - 1);
+      to = std::copy_n(picture.bytes().begin() + from * pixel, pixel, to);
+    }
+  }
+  return part;
+}
+
+Tensor AsBatch(const Tensor& sample) {
+  const Shape& shape = sample.shape();
+  return sample.Reshaped({1, shape[0], shape[1], shape[2]});
+}
+
+Tensor SampleOf(const Tensor& batch, int64_t index) {
+  const Shape& shape = batch.shape();
+  return batch.Rows(index, 1).Reshaped({shape[1], shape[2], shape[3]});
+}
+
+}  // namespace belfry::internal

@@ -1,0 +1,55 @@
+// The tensors that the subcommands know by name, and running those that need only pictures.
+#ifndef BELFRY_TASKS_PICTURES_PICTURE_FUNCTION_H_
+#define BELFRY_TASKS_PICTURES_PICTURE_FUNCTION_H_
+
+#include <string_view>
+
+#include "belfry/trainers/inference.h"
+
+namespace belfry::internal {
+
+// tasks/recipe.h says what they are.
+inline constexpr char kSamples[] = "samples";
+inline constexpr char kPrediction[] = "prediction";
+inline constexpr char kReversePrediction[] = "reverse_prediction";
+inline constexpr char kLogits[] = "logits";
+inline constexpr char kFeatures[] = "features";
+inline constexpr char kNoise[] = "z";
+
+// A tensor that depends on one input alone, [batch, height, width, channels].
+class PictureFunction {
+ public:
+  // The tensor `name`, of the first input that it depends on. Every error is a wrong call.
+  static absl::StatusOr<PictureFunction> Of(const Inference& inference, std::string_view name);
+  PictureFunction(Session& session, Output input, Output output, size_t input_index = 0)
+      : session_(&session), input_(input), output_(output), input_index_(input_index) {}
+
+  const Output& input() const { return input_; }
+  size_t input_index() const { return input_index_; }
+  const Output& output() const { return output_; }
+
+  // `pictures` is u8, or of the input's dtype. The result has a row for each.
+  absl::StatusOr<Tensor> operator()(const Tensor& pictures) const;
+
+  // For an output of pictures: from one [height, width, channels] to values in [-1, 1] of such a
+  // shape. Pads the height and width to multiples of `multiple`, and takes the padding's share off
+  // the result.
+  absl::StatusOr<Tensor> Transform(const Tensor& picture, int64_t multiple) const;
+
+ private:
+  Session* session_;
+  Output input_;
+  Output output_;
+  size_t input_index_;
+};
+
+// A part of [height, width, channels]. Past the picture's end, its last row and column repeat.
+Tensor CutOut(const Tensor& picture, int64_t top, int64_t left, int64_t height, int64_t width);
+
+// From a picture to a batch of one, and from a batch to one of its pictures.
+Tensor AsBatch(const Tensor& sample);
+Tensor SampleOf(const Tensor& batch, int64_t index);
+
+}  // namespace belfry::internal
+
+#endif  // BELFRY_TASKS_PICTURES_PICTURE_FUNCTION_H_

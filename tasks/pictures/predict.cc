@@ -1,0 +1,289 @@
+// `predict` for pictures: their classes, or the pictures that a model makes of them.
+#include <algorithm>
+#include <cerrno>
+#include <cmath>
+#include <fstream>
+#include <numeric>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "belfry/base/log.h"
+#include "belfry/base/printable.h"
+#include "belfry/base/status.h"
+#include "belfry/config/wrong_call.h"
+#include "belfry/data/folder_listing.h"
+#include "belfry/data/image_files.h"
+#include "belfry/formats/image_internal.h"
+#include "belfry/formats/pixels_internal.h"
+#include "belfry/reports/json_text.h"
+#include "belfry/tasks/output.h"
+#include "belfry/tasks/pictures/own_samples.h"
+#include "belfry/tasks/pictures/picture_function.h"
+#include "belfry/tasks/pictures/picture_task.h"
+#include "belfry/trainers/loop/checkpoint_internal.h"
+
+namespace belfry::internal {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct PictureFile {
+  fs::path path;
+  fs::path name;  // Within the folder that the user named, if any.
+};
+
+absl::StatusOr<std::vector<PictureFile>> ListPictures(const fs::path& input) {
+  if (std::error_code error; !fs::is_directory(input, error)) {
+    return std::vector<PictureFile>{{input, input.filename()}};
+  }
+  BELFRY_ASSIGN_OR_RETURN(FolderEntries top, ReadFolder(input));
+  BELFRY_ASSIGN_OR_RETURN(const std::vector<std::string> names, ListImages(input, std::move(top)));
+  if (names.empty()) return Invalid(input.string(), " holds no pictures");
+  std::vector<PictureFile> files;
+  for (const std::string& name : names) files.push_back({input / name, name});
+  return files;
+}
+
+std::vector<double> Probabilities(const Tensor& logits) {
+  std::vector<double> values(logits.num_elements());
+  for (size_t i = 0; i < values.size(); ++i) values[i] = logits.At(i);
+  const double greatest = std::ranges::max(values);
+  double sum = 0;
+  for (double& value : values) sum += value = std::exp(value - greatest);
+  for (double& value : values) value /= sum;
+  return values;
+}
+
+// `result`, which the model made of the picture at `path`, with that picture's transparency.
+// It is u8, or f32 in [-1, 1], which it stays if the picture is opaque.
+absl::StatusOr<Tensor> WithAlphaOf(const std::string& path, ImageFormat format,
+                                   const Tensor& result) {
+  if (format.channels == 4 || result.shape()[2] == 4) return result;
+  format.channels = 4;
+  format.keep_depth = false;
+  format.content = ImageContent::kPicture;
+  BELFRY_ASSIGN_OR_RETURN(const Picture given, ReadPicture(path, {format}));
+  if (IsOpaque(given.pixels)) return result;
+  BELFRY_ASSIGN_OR_RETURN(const Tensor scaled,
+                          ResizeImage(given.pixels, result.shape()[0], result.shape()[1]));
+  BELFRY_ASSIGN_OR_RETURN(Tensor rgba,
+                          ConvertChannels(result.dtype() == kU8 ? result : ToPixels(result), 4));
+  const std::span<const uint8_t> alphas = scaled.values<uint8_t>();
+  const std::span<uint8_t> values = rgba.values<uint8_t>();
+  for (size_t at = 0; at < values.size(); at += 4) {
+    const int alpha = values[at + 3] = alphas[at + 3];
+    // The model saw the picture over white, which is taken out again.
+    for (uint8_t& color : values.subspan(at, 3)) {
+      color = alpha == 0 ? 0 : std::max(255 - ((255 - color) * 255 + alpha / 2) / alpha, 0);
+    }
+  }
+  return rgba;
+}
+
+// predictions.jsonl, which holds each line from the moment that it is known.
+class RecordFile {
+ public:
+  explicit RecordFile(const fs::path& folder)
+      : path_(UnusedPath(folder / "predictions", ".jsonl")) {}
+
+  absl::Status Add(const std::string& line) {
+    if (!file_.is_open()) file_.open(path_, std::ios::app);
+    if (file_ << line << std::flush) {
+      size_ += line.size();
+      return absl::OkStatus();
+    }
+    const int error = errno;
+    file_.close();
+    std::error_code ignored;
+    fs::resize_file(path_, size_, ignored);  // To its last whole line.
+    return absl::ErrnoToStatus(error == 0 ? EIO : error, "cannot write " + path_.string());
+  }
+
+  const fs::path& path() const { return path_; }
+
+ private:
+  fs::path path_;
+  std::ofstream file_;
+  size_t size_ = 0;
+};
+
+class FilePredictor {
+ public:
+  // With `asks_recipe`, `preprocessing` only stands in for the model's own Samples().
+  FilePredictor(const PredictRequest& request, const TaskModel& model,
+                const PictureFunction& function, Preprocessing preprocessing, bool asks_recipe)
+      : request_(request),
+        model_(model),
+        function_(function),
+        preprocessing_(std::move(preprocessing)),
+        asks_recipe_(asks_recipe) {}
+
+  // All are listed first, so that no result is taken for an input.
+  absl::Status Run() {
+    std::vector<PictureFile> files;
+    for (const std::string& input : request_.inputs) {
+      const absl::StatusOr<std::vector<PictureFile>> listed = ListPictures(input);
+      if (listed.ok()) files.insert(files.end(), listed->begin(), listed->end());
+      if (!listed.ok()) Skip(input, listed.status());
+    }
+    std::vector<std::string> paths;
+    for (const PictureFile& file : files) paths.push_back(file.path);
+    const DataFlow pictures = Prepare(paths);
+    for (int64_t i = 0; i < std::ssize(files); ++i) {
+      const absl::StatusOr<Tensor> result = Predict(pictures, i, paths[i]);
+      if (!result.ok()) {
+        Skip(files[i].path, result.status());
+        continue;
+      }
+      BELFRY_RETURN_IF_ERROR(classifies() ? ReportClasses(files[i], *result)
+                                          : Save(files[i], *result));
+    }
+    if (records_) Log(absl::StrCat("Wrote ", records_->path().string(), "."));
+    if (!IsClosedPipe(printing_)) BELFRY_RETURN_IF_ERROR(printing_);
+    if (skipped_ == 0) return absl::OkStatus();
+    return Invalid(skipped_, " of ", done_ + skipped_, " inputs gave no result");
+  }
+
+ private:
+  bool classifies() const { return function_.output().rank() == 2; }
+
+  // An entry for each path, whose first tensor is the picture as the model takes it.
+  DataFlow Prepare(const std::vector<std::string>& paths) const {
+    if (asks_recipe_ && !paths.empty()) {
+      const absl::StatusOr<DataFlow> own = ThroughOwnSamples(
+          model_, std::ssize(paths), [&](const fs::path& /*data*/, const DatasetOptions& options) {
+            ImageFiles files{.paths = paths};
+            if (options.labels != LabelUse::kIgnore) files.labels.values.resize(paths.size());
+            PictureFormat format = preprocessing_.format;
+            format.image = options.format;
+            return ImageFileFlow(std::move(files), /*base=*/{}, format);
+          });
+      if (own.ok()) return *own;
+      Log(absl::StrCat(
+          "Warning: the model's Samples() does not take these pictures one for one from ",
+          "OpenDataset(), so they are only fitted to its input: ", own.status().message()));
+    }
+    return preprocessing_.Apply(
+        ImageFileFlow({.paths = paths}, /*base=*/{}, preprocessing_.format));
+  }
+
+  void Skip(const fs::path& path, const absl::Status& reason) {
+    const bool is_named = reason.message().find(path.string()) != std::string_view::npos;
+    Log(absl::StrCat("Skipped: ", is_named ? "" : path.string() + ": ", reason.message()));
+    ++skipped_;
+  }
+
+  // Results that go to files go on without their lines.
+  absl::Status Print(const PictureFile& file, std::string_view result) {
+    if (printing_.ok())
+      printing_ = PrintResult(absl::StrCat(PrintableName(file.path.string()), result, "\n"));
+    return request_.out.empty() ? printing_ : absl::OkStatus();
+  }
+
+  // Logits, or a picture.
+  absl::StatusOr<Tensor> Predict(const DataFlow& pictures, int64_t index,
+                                 const std::string& path) const try {
+    BELFRY_ASSIGN_OR_RETURN(const FlowEntry entry, pictures.Get(index));
+    if (!entry.value) return Invalid(entry.skipped.back().reason);
+    const Tensor& picture = entry.value->at(0);
+    if (picture.shape().rank() != 3) return Invalid("the model's sample is ", picture.type());
+    if (!classifies()) {
+      BELFRY_ASSIGN_OR_RETURN(const Tensor result,
+                              function_.Transform(picture, preprocessing_.size_multiple));
+      // The result is as deep as the run's data.
+      return WithAlphaOf(path, preprocessing_.format.image,
+                         picture.dtype() == kU8 ? ToPixels(result) : result.Cast(kF32));
+    }
+    BELFRY_ASSIGN_OR_RETURN(Tensor logits, function_(AsBatch(picture)));
+    if (!AllFinite(logits)) return Invalid("the model gives a NaN or an infinity");
+    return logits;
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("there is not enough memory for it");
+  }
+
+  absl::Status Save(const PictureFile& file, const Tensor& picture) {
+    const fs::path path =
+        UnusedPath(request_.out / file.name.parent_path() / file.name.stem(), ".png");
+    CreateParent(path);
+    if (const absl::Status status =
+            (picture.dtype() == kU8 ? WritePng : WriteDeepPng)(path, picture);
+        !status.ok()) {
+      Skip(file.path, status);
+      return absl::OkStatus();
+    }
+    ++done_;
+    return Print(file, " -> " + PrintableName(path.string()));
+  }
+
+  absl::Status ReportClasses(const PictureFile& file, const Tensor& logits) {
+    const std::vector<double> probabilities = Probabilities(logits);
+    std::vector<size_t> labels(probabilities.size());
+    std::iota(labels.begin(), labels.end(), 0);
+    std::ranges::stable_sort(labels, std::greater(), [&](size_t i) { return probabilities[i]; });
+    labels.resize(std::min<size_t>(labels.size(), request_.top));
+
+    std::vector<std::string> shown;
+    std::vector<std::string> json;
+    for (const size_t label : labels) {
+      const std::string name =
+          label < model_.class_names.size() ? model_.class_names[label] : absl::StrCat(label);
+      shown.push_back(
+          absl::StrFormat("%s (%.1f%%)", PrintableName(name), 100 * probabilities[label]));
+      json.push_back(absl::StrFormat(R"({"label": %d, "name": %s, "probability": %s})", label,
+                                     JsonText(name), JsonNumber(probabilities[label])));
+    }
+    if (!request_.out.empty()) {
+      if (!records_) records_.emplace(request_.out);
+      BELFRY_RETURN_IF_ERROR(
+          records_->Add(absl::StrCat("{\"file\": ", JsonText(file.path.string()),
+                                     ", \"classes\": [", absl::StrJoin(json, ", "), "]}\n")));
+    }
+    ++done_;
+    return Print(file, ": " + absl::StrJoin(shown, ", "));
+  }
+
+  const PredictRequest& request_;
+  const TaskModel& model_;
+  PictureFunction function_;
+  Preprocessing preprocessing_;
+  bool asks_recipe_;
+  std::optional<RecordFile> records_;
+  absl::Status printing_;
+  int64_t done_ = 0;
+  int64_t skipped_ = 0;
+};
+
+}  // namespace
+
+absl::Status PictureTask::Predict(const TaskModel& model, const PredictRequest& request) const {
+  const bool transforms = request.reverse || model.Names(kPrediction);
+  if (!transforms && !model.Names(kLogits)) {
+    return WrongCall(Invalid("the model ", model.name,
+                             " names neither \"prediction\" nor \"logits\"",
+                             model.Names(kSamples) ? "; try `sample`" : ""));
+  }
+  const char* const name = request.reverse ? kReversePrediction
+                           : transforms    ? kPrediction
+                                           : kLogits;
+  BELFRY_ASSIGN_OR_RETURN(const PictureFunction function,
+                          PictureFunction::Of(model.inference, name));
+  if (transforms && request.out.empty()) {
+    return WrongCall(Invalid("--out is needed: the folder for the pictures"));
+  }
+  const std::optional<Preprocessing> known = Known(model, function.input_index());
+  if (!known && own_samples_ != OwnSamples::kPresent) {
+    return WrongCall(Invalid("the model ", model.name,
+                             " has code of its own that prepares its pictures, ",
+                             "which this program lacks. Give it prepared arrays in an npz file",
+                             record_ ? ", or set trainer.without_recipe to true" : ""));
+  }
+  std::error_code error;
+  if (!request.out.empty()) fs::create_directories(request.out, error);
+  if (error) return WrongCall(Invalid("cannot create ", request.out, ": ", error.message()));
+  return FilePredictor(request, model, function,
+                       known.value_or(Usual(model, function.input_index())),
+                       /*asks_recipe=*/!known)
+      .Run();
+}
+
+}  // namespace belfry::internal

@@ -1,0 +1,180 @@
+#include "belfry/tasks/tables/rows.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_join.h"
+#include "belfry/base/status.h"
+#include "belfry/base/text.h"
+#include "belfry/config/wrong_call.h"
+
+namespace belfry::internal {
+namespace {
+
+int64_t WidthOf(const Column& column) { return column.choices() + (column.modes.empty() ? 0 : 1); }
+
+int64_t WidthOf(const TableSchema& schema) {
+  int64_t width = 0;
+  for (const Column& column : schema.columns) width += WidthOf(column);
+  return width;
+}
+
+uint64_t HashOf(const TableRow& row) { return DeriveKey(0, absl::StrJoin(row, "\n")); }
+
+// Each sample is its row's position. Equal rows are told apart by how many came before.
+class RowPositions final : public DataSource {
+ public:
+  explicit RowPositions(const CsvTable& table) {
+    std::map<uint64_t, int64_t> seen;
+    for (const TableRow& row : table.rows) {
+      const uint64_t hash = HashOf(row);
+      names_.push_back(absl::StrCat(absl::Hex(hash), "-", seen[hash]++));
+    }
+  }
+
+  int64_t size() const override { return std::ssize(names_); }
+  absl::StatusOr<Datapoint> Get(int64_t index) const override {
+    return Datapoint{Tensor::Scalar(index, kI64)};
+  }
+  std::string SampleName(int64_t index) const override { return names_[index]; }
+
+ private:
+  std::vector<std::string> names_;
+};
+
+class EncodedRows final : public DataSource {
+ public:
+  EncodedRows(std::vector<EncodedRow> rows, TableSchema schema)
+      : rows_(std::move(rows)), schema_(std::move(schema)), width_(WidthOf(schema_)) {}
+
+  int64_t size() const override { return std::ssize(rows_); }
+
+  absl::StatusOr<Datapoint> Get(int64_t index) const override {
+    Tensor sample(kF32, {width_});
+    float* places = sample.values<float>().data();
+    for (size_t i = 0; i < schema_.columns.size(); ++i) {
+      const Column& column = schema_.columns[i];
+      const EncodedCell cell = rows_[index][i];
+      if (cell.choice != kUnknownText) places[cell.choice] = 1;
+      if (!column.modes.empty()) places[column.choices()] = cell.offset;
+      places += WidthOf(column);
+    }
+    return Datapoint{sample};
+  }
+
+ private:
+  std::vector<EncodedRow> rows_;
+  TableSchema schema_;
+  int64_t width_;
+};
+
+enum class Origin { kData, kModel };
+
+EncodedRow RowOf(const float* places, const TableSchema& schema, Origin origin) {
+  EncodedRow row;
+  for (const Column& column : schema.columns) {
+    const float* const chosen = std::max_element(places, places + column.choices());
+    const bool is_unknown = origin == Origin::kData && *chosen == 0;
+    row.push_back({is_unknown ? kUnknownText : static_cast<int>(chosen - places),
+                   column.modes.empty() ? 0 : places[column.choices()]});
+    places += WidthOf(column);
+  }
+  return row;
+}
+
+}  // namespace
+
+absl::StatusOr<CsvTable> ReadSplit(const DataRequest& request) {
+  if (request.path.empty())
+    return WrongCall(Invalid("a table is needed; name its CSV file with --data"));
+  if (std::error_code error; std::filesystem::is_directory(request.path, error)) {
+    return WrongCall(Invalid(request.path.string(), " is a folder, but a table is one CSV file"));
+  }
+  BELFRY_ASSIGN_OR_RETURN(CsvTable all, ReadCsvTable(request.path));
+  BELFRY_ASSIGN_OR_RETURN(const DataFlow chosen,
+                          HoldOut(DataFlow(std::make_shared<RowPositions>(all)),
+                                  request.options.holdout, request.options.split));
+  CsvTable part{all.separator, all.has_mark, all.header};
+  for (int64_t i = 0; i < chosen.size(); ++i) {
+    BELFRY_ASSIGN_OR_RETURN(const FlowEntry entry, chosen.Get(i));
+    const int64_t position = entry.value.value()[0].values<int64_t>()[0];
+    part.rows.push_back(std::move(all.rows[position]));
+    part.lines.push_back(all.lines[position]);
+  }
+  return part;
+}
+
+absl::StatusOr<DataFlow> FlowOfRows(const CsvTable& table, const TableSchema& schema,
+                                    DataSplit split) {
+  const std::vector<int> places = PlacesIn(table.header, schema);
+  if (const auto absent = std::ranges::find(places, -1); absent != places.end()) {
+    return Invalid("it lacks the run's column ",
+                   Quoted(schema.columns[absent - places.begin()].name));
+  }
+  std::vector<EncodedRow> rows(table.rows.size());
+  for (size_t row = 0; row < rows.size(); ++row) {
+    RandomStream random(HashOf(table.rows[row]), row);
+    for (size_t i = 0; i < places.size(); ++i) {
+      const std::string& text = table.rows[row][places[i]];
+      const std::optional<EncodedCell> cell = schema.columns[i].Encode(text, random);
+      if (!cell && split == DataSplit::kTrain) {
+        return Invalid("line ", table.lines[row], " has ", Quoted(text), " in the column ",
+                       Quoted(schema.columns[i].name),
+                       ", which had nothing like it when the run began; start a new run");
+      }
+      rows[row].push_back(cell.value_or(EncodedCell{kUnknownText}));
+    }
+  }
+  return DataFlow(std::make_shared<EncodedRows>(std::move(rows), schema));
+}
+
+absl::StatusOr<std::vector<EncodedRow>> RowsOfFlow(const DataFlow& samples,
+                                                   const TableSchema& schema) {
+  const TensorType wanted{kF32, {WidthOf(schema)}};
+  std::vector<EncodedRow> rows;
+  for (int64_t i = 0; i < samples.size(); ++i) {
+    BELFRY_ASSIGN_OR_RETURN(const FlowEntry entry, samples.Get(i));
+    if (!entry.value) continue;
+    if (entry.value->empty() || entry.value->front().type() != wanted) {
+      return Invalid("a sample must begin with its row, as ", wanted);
+    }
+    rows.push_back(RowOf(entry.value->front().values<float>().data(), schema, Origin::kData));
+  }
+  if (rows.empty()) return Invalid("there are no rows");
+  return rows;
+}
+
+absl::StatusOr<std::vector<EncodedRow>> DrawRows(const TaskModel& model, const TableSchema& schema,
+                                                 int64_t count, int64_t first) {
+  if (!model.Names(kRows))
+    return WrongCall(Invalid("the model ", model.name, " names no tensor \"rows\""));
+  const TensorType wanted{kF32, {kRowsAtOnce, WidthOf(schema)}};
+  std::vector<EncodedRow> rows;
+  for (int64_t draw = first / kRowsAtOnce; std::ssize(rows) < count; ++draw) {
+    BELFRY_ASSIGN_OR_RETURN(const Tensor drawn, model.Draw(kRows, kRowsAtOnce, draw));
+    if (drawn.type() != wanted) return Invalid("\"rows\" must be ", wanted, ", not ", drawn.type());
+    const std::span<const float> values = drawn.values<float>();
+    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+      return Invalid("the model gives a NaN or an infinity");
+    }
+    for (int64_t i = 0; i < kRowsAtOnce && std::ssize(rows) < count; ++i) {
+      rows.push_back(RowOf(&values[i * wanted.shape[1]], schema, Origin::kModel));
+    }
+  }
+  return rows;
+}
+
+CsvTable TableOf(const std::vector<EncodedRow>& rows, const TableSchema& schema) {
+  CsvTable table{schema.separator, schema.has_mark};
+  for (const Column& column : schema.columns) table.header.push_back(column.name);
+  for (const EncodedRow& row : rows) {
+    TableRow& cells = table.rows.emplace_back();
+    for (size_t i = 0; i < row.size(); ++i) {
+      cells.push_back(row[i].choice == kUnknownText ? kOtherText
+                                                    : schema.columns[i].Decode(row[i]));
+    }
+  }
+  return table;
+}
+
+}  // namespace belfry::internal
