@@ -220,7 +220,7 @@ absl::StatusOr<DataFlow> HoldOutShare(const DataFlow& samples, double share, Dat
       return AllOrNone(samples, split, "a test part takes two samples or more");
     if (!held_out.empty()) {
       Log("Warning: the data has none of the samples that the run held out, so others are chosen. "
-          "If these are its pictures, renamed and saved anew, it has trained on them.");
+          "If these are its samples, renamed and saved anew, it has trained on them.");
     }
     held_out = all.are_positions || was_never_stored ? ChooseByPosition(all.names, share)
                                                      : ChooseByName(all.names, share);

@@ -87,7 +87,7 @@ void WarnOfOtherOps(const JobSource& source, const std::vector<Model>& models,
     const LogCapture quiet([](std::string_view) {});
     absl::StatusOr<Job> job = ReadJob(source, models);
     if (!job.ok() || !PrepareTask(*job, &stored).ok()) return;
-    Trainer trainer = BuildTrainer(*job, {.batch_size = job->batch_size});
+    Trainer trainer = BuildTrainer(*job, {.schedule = job->trainer.schedule});
     const TaskModel built =
         TaskModelOf(*job, trainer.BuildInference({.averaged_weights = averaged}));
     const std::vector<InferenceSet> sets = SetsFor(stored, averaged);

@@ -132,8 +132,13 @@ class Inliner {
   int Find(const std::string& name) const {
     if (network_.outputs.contains(name)) return network_.outputs.at(name);
     const absl::StatusOr<Output> found = network_.tower.Find(name);
-    if (!found.ok()) Fail(network_.file, ": ", found.status().message());
-    return found->id();
+    if (found.ok()) return found->id();
+    if (network_.outputs.empty()) Fail(network_.file, ": ", found.status().message());
+    std::vector<std::string> names;
+    for (const auto& [output, id] : network_.outputs) names.push_back(output);
+    for (const Node& node : source_.nodes()) names.push_back(node.name);
+    Fail(network_.file, " has no tensor ", Quoted(name), "; the nearest is ",
+         Quoted(internal::Nearest(name, names)));
   }
 
   std::string_view NameOf(const Node& node) const {

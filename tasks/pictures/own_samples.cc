@@ -17,6 +17,11 @@ namespace {
 constexpr int64_t kProbes = 12;
 constexpr double kTolerance = 1e-5;  // Of the range from black to white.
 
+// A recipe may refuse an empty path, which a named data set has until it is fetched.
+std::filesystem::path DataPathOf(const TaskModel& model) {
+  return model.request.path.empty() ? "(pictures)" : model.request.path;
+}
+
 // Noise, in several sizes and proportions, and all larger than the model's input.
 class Probes final : public DataSource {
  public:
@@ -87,7 +92,7 @@ absl::StatusOr<Probed> Probe(const TaskModel& model, const Preprocessing& usual)
       ThroughOwnSamples(
           model, kProbes, [&](const std::filesystem::path& path, const DatasetOptions& options) {
             guess.format.image = options.format;
-            found.reads_plainly = !probes && path == model.request.path &&
+            found.reads_plainly = !probes && path == DataPathOf(model) &&
                                   options.class_names.empty() &&
                                   options.holdout == model.request.options.holdout;
             const bool has_labels =
@@ -124,7 +129,7 @@ absl::StatusOr<DataFlow> ThroughOwnSamples(
     const std::function<DataFlow(const std::filesystem::path&, const DatasetOptions&)>& open) {
   DataRequest request = model.request;
   bool is_opened = false;
-  if (request.path.empty()) request.path = ".";
+  request.path = DataPathOf(model);
   request.cache_bytes = 0;
   request.options.split = DataSplit::kTest;
   request.options.test_part = [&](const std::filesystem::path& path,

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "belfry/base/printable.h"
@@ -170,8 +171,8 @@ double Column::NumberOf(EncodedCell cell) const {
   const Mode& mode = modes[cell.choice - texts.size()];
   const double number =
       std::clamp(mode.mean + kDeviationsAnOffset * mode.deviation * cell.offset, least, greatest);
-  const bool is_whole =
-      kind == Kind::kWholeNumbers || (kind == Kind::kDates && !style.date_format.ends_with("%S"));
+  const bool is_whole = kind == Kind::kWholeNumbers ||
+                        (kind == Kind::kDates && !absl::StrContains(style.date_format, "%H"));
   return is_whole ? std::round(number) : number;
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -89,6 +90,33 @@ NumberStyle StyleWith(char decimal_mark, const CellCounts& cells) {
   return style;
 }
 
+// The first of those that read equally many cells counts.
+std::vector<std::string> DateFormats(bool is_european) {
+  std::vector<std::string> days = {"%E4Y-%m-%d", "%E4Y/%m/%d", "%b %d, %E4Y"};
+  for (const char* year : {"%E4Y", "%y"}) {
+    for (const char* start : {"%d.%m.", is_european ? "%d/%m/" : "%m/%d/",
+                              is_european ? "%m/%d/" : "%d/%m/", "%d %b ", "%d-%b-"}) {
+      days.push_back(absl::StrCat(start, year));
+    }
+  }
+  std::vector<std::string> formats = {"%E4Y-%m-%d%ET%H:%M:%S"};
+  for (const char* time : {"", " %H:%M", " %H:%M:%S"}) {
+    for (const std::string& day : days) formats.push_back(day + time);
+  }
+  return formats;
+}
+
+// Of some of the cells, spread evenly, since there are many formats to try.
+CellCounts SampleOf(const CellCounts& cells) {
+  constexpr size_t kSampleSize = 1000;
+  CellCounts sample;
+  size_t position = 0;
+  for (const auto& cell : cells) {
+    if (position++ % (cells.size() / kSampleSize + 1) == 0) sample.insert(cell);
+  }
+  return sample;
+}
+
 }  // namespace
 
 std::optional<double> NumberStyle::Parse(std::string_view cell) const {
@@ -101,7 +129,8 @@ std::optional<double> NumberStyle::Parse(std::string_view cell) const {
     return parts->value;
   }
   absl::Time time;
-  if (cell.empty() || !absl::ascii_isdigit(cell[0]) ||
+  // The library also reads "infinite-future".
+  if (std::ranges::none_of(cell, absl::ascii_isdigit) ||
       !absl::ParseTime(date_format, cell, &time, nullptr)) {
     return std::nullopt;
   }
@@ -138,12 +167,10 @@ NumberStyle InferStyle(const CellCounts& cells, bool is_european) {
   const int64_t evidence = EvidenceForDecimalComma(cells);
   NumberStyle best = StyleWith(evidence > 0 || (evidence == 0 && is_european) ? ',' : '.', cells);
   int64_t most = CountReadable(cells, best);
-  const char* const day_first = "%d/%m/%E4Y";
-  const char* const month_first = "%m/%d/%E4Y";
-  for (const char* format :
-       {"%E4Y-%m-%d", "%E4Y/%m/%d", "%d.%m.%E4Y", is_european ? day_first : month_first,
-        is_european ? month_first : day_first, "%E4Y-%m-%d %H:%M:%S", "%E4Y-%m-%d%ET%H:%M:%S"}) {
+  const CellCounts sample = SampleOf(cells);
+  for (const std::string& format : DateFormats(is_european)) {
     const NumberStyle dates{.date_format = format};
+    if (CountReadable(sample, dates) == 0) continue;
     if (const int64_t readable = CountReadable(cells, dates); readable > most) {
       std::tie(best, most) = std::pair(dates, readable);
     }

@@ -7,6 +7,7 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/config/wrong_call.h"
+#include "belfry/tasks/tables/margins.h"
 
 namespace belfry::internal {
 namespace {
@@ -84,13 +85,15 @@ EncodedRow RowOf(const float* places, const TableSchema& schema, Origin origin) 
 
 }  // namespace
 
-absl::StatusOr<CsvTable> ReadSplit(const DataRequest& request) {
+absl::StatusOr<CsvTable> ReadSplit(const DataRequest& request, std::string* remarks) {
   if (request.path.empty())
     return WrongCall(Invalid("a table is needed; name its CSV file with --data"));
   if (std::error_code error; std::filesystem::is_directory(request.path, error)) {
     return WrongCall(Invalid(request.path.string(), " is a folder, but a table is one CSV file"));
   }
   BELFRY_ASSIGN_OR_RETURN(CsvTable all, ReadCsvTable(request.path));
+  const std::string trimmed = TrimMargins(all);
+  if (remarks != nullptr) *remarks = trimmed;
   BELFRY_ASSIGN_OR_RETURN(const DataFlow chosen,
                           HoldOut(DataFlow(std::make_shared<RowPositions>(all)),
                                   request.options.holdout, request.options.split));

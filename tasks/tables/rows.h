@@ -16,7 +16,8 @@ using EncodedRow = std::vector<EncodedCell>;
 inline constexpr int kUnknownText = -1;
 
 // The file's rows that are in the request's split. They are held out by their content.
-absl::StatusOr<CsvTable> ReadSplit(const DataRequest& request);
+// `remarks` gets what TrimMargins() says.
+absl::StatusOr<CsvTable> ReadSplit(const DataRequest& request, std::string* remarks = nullptr);
 
 // Each sample is f32[width]. A text that the schema lacks is an error in the training split.
 absl::StatusOr<DataFlow> FlowOfRows(const CsvTable& table, const TableSchema& schema,

@@ -44,11 +44,12 @@ void TableTask::Adopt(internal::TableSchema schema) {
 
 absl::Status TableTask::Learn(const DataRequest& request) {
   if (options_.max_modes < 1) return Invalid("a column of numbers needs at least one mode");
-  BELFRY_ASSIGN_OR_RETURN(const internal::CsvTable table, internal::ReadSplit(request));
+  std::string remarks;
+  BELFRY_ASSIGN_OR_RETURN(const internal::CsvTable table, internal::ReadSplit(request, &remarks));
   absl::StatusOr<internal::TableSchema> schema =
       InferSchema(table, options_.categories, options_.max_modes);
   if (!schema.ok()) return internal::WrongCall(WithContext(schema.status(), request.path.string()));
-  Log(DescribeSchema(*schema));
+  Log(remarks + DescribeSchema(*schema));
   Adopt(*std::move(schema));
   return absl::OkStatus();
 }

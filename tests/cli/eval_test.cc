@@ -86,7 +86,8 @@ TEST_F(EvalCommandTest, DistancesAreOverTheChosenRunsFeatures) {
   Expect(0, "train classifier.yaml --logdir judge --steps 0");
   Expect(0, "train painter.yaml --logdir a --steps 0");
   EXPECT_THAT(Expect(2, "eval a"), HasSubstr("--data"));
-  EXPECT_THAT(Expect(2, "eval a --features a"), HasSubstr("names no tensor \"features\""));
+  EXPECT_THAT(Expect(2, "eval a --features a --data data.npz"),
+              HasSubstr("names no tensor \"features\""));
   const Outcome outcome = Belfry("eval a --data data.npz --features judge");
   ASSERT_EQ(outcome.status, 0) << outcome.err;
 

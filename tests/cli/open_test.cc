@@ -94,11 +94,13 @@ TEST_F(OpenTest, EachAugmentorChangesTrainingAndIsKept) {
   }
 }
 
-TEST_F(OpenTest, WithoutItsRecipeARunExportsButReadsNoData) {
-  Expect(0, "train cropper.yaml --logdir a");
+TEST_F(OpenTest, WithoutItsRecipeARunIsScoredButNotTrained) {
+  Expect(0, "train cropper.yaml --logdir a --set data.holdout=0.2");
+  const std::string by_recipe = Belfry("eval a").out;
   launcher = "./bare";
   Expect(0, "export a --out a.belfry");
-  EXPECT_THAT(Expect(2, "eval a"), HasSubstr("without_recipe"));
+  EXPECT_THAT(by_recipe, HasSubstr("brightness"));
+  EXPECT_EQ(Belfry("eval a").out, by_recipe);
   EXPECT_THAT(Expect(2, "train a --resume --steps 2"), HasSubstr("without_recipe"));
 }
 

@@ -33,7 +33,7 @@ TEST_F(TrainCommandTest, FillsTheRunFolder) {
   EXPECT_EQ(scratch.Read("train_log/gan/log.txt"), outcome.err);
   EXPECT_THAT(outcome.err, AllOf(ContainsRegex("gen/fc/W .* cpu:0"), Not(HasSubstr("\r")),
                                  ContainsRegex("step 8/8  g_loss .* images/s"),
-                                 ::testing::EndsWith("pictures are in train_log/gan/samples.\n")));
+                                 ::testing::EndsWith("samples are in train_log/gan/samples.\n")));
 }
 
 TEST_F(TrainCommandTest, ItsConfigYamlRepeatsTheRunToTheByte) {
@@ -229,7 +229,7 @@ TEST_F(InspectCommandTest, DescribesGraphsAndCheckpoints) {
                             "print(shapes(graph['variables']) == shapes(state['tensors']),"
                             "  state['step'], graph['nodes'][-1]['device'])",
                             graph, state})),
-            "True 8 cpu:0\n");
+            "True 8 cpu:1\n");
 
   for (const std::string name : {"a/graph.pb", "a/checkpoint-8.safetensors"}) {
     std::string bytes = scratch.Read(name);

@@ -68,7 +68,7 @@ TEST_F(ReleaseTest, ARunThatItTrainedFromAGraphKeepsThatGraph) {
   for (const std::string run : {"gan", "classifier"}) {
     Expect(0, "train " + run + " --resume --steps 8");
     EXPECT_THAT(scratch.Read(run + "/config.yaml"),
-                HasSubstr(run == "gan" ? "stored_graph: true" : "stored_graph: false"));
+                HasSubstr(run == "gan" ? "stored_graph: true" : "stored_graph: auto"));
   }
 }
 

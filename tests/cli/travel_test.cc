@@ -141,9 +141,9 @@ TEST_F(TravelTest, AnEditedGraphStaysTheRunsGraph) {
   EXPECT_GT(Must(ReadNpy(scratch / "a.npy")).At(0), 170);
   Expect(0, "eval a");
 
-  // As when the model's code has changed since the run.
   launcher = "./belfry";
-  EXPECT_THAT(Expect(0, "eval a --set trainer.stored_graph=false"), HasSubstr("builds other ops"));
+  Expect(0, "sample a --out a.npy --set trainer.stored_graph=false");
+  EXPECT_LT(Must(ReadNpy(scratch / "a.npy")).At(0), 170);
   EXPECT_THAT(Expect(0, "eval plain"), Not(HasSubstr("builds other ops")));
   const std::string edited = scratch.Read("a/graph.pb");
   Expect(0, "train a --resume --steps 9 --set trainer.stored_graph=false");

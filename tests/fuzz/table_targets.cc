@@ -1,6 +1,7 @@
 // Tables, and the notes that tasks leave in graphs and exports.
 #include "belfry/tasks/pictures/preprocessing.h"
 #include "belfry/tasks/tables/columns.h"
+#include "belfry/tasks/tables/margins.h"
 #include "belfry/tests/fuzz/target.h"
 
 namespace belfry::fuzz {
@@ -13,6 +14,7 @@ using internal::TableSchema;
 bool RunTable(const std::string& input, const Scratch& folder) {
   absl::StatusOr<CsvTable> table = internal::ReadCsvTable(folder.Write("table.csv", input));
   if (!table.ok()) return false;
+  TrimMargins(*table);
   const TableSchema schema =
       Must(internal::ParseSchema(FormatSchema(Must(InferSchema(*table, {}, 3)))));
   RandomStream random(0);

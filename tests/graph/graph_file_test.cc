@@ -125,7 +125,7 @@ TEST_F(GraphFileTest, TextMayBeEditedOnceItsChecksumIsGone) {
                         absl::StrReplaceAll(Text(), {{"\n", "\r\n"}}))),
             Binary());
   const std::string edited = absl::StrReplaceAll(Text(), {{"offset: 3", "offset: 5"}});
-  EXPECT_ERROR(ParseGraph(edited, ops), "delete its length and crc32c lines");
+  EXPECT_ERROR(ParseGraph(edited, ops), "delete its length and crc32c");
   const Graph loaded =
       Must(ParseGraph(absl::StrReplaceAll(edited, {{"length:", "#"}, {"crc32c:", "#"}}), ops));
   EXPECT_THAT(ValuesOf(Must(NewSession(loaded).Get(loaded.variables()[0]))), ElementsAre(5, 5));

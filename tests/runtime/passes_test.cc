@@ -161,7 +161,8 @@ TEST_F(PassesTest, OwnersSendTheirVariablesAndGatherTheirSums) {
 TEST_F(PassesTest, OnAGpuProductsTakeTheirEpiloguesAndStayNarrow) {
   const DeviceScope device("sim:0");
   const Output w = Fed("w", {64, 64});
-  request.fetches = {Sum(MatMul(Relu(MatMul(Fed("x", {64, 64}), w) + Fed("b", {64})), w))};
+  const Output product = MatMul(Fed("x", {64, 64}), w);
+  request.fetches = {Sum(MatMul(Relu(product + Fed("b", {64})), w))};
   EXPECT_THAT(Before("join-epilogues"), HasSubstr("Relu("));
   EXPECT_THAT(After("join-epilogues"), HasSubstr("MatMul+Bias+Relu(feed1, feed0, feed2)"));
   options.precision = Precision::kBFloat16;

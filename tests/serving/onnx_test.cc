@@ -2,6 +2,7 @@
 #include "belfry/backends/reference/interpreter.h"
 #include "belfry/belfry.h"
 #include "belfry/onnx/onnx_export.h"
+#include "belfry/serving/freeze.h"
 #include "belfry/tests/ops/row_graph.h"
 #include "belfry/tests/serving/onnx_runtime.h"
 #include "belfry/tests/support/graph_test.h"

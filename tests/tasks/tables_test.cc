@@ -1,6 +1,7 @@
 // What is inferred of a table's columns, and how tables are compared.
 #include "belfry/metrics/table_distances.h"
 #include "belfry/tasks/tables/columns.h"
+#include "belfry/tasks/tables/margins.h"
 #include "belfry/tests/support/status_matchers.h"
 
 namespace belfry::internal {
@@ -25,21 +26,24 @@ TEST(Columns, ReadNumbersAsTheyAreSpeltAndWriteThemAlike) {
     Kind kind;
     double first;
   };
-  for (const auto& [cells, separator, kind, first] :
-       std::vector<Case>{{{"1.5", "-2.25", "3"}, ',', Kind::kNumbers, 1.5},
-                         {{"1,50", "2,25", "-3,00"}, ';', Kind::kNumbers, 1.5},
-                         {{"1.234,50 €", "7,00 €", "-12,10 €"}, ';', Kind::kNumbers, 1234.5},
-                         {{"$1,234", "$20", "-$5"}, ',', Kind::kWholeNumbers, 1234},
-                         {{"1,234", "2,345", "0,5"}, ',', Kind::kNumbers, 1.234},
-                         {{"1.234", "987", "12.000"}, ';', Kind::kWholeNumbers, 1234},
-                         {{"1.25", "2.5", "3.125"}, ';', Kind::kNumbers, 1.25},
-                         {{"1\u202f234", "5", "60"}, ';', Kind::kWholeNumbers, 1234},
-                         {{"12%", "7%", "100%"}, ',', Kind::kWholeNumbers, 12},
-                         {{"5.0", "6.0", "8.0"}, ',', Kind::kWholeNumbers, 5},
-                         {{"1.5e-09", "2e-09", "4e-09"}, ',', Kind::kNumbers, 1.5e-9},
-                         {{"1970-01-03", "1970-02-01", "1971-01-01"}, ',', Kind::kDates, 2},
-                         {{"02/01/1970", "13/01/1970", "01/03/1970"}, ',', Kind::kDates, 1},
-                         {{"02/01/1970", "03/01/1970", "01/03/1970"}, ',', Kind::kDates, 31}}) {
+  for (const auto& [cells, separator, kind, first] : std::vector<Case>{
+           {{"1.5", "-2.25", "3"}, ',', Kind::kNumbers, 1.5},
+           {{"1,50", "2,25", "-3,00"}, ';', Kind::kNumbers, 1.5},
+           {{"1.234,50 €", "7,00 €", "-12,10 €"}, ';', Kind::kNumbers, 1234.5},
+           {{"$1,234", "$20", "-$5"}, ',', Kind::kWholeNumbers, 1234},
+           {{"1,234", "2,345", "0,5"}, ',', Kind::kNumbers, 1.234},
+           {{"1.234", "987", "12.000"}, ';', Kind::kWholeNumbers, 1234},
+           {{"1.25", "2.5", "3.125"}, ';', Kind::kNumbers, 1.25},
+           {{"1\u202f234", "5", "60"}, ';', Kind::kWholeNumbers, 1234},
+           {{"12%", "7%", "100%"}, ',', Kind::kWholeNumbers, 12},
+           {{"5.0", "6.0", "8.0"}, ',', Kind::kWholeNumbers, 5},
+           {{"1.5e-09", "2e-09", "4e-09"}, ',', Kind::kNumbers, 1.5e-9},
+           {{"1970-01-03", "1970-02-01", "1971-01-01"}, ',', Kind::kDates, 2},
+           {{"03 Jan 1970", "01 Feb 1970", "21 Dec 1971"}, ',', Kind::kDates, 2},
+           {{"Jan 03, 1970", "Feb 01, 1970", "Dec 21, 1971"}, ',', Kind::kDates, 2},
+           {{"01/13/70 12:00", "02/01/70 08:15", "12/21/71 23:59"}, ',', Kind::kDates, 12.5},
+           {{"02/01/1970", "13/01/1970", "01/03/1970"}, ',', Kind::kDates, 1},
+           {{"02/01/1970", "03/01/1970", "01/03/1970"}, ',', Kind::kDates, 31}}) {
     const Column column = ColumnOf(cells, separator);
     EXPECT_EQ(column.kind, kind) << cells[0];
     EXPECT_DOUBLE_EQ(column.style.Parse(cells[0]).value_or(NAN), first) << cells[0];
@@ -76,6 +80,39 @@ TEST(Columns, TextsThatIdentifyTheirRowsAreNotKept) {
   EXPECT_THAT(column.texts, ElementsAre(kOtherText, "unknown"));
   RandomStream random(0);
   EXPECT_EQ(column.Decode(column.Encode(names.back(), random).value()), kOtherText);
+}
+
+// The first of `above` is the header.
+CsvTable TableBetween(std::vector<TableRow> above, const std::vector<TableRow>& below = {}) {
+  for (int i = 0; i < 8; ++i) above.push_back({i % 2 ? "Oslo" : "Bern", absl::StrCat(i), "1,5"});
+  above.insert(above.end(), below.begin(), below.end());
+  CsvTable table{.header = above[0], .rows = {above.begin() + 1, above.end()}};
+  for (int line = 2; line <= std::ssize(above); ++line) table.lines.push_back(line);
+  return table;
+}
+
+TEST(Margins, TitlesUnitsAndTotalsAreNoData) {
+  const TableRow names = {"city", "age", "weight"};
+  CsvTable table = TableBetween({{"Report", "", ""}, {"Made", "2020", ""}, names, {"", "a", "kg"}},
+                                {{"Total:", "28", "12,0"}});
+  EXPECT_EQ(TrimMargins(table),
+            "Line 3 is taken to name the columns.\nLine 4 is taken for units, and left out.\n"
+            "Line 13 is taken for totals, and left out.\n");
+  EXPECT_EQ(table.header, names);
+  EXPECT_EQ(table.rows, TableBetween({names}).rows);
+  EXPECT_EQ(table.lines.front(), 5);
+}
+
+TEST(Margins, RowsThatMayBeDataStay) {
+  const TableRow names = {"city", "age", "weight"};
+  for (CsvTable table :
+       {TableBetween({{"city", "", "weight"}}), TableBetween({names, {"Oslo", "n/a", "n/a"}}),
+        TableBetween({names, {"Rome", "n/a", "2,5"}}),
+        TableBetween({names, {"Total", "1", "2"}}, {{"Total", "3", "4"}})}) {
+    const std::vector<TableRow> before = table.rows;
+    EXPECT_EQ(TrimMargins(table), "");
+    EXPECT_EQ(table.rows, before);
+  }
 }
 
 TEST(Mixture, FindsTheModesThatNumbersWereDrawnFrom) {
