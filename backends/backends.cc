@@ -6,6 +6,7 @@
 #include "belfry/backends/cpu/cpu_backend.h"
 #include "belfry/backends/cuda/cuda_driver.h"
 #include "belfry/backends/gpu/gpu_backend.h"
+#include "belfry/backends/gpu/user_kernels.h"
 #include "belfry/backends/gpu_count.h"
 #include "belfry/backends/mpi/mpi_network.h"
 #include "belfry/backends/reference/kernels.h"
@@ -47,13 +48,20 @@ absl::StatusOr<std::unique_ptr<Cluster>> JoinCluster() {
   return std::make_unique<Cluster>(std::move(network));
 }
 
-absl::Status RegisterOp(const OpDef& op, HostKernel kernel) {
+absl::Status RegisterOp(const OpDef& op, HostKernel kernel, GpuKernel gpu_kernel) {
   if (op.name.empty() || !op.infer || !kernel || op.inputs < OpDef::kVariadic ||
       (op.kind != OpKind::kPure && op.kind != OpKind::kChecked)) {
     return Invalid("the op ", internal::Quoted(op.name),
                    " needs a name, a shape rule and a kernel, and must be kPure or kChecked");
   }
+  if (op.name.starts_with(kOwnOpPrefix))
+    return Invalid("names that begin with ", internal::Quoted(kOwnOpPrefix),
+                   " are for Belfry's own ops");
+  if (gpu_kernel && op.kind != OpKind::kPure)
+    return Invalid("a GPU kernel cannot refuse its data, so ", internal::Quoted(op.name),
+                   " must be kPure");
   BELFRY_RETURN_IF_ERROR(internal::AddToAllOps(op));
+  internal::gpu::SetUsersKernel(op.name, std::move(gpu_kernel));
   internal::reference::AddKernel(op.name, std::move(kernel));
   return absl::OkStatus();
 }

@@ -21,8 +21,9 @@ int CountGpus();
 absl::StatusOr<std::unique_ptr<Cluster>> JoinCluster();
 
 // Lets sessions run the op, which must be kPure or kChecked, and lets stored graphs name it. `op`
-// must last as long as the program. Registering the same object again replaces its kernel.
-absl::Status RegisterOp(const OpDef& op, HostKernel kernel);
+// must last as long as the program. Registering the same object again replaces its kernels. Only a
+// kPure op may have a GPU kernel.
+absl::Status RegisterOp(const OpDef& op, HostKernel kernel, GpuKernel gpu_kernel = nullptr);
 
 }  // namespace belfry
 

@@ -5,6 +5,7 @@
 #include <functional>
 #include <span>
 #include <stdexcept>
+#include <string>
 
 #include "absl/status/status.h"
 #include "belfry/graph/op_def.h"
@@ -41,6 +42,15 @@ struct KernelContext : ShapeContext {
 
 // Towers call it from several threads at once. Its result must depend on its arguments alone.
 using HostKernel = std::function<absl::Status(const KernelContext&)>;
+
+// A kernel in CUDA C++, for shapes that are all known.
+struct GpuKernelText {
+  // Statements that run once for each `thread` below `threads`. They see the inputs as pointers
+  // input0, input1 and so on, and write every element of `output`.
+  std::string statements;
+  int64_t threads = 0;
+};
+using GpuKernel = std::function<GpuKernelText(const ShapeContext&)>;
 
 }  // namespace belfry
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <iterator>
 #include <thread>
 
@@ -9,6 +10,31 @@
 
 namespace belfry::internal {
 namespace {
+
+constexpr uint64_t kLeastPaddedLength = 8;
+
+void PadSequences(std::vector<Datapoint>& samples, const SequencePadding& padding) {
+  for (size_t component = 0; component < padding.values.size(); ++component) {
+    std::vector<Tensor*> sequences;
+    int64_t longest = 0;
+    for (Datapoint& sample : samples) {
+      if (!padding.values[component] || component >= sample.size() ||
+          sample[component].shape().rank() == 0)
+        continue;
+      longest = std::max(longest, sequences.emplace_back(&sample[component])->shape()[0]);
+    }
+    const auto round =
+        static_cast<int64_t>(std::bit_ceil(std::max<uint64_t>(longest, kLeastPaddedLength)));
+    for (Tensor* const sequence : sequences) {
+      Shape shape = sequence->shape();
+      shape[0] = longest <= padding.limit ? std::min(round, padding.limit) : round;
+      if (shape == sequence->shape()) continue;
+      Tensor padded = Tensor::Full(sequence->dtype(), shape, padding.values[component].value_or(0));
+      std::ranges::copy(sequence->bytes(), padded.bytes().begin());
+      *sequence = std::move(padded);
+    }
+  }
+}
 
 absl::StatusOr<Datapoint> Stack(const std::vector<Datapoint>& samples) {
   const Datapoint& first = samples.front();
@@ -28,7 +54,7 @@ absl::StatusOr<Datapoint> Stack(const std::vector<Datapoint>& samples) {
     for (const Datapoint& sample : samples) {
       if (sample[component].type() != type) {
         return Invalid("cannot batch ", type, " with ", sample[component].type(), " in component ",
-                       component, "; resize or crop the samples first");
+                       component, "; resize or crop the samples first, or use Padded");
       }
       out = std::ranges::copy(sample[component].bytes(), out).out;
     }
@@ -52,6 +78,7 @@ BatchStage::BatchStage(FlowStagePtr input, int64_t batch_size, Remainder remaind
   if (!traits_.is_endless()) traits_.size = batches(traits_.size);
   traits_.epoch_size = std::min(traits_.size, std::max<int64_t>(1, batches(traits_.epoch_size)));
   traits_.threads = 1;
+  traits_.padding = {};
   traits_.salt = DeriveKey(traits_.salt, "batch");
 }
 
@@ -59,8 +86,11 @@ absl::StatusOr<FlowEntry> BatchStage::Get(const FlowRequest& request) const {
   if (request.index >= DataFlow::kEndless / batch_size_) {
     return Invalid("batch ", request.index, " is too far into the data");
   }
-  const int64_t first = request.index * batch_size_ + first_row_;
-  const int64_t count = std::min(rows_, input_->traits().size - first);
+  // All parts of a batch must be padded alike, so each reads the whole.
+  const SequencePadding& padding = input_->traits().padding;
+  const bool reads_more = !padding.values.empty() && rows_ < batch_size_;
+  const int64_t first = request.index * batch_size_ + (reads_more ? 0 : first_row_);
+  const int64_t count = std::min(reads_more ? batch_size_ : rows_, input_->traits().size - first);
   std::vector<absl::StatusOr<FlowEntry>> entries(count);
   std::atomic<int64_t> next = 0;
   const auto work = [&] {
@@ -84,6 +114,9 @@ absl::StatusOr<FlowEntry> BatchStage::Get(const FlowRequest& request) const {
     if (entry->value) samples.push_back(*std::move(entry->value));
     std::ranges::move(entry->skipped, std::back_inserter(batch.skipped));
   }
+  PadSequences(samples, padding);
+  if (reads_more)
+    samples = std::vector(samples.begin() + first_row_, samples.begin() + first_row_ + rows_);
   if (!samples.empty()) {
     BELFRY_ASSIGN_OR_RETURN(batch.value, Stack(samples));
   }

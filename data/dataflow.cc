@@ -74,6 +74,18 @@ class TransformStage : public FlowStage {
   FlowStagePtr input_;
 };
 
+class PaddedStage final : public TransformStage {
+ public:
+  PaddedStage(FlowStagePtr input, SequencePadding padding) : TransformStage(std::move(input)) {
+    traits_.padding = std::move(padding);
+  }
+
+  absl::StatusOr<FlowEntry> Get(const FlowRequest& request) const override {
+    return input_->Get(request);
+  }
+  SampleOrigin OriginOf(int64_t index) const override { return input_->OriginOf(index); }
+};
+
 class MapStage final : public TransformStage {
  public:
   MapStage(FlowStagePtr input, DataFlow::RandomMapFunction function, bool is_random, int threads)
@@ -345,6 +357,11 @@ DataFlow DataFlow::Repeat(int64_t epochs) const {
   absl::Status check = Require(epochs >= 0, "cannot repeat ", epochs, " times");
   check.Update(Require(size() > 0, "cannot repeat data that has no entries"));
   return Then<internal::RepeatStage>(check, epochs);
+}
+
+DataFlow DataFlow::Padded(std::vector<std::optional<double>> values, int64_t limit) const {
+  return Then<internal::PaddedStage>(absl::OkStatus(),
+                                     internal::SequencePadding{std::move(values), limit});
 }
 
 DataFlow DataFlow::Batch(int64_t size, Remainder remainder) const {

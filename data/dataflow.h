@@ -101,7 +101,8 @@ class DataFlow {
   // The positions in one pass over the source, whatever Repeat() has added.
   int64_t epoch_size() const;
   absl::StatusOr<FlowEntry> Get(int64_t position, uint64_t seed = 0) const;
-  // The source's, for that entry. Only Map, Augment, Select, Take, Cache and Concat pass them on.
+  // The source's, for that entry. Only Map, Augment, Select, Take, Padded, Cache and Concat pass
+  // them on.
   std::string SampleName(int64_t position) const;
   std::string SampleChecksum(int64_t position) const;
 
@@ -123,6 +124,10 @@ class DataFlow {
   // Positions `index`, `index` + `count`, and so on. Shards read with one seed share no entry.
   DataFlow Shard(int64_t index, int64_t count) const;
   DataFlow Repeat(int64_t epochs = kEndless) const;
+  // Lets a later Batch() take sequences of different lengths. It pads component i along its first
+  // axis with values[i], if there is one: to a power of two from 8 on, so that batches have few
+  // shapes, but not beyond `limit` unless a sequence is that long.
+  DataFlow Padded(std::vector<std::optional<double>> values, int64_t limit = kEndless) const;
   // Stacks entries, whose types must agree, along a new first axis.
   DataFlow Batch(int64_t size, Remainder remainder = Remainder::kDrop) const;
   // The `count` rows from `first` on of each batch that Batch(size) gives. Only they are computed.

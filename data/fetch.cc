@@ -155,6 +155,7 @@ absl::Status Install(const PublicDataset& dataset, const fs::path& folder) {
   std::string tried;
   for (const auto way : {&Installer::FromCache, &Installer::FromInstalledPackage,
                          &Installer::FromApt, &Installer::FromPublisher}) {
+    if (way == &Installer::FromPublisher && dataset.publisher_url.empty()) break;
     absl::Status status = (installer.*way)();
     if (status.ok() || absl::IsCancelled(status)) return status;
     absl::StrAppend(&tried, "\n  ", status.message());
@@ -181,11 +182,24 @@ absl::StatusOr<fs::path> Fetch(const PublicDataset& dataset, const fs::path& fol
     return folder;
   if (HoldsAll(dataset, dataset.debian_folder, dataset.suffix)) return dataset.debian_folder;
 
+  const std::string origin = dataset.publisher_url.empty()
+                                 ? "Debian's package " + dataset.debian_package
+                                 : dataset.publisher_url;
   std::string message = absl::StrCat("cannot get ", dataset.title, ". Put these files from ",
-                                     dataset.publisher_url, " into ", folder.string(), ":");
+                                     origin, " into ", folder.string(), ":");
   for (const File& file : dataset.files)
     absl::StrAppend(&message, "\n  ", file.name, dataset.suffix);
   return absl::UnavailableError(absl::StrCat(message, "\nWhat was tried:", status.message()));
+}
+
+absl::StatusOr<fs::path> FetchOneFile(const PublicDataset& dataset, const std::string& name) {
+  BELFRY_ASSIGN_OR_RETURN(const fs::path cache, CacheFolder());
+  BELFRY_ASSIGN_OR_RETURN(const fs::path folder, Fetch(dataset, cache / "datasets" / name));
+  const fs::path plain = folder / dataset.files[0].name;
+  std::error_code ignored;
+  if (fs::exists(plain, ignored)) return plain;
+  return absl::UnavailableError(
+      absl::StrCat("cannot unpack ", dataset.title, " into ", cache.string()));
 }
 
 }  // namespace belfry::internal

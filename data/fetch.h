@@ -23,14 +23,18 @@ struct PublicDataset {
   std::vector<File> files;
   std::string debian_package;
   std::filesystem::path debian_folder;  // Absolute: where that package installs the files.
-  std::string publisher_url;            // Of the folder with the files, with a final slash.
-  std::string suffix = ".gz";           // Of the names in those two folders.
+  std::string publisher_url;   // Of the folder with the files, with a final slash; or empty.
+  std::string suffix = ".gz";  // Of the names in those two folders.
 };
 
 // Returns `folder` once it holds the files, unpacked and verified; or Debian's, if only that can be
 // had. Each file takes its name when it is whole, and processes take turns at fetching.
 absl::StatusOr<std::filesystem::path> Fetch(const PublicDataset& dataset,
                                             const std::filesystem::path& folder);
+
+// The path of its only file, in the folder `name` of the cache's data sets.
+absl::StatusOr<std::filesystem::path> FetchOneFile(const PublicDataset& dataset,
+                                                   const std::string& name);
 
 }  // namespace belfry::internal
 

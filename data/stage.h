@@ -18,6 +18,12 @@ struct FlowRequest {
   FlowRequest At(int64_t other_index) const { return {seed, epoch, other_index}; }
 };
 
+// What DataFlow::Padded() asks of a later batch.
+struct SequencePadding {
+  std::vector<std::optional<double>> values;
+  int64_t limit = 0;
+};
+
 struct FlowTraits {
   int64_t size = 0;
   int64_t epoch_size = 0;
@@ -25,6 +31,7 @@ struct FlowTraits {
   bool is_random = false;  // Whether entries depend on the seed and the epoch.
   // Tells one stage's draws from another's. Stored runs rely on how it is derived.
   uint64_t salt = 0;
+  SequencePadding padding;
 
   bool is_endless() const { return size == DataFlow::kEndless; }
 };

@@ -4,6 +4,7 @@
 #include "belfry/examples/cyclegan/cyclegan.h"
 #include "belfry/examples/dcgan/dcgan.h"
 #include "belfry/examples/dorefa/dorefa.h"
+#include "belfry/examples/language_model/language_model.h"
 #include "belfry/examples/pix2pix/pix2pix.h"
 #include "belfry/examples/resnet/resnet.h"
 #include "belfry/examples/srgan/srgan.h"
@@ -16,7 +17,7 @@ namespace examples {
 std::vector<belfry::Model> Models() {
   return {DcganModel(),    WganGpModel(),          ConditionalGanModel(), Pix2pixModel(),
           SrganModel(),    SuperResolutionModel(), DorefaModel(),         ResnetModel(),
-          CycleGanModel(), TableGanModel()};
+          CycleGanModel(), TableGanModel(),        LanguageModel()};
 }
 
 }  // namespace examples

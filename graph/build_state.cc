@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/strings/strip.h"
 #include "belfry/base/text.h"
 #include "belfry/graph/scopes.h"
 
@@ -56,8 +57,9 @@ Output Emit(const OpDef& op, std::span<const Output> inputs, Attrs attrs, std::s
             std::function<std::vector<Output>(Output)> custom_gradient) {
   GraphData& graph = CurrentGraph();
   const BuildState& state = CurrentState();
+  if (name.empty()) name = absl::StripPrefix(op.name, kOwnOpPrefix);
   Node node{
-      .name = graph.UniqueNodeName(absl::StrCat(state.name_scope, name.empty() ? op.name : name)),
+      .name = graph.UniqueNodeName(absl::StrCat(state.name_scope, name)),
       .op = &op,
       .control_inputs = state.control_inputs,
       .attrs = std::move(attrs),

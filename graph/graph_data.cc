@@ -107,6 +107,9 @@ absl::Status GraphData::Verify(Node& node) const {
   if (FindNode(node.name) >= 0) return Invalid("another node has this name");
   BELFRY_RETURN_IF_ERROR(CheckDevice(node.device));
   BELFRY_RETURN_IF_ERROR(CheckInputCount(*node.op, static_cast<int>(node.inputs.size())));
+  for (const auto& [name, value] : node.op->defaults.entries()) {
+    if (node.attrs.Find(name) == nullptr) node.attrs.Set(name, value);
+  }
   BELFRY_RETURN_IF_ERROR(CheckAttrs(*node.op, node.attrs));
   if (node.op->kind == OpKind::kRead || node.op->kind == OpKind::kAssign) {
     const std::string& name = node.attrs.text("variable");

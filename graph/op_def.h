@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,6 +15,9 @@
 #include "belfry/graph/graph.h"
 
 namespace belfry {
+namespace internal {
+struct Composite;
+}  // namespace internal
 
 // A shape rule runs when the node is built or loaded, where sizes may be kAny, and again with all
 // sizes known when a run is planned. It must refuse whatever its kernels cannot take.
@@ -78,7 +82,15 @@ struct OpDef {
   // For an op whose results are mostly zeros: turns those that are terms of one gradient into fewer
   // terms with the same sum.
   std::function<std::vector<Output>(std::span<const Output>)> merge_terms;
+  // The values of attributes that a node, built or stored, does not give.
+  Attrs defaults;
+  // Whether its kernel does more than compute its result, so that none is merged or folded.
+  bool has_effects = false;
+  std::shared_ptr<const internal::Composite> composite;  // Only of Belfry's own ops.
 };
+
+// Belfry's ops that are newer than 1.0.0 begin with it, so that they take no name of a user's.
+inline constexpr std::string_view kOwnOpPrefix = "belfry.";
 
 // The gradient rule of an op through which no gradient flows.
 inline Output NoGradient(const GradientContext& /*context*/) { return {}; }

@@ -43,21 +43,6 @@ Variable Create(std::string name, TensorType type, const VariableOptions& option
   return internal::CreateVariable(std::move(info));
 }
 
-Output ReadThroughGetters(const Variable& variable) {
-  Output value = variable.Read();
-  const BuildState& outer = CurrentState();
-  internal::StateGuard inner;
-  inner->getters.clear();  // A getter may ask for variables of its own.
-  for (const auto* getter : outer.getters) {
-    {
-      const internal::SourceGuard users_code;
-      value = (*getter)(variable.primary(), value);
-    }
-    if (!value) Fail("a custom getter returned nothing for ", Quoted(variable.name()));
-  }
-  return value;
-}
-
 }  // namespace
 
 VariableScope::VariableScope(std::string_view name, Reuse reuse, Location location) {
@@ -108,7 +93,7 @@ Variable GetVariable(std::string_view name, const Shape& shape, const VariableOp
 Output GetWeight(std::string_view name, const Shape& shape, const VariableOptions& options,
                  Location location) {
   const CallSite site(location);
-  return ReadThroughGetters(GetVariable(name, shape, options));
+  return internal::Remapped(GetVariable(name, shape, options));
 }
 
 RemapVariables::RemapVariables(Getter getter) : getter_(std::move(getter)) {
@@ -127,6 +112,21 @@ Variable CreateVariable(VariableInfo info) {
   const absl::StatusOr<int> id = CurrentGraph().AddVariable(std::move(info));
   if (!id.ok()) throw GraphError(std::string(id.status().message()));
   return {&CurrentGraph(), *id};
+}
+
+Output Remapped(const Variable& variable) {
+  Output value = variable.Read();
+  const BuildState& outer = CurrentState();
+  StateGuard inner;
+  inner->getters.clear();  // A getter may ask for variables of its own.
+  for (const auto* getter : outer.getters) {
+    {
+      const SourceGuard users_code;
+      value = (*getter)(variable.primary(), value);
+    }
+    if (!value) Fail("a custom getter returned nothing for ", Quoted(variable.name()));
+  }
+  return value;
 }
 
 Variable TowersOwn(const Variable& variable) {

@@ -8,6 +8,8 @@ namespace belfry::internal {
 
 // Adds a variable under exactly its name, whatever scopes are open.
 Variable CreateVariable(VariableInfo info);
+// What GetWeight() gives for it.
+Output Remapped(const Variable& variable);
 // The current tower's copy of a variable if it keeps one, and otherwise the variable.
 Variable TowersOwn(const Variable& variable);
 

@@ -6,6 +6,7 @@
 #include "belfry/base/status.h"
 #include "belfry/config/wrong_call.h"
 #include "belfry/data/fashion_mnist.h"
+#include "belfry/data/jargon_file.h"
 #include "belfry/data/seattle_weather.h"
 #include "belfry/tasks/model_batches.h"
 
@@ -17,6 +18,7 @@ const std::vector<NamedDataset> kDatasets = {
      FashionMnistFolder,
      {"T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag",
       "Ankle boot"}},
+    {"jargon-file", JargonFile},
     {"seattle-weather", SeattleWeatherFile}};
 
 absl::StatusOr<Dataset> AskForSamples(const Job& job, const DataRequest& request) {

@@ -5,6 +5,7 @@
 #include "belfry/jobs/job_data.h"
 #include "belfry/tasks/pictures/picture_task.h"
 #include "belfry/tasks/tables/table_task.h"
+#include "belfry/tasks/text/text_task.h"
 
 namespace belfry::internal {
 namespace {
@@ -33,10 +34,13 @@ absl::Status Learn(Job& job) {
 
 }  // namespace
 
-bool IsOurTask(std::string_view kind) { return kind == kPictureTask || kind == TableTask::kKind; }
+bool IsOurTask(std::string_view kind) {
+  return kind == kPictureTask || kind == TableTask::kKind || kind == TextTask::kKind;
+}
 
 std::shared_ptr<Task> TaskOf(const StoredTask& stored, const Job* job) {
   if (stored.kind == TableTask::kKind) return std::make_shared<TableTask>();
+  if (stored.kind == TextTask::kKind) return std::make_shared<TextTask>();
   if (stored.kind != kPictureTask) return std::make_shared<AbsentTask>(stored);
   return job != nullptr ? std::make_shared<PictureTask>(job->data.record, OwnSamplesOf(*job))
                         : std::make_shared<PictureTask>(nullptr, OwnSamples::kNone);

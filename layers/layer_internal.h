@@ -3,6 +3,7 @@
 #define BELFRY_LAYERS_LAYER_INTERNAL_H_
 
 #include "belfry/layers/layer.h"
+#include "belfry/layers/pointwise.h"
 
 namespace belfry::internal {
 
@@ -11,6 +12,8 @@ namespace belfry::internal {
 int64_t ChannelsOf(const Output& x, int min_rank);
 // Throws outside a tower, where the layer's `training` option must say so.
 bool IsTrainingTower(std::string_view layer);
+// Whether a Dropout with these options would act here.
+bool DropsOut(const DropoutOptions& options);
 
 }  // namespace belfry::internal
 

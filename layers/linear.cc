@@ -1,5 +1,7 @@
 #include "belfry/layers/linear.h"
 
+#include <cmath>
+
 #include "belfry/graph/build_state.h"
 #include "belfry/graph/variables.h"
 #include "belfry/layers/arg_scope.h"
@@ -10,6 +12,8 @@
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/matmul_ops.h"
 #include "belfry/ops/node_geometry.h"
+#include "belfry/ops/op_building.h"
+#include "belfry/ops/order_ops.h"
 #include "belfry/ops/shape_ops.h"
 
 namespace belfry {
@@ -37,15 +41,23 @@ Window WindowOf(const ConvOptions& options) {
           options.dilation.value_or(1)};
 }
 
-// Of the convolution from `in` to `out` channels.
-Output Filter(const Output& x, int64_t in, int64_t out, const ConvOptions& options) {
-  if (x.rank() != 4) Fail("a convolution takes [batch, height, width, channels], not ", x.shape());
+// Of the convolution from `in` to `out` channels, with a window of the sizes `shape`.
+Output Filter(const Output& x, Shape shape, int64_t in, int64_t out, const ConvOptions& options) {
+  constexpr const char* kAxes[] = {"length", "height, width", "depth, height, width"};
+  if (x.rank() != shape.rank() + 2)
+    Fail("a convolution takes [batch, ", kAxes[shape.rank() - 1], ", channels], not ", x.shape());
   const int64_t groups = options.groups.value_or(1);
   if (groups < 1 || in % groups != 0 || out % groups != 0) {
     Fail(in, " and ", out, " channels cannot be divided into ", groups, " groups");
   }
+  shape.Append(in / groups);
+  shape.Append(out);
+  return Weights(shape, x.dtype(), options);
+}
+
+Shape KernelOf(const ConvOptions& options) {
   const Size2D kernel = options.kernel.value_or(3);
-  return Weights({kernel.height, kernel.width, in / groups, out}, x.dtype(), options);
+  return {kernel.height, kernel.width};
 }
 
 // The least size from which the convolution gives x's, or with kSame the greatest.
@@ -61,12 +73,18 @@ Dim TransposedSize(const Output& x, int axis, int64_t kernel, const Window& wind
          (reach - stride - along(pad.top + pad.bottom, pad.left + pad.right));
 }
 
+Output Transposed(const Output& x, const Output& filter, int64_t channels, const Window& window) {
+  const Dims dims = {DimOf(x, 0), TransposedSize(x, 1, filter.shape()[0], window),
+                     TransposedSize(x, 2, filter.shape()[1], window), channels};
+  return ConvolveInputGrad(x, filter, dims, window);
+}
+
 }  // namespace
 
 Layer Conv2D(std::string name, int64_t channels, ConvOptions options, Location location) {
   const auto build = [channels, own = std::move(options)](const Output& x) {
     const ConvOptions all = ArgScope<ConvOptions>::Resolve(own);
-    const Output filter = Filter(x, internal::ChannelsOf(x, 4), channels, all);
+    const Output filter = Filter(x, KernelOf(all), internal::ChannelsOf(x, 4), channels, all);
     return WithBias(Convolve(x, filter, WindowOf(all)), all);
   };
   return ScopedLayer(std::move(name), build, location);
@@ -75,11 +93,51 @@ Layer Conv2D(std::string name, int64_t channels, ConvOptions options, Location l
 Layer Conv2DTranspose(std::string name, int64_t channels, ConvOptions options, Location location) {
   const auto build = [channels, own = std::move(options)](const Output& x) {
     const ConvOptions all = ArgScope<ConvOptions>::Resolve(own);
-    const Output filter = Filter(x, channels, internal::ChannelsOf(x, 4), all);
-    const Window window = WindowOf(all);
-    const Dims dims = {DimOf(x, 0), TransposedSize(x, 1, filter.shape()[0], window),
-                       TransposedSize(x, 2, filter.shape()[1], window), channels};
-    return WithBias(ConvolveInputGrad(x, filter, dims, window), all);
+    const Output filter = Filter(x, KernelOf(all), channels, internal::ChannelsOf(x, 4), all);
+    return WithBias(Transposed(x, filter, channels, WindowOf(all)), all);
+  };
+  return ScopedLayer(std::move(name), build, location);
+}
+
+Layer Conv1D(std::string name, int64_t channels, ConvOptions options, Location location) {
+  const auto build = [channels, own = std::move(options)](const Output& x) {
+    const ConvOptions all = ArgScope<ConvOptions>::Resolve(own);
+    const Output filter = Filter(x, {KernelOf(all)[1]}, internal::ChannelsOf(x, 3), channels, all);
+    return WithBias(Convolve1D(x, filter, WindowOf(all)), all);
+  };
+  return ScopedLayer(std::move(name), build, location);
+}
+
+Layer Conv1DTranspose(std::string name, int64_t channels, ConvOptions options, Location location) {
+  const auto build = [channels, own = std::move(options)](const Output& x) {
+    const ConvOptions all = ArgScope<ConvOptions>::Resolve(own);
+    const Output filter = Filter(x, {KernelOf(all)[1]}, channels, internal::ChannelsOf(x, 3), all);
+    const Output row = ExpandDims(x, 1);
+    const Window window = internal::AlongRow(WindowOf(all));
+    return WithBias(Squeeze(Transposed(row, ExpandDims(filter, 0), channels, window), 1), all);
+  };
+  return ScopedLayer(std::move(name), build, location);
+}
+
+Layer Conv3D(std::string name, int64_t channels, ConvOptions options, DepthWindow depth,
+             Location location) {
+  const auto build = [channels, depth, own = std::move(options)](const Output& x) {
+    const ConvOptions all = ArgScope<ConvOptions>::Resolve(own);
+    const Shape plane = KernelOf(all);
+    const Output filter = Filter(x, {depth.size.value_or(plane[0]), plane[0], plane[1]},
+                                 internal::ChannelsOf(x, 5), channels, all);
+    return WithBias(Convolve3D(x, filter, WindowOf(all), depth), all);
+  };
+  return ScopedLayer(std::move(name), build, location);
+}
+
+Layer Linear(std::string name, int64_t units, DenseOptions options, Location location) {
+  const auto build = [units, own = std::move(options)](const Output& x) {
+    DenseOptions all = ArgScope<DenseOptions>::Resolve(own);
+    const int64_t in = internal::ChannelsOf(x, 1);
+    const double limit = 1 / std::sqrt(static_cast<double>(in));
+    if (!all.init) all.init = UniformInit(-limit, limit);
+    return WithBias(MatMul(x, Weights({in, units}, x.dtype(), all)), all);
   };
   return ScopedLayer(std::move(name), build, location);
 }

@@ -8,6 +8,7 @@
 
 #include "belfry/graph/builder.h"
 #include "belfry/graph/initial_value.h"
+#include "belfry/ops/volume_ops.h"
 #include "belfry/ops/window.h"
 
 namespace belfry {
@@ -36,6 +37,18 @@ Layer Conv2D(std::string name, int64_t channels, ConvOptions options = {},
 Layer Conv2DTranspose(std::string name, int64_t channels, ConvOptions options = {},
                       Location location = Location::current());
 
+// The same on sequences [batch, length, channels], with a W that has no rows. Of the options'
+// sizes, only the width counts.
+Layer Conv1D(std::string name, int64_t channels, ConvOptions options = {},
+             Location location = Location::current());
+Layer Conv1DTranspose(std::string name, int64_t channels, ConvOptions options = {},
+                      Location location = Location::current());
+
+// On [batch, depth, height, width, channels]. W [depth, rows, columns, in / groups, channels] and
+// b.
+Layer Conv3D(std::string name, int64_t channels, ConvOptions options = {}, DepthWindow depth = {},
+             Location location = Location::current());
+
 struct DenseOptions {
   std::optional<bool> bias;              // true
   std::optional<Initializer> init;       // HeNormalInit()
@@ -47,6 +60,11 @@ struct DenseOptions {
 // Flattens all axes but the first. W [in, units] and b [units].
 Layer FullyConnected(std::string name, int64_t units, DenseOptions options = {},
                      Location location = Location::current());
+
+// Along the last axis. W [in, units] and b [units]. By default W is uniform within 1 / sqrt(in), as
+// in PyTorch.
+Layer Linear(std::string name, int64_t units, DenseOptions options = {},
+             Location location = Location::current());
 
 }  // namespace belfry
 

@@ -3,6 +3,7 @@
 #define BELFRY_LAYERS_LOSSES_H_
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "belfry/graph/builder.h"
@@ -14,6 +15,25 @@ namespace belfry {
 // nearly always a mistake.
 Output L1Loss(Input predictions, Input targets);
 Output L2Loss(Input predictions, Input targets);
+
+// The mean of d^2 / 2 for differences up to `delta`, and of delta (|d| - delta / 2) beyond.
+Output HuberLoss(Input predictions, Input targets, double delta = 1);
+
+struct CrossEntropyOptions {
+  double label_smoothing = 0;
+  Output class_weights;  // [classes]
+  std::optional<int64_t> ignored_label;
+};
+
+struct CrossEntropyLoss {
+  Output each;    // 0 for an ignored label.
+  Output mean;    // Their sum over `weight`, or 0 if that is 0.
+  Output weight;  // The labels that count, each by its class's weight. For Weighted().
+};
+
+// Of logits [..., classes] and integer labels [...], as PyTorch's. With distributions as the
+// labels, each sample has the weight 1.
+CrossEntropyLoss CrossEntropy(Input logits, Input labels, const CrossEntropyOptions& options = {});
 
 // Binary cross-entropy for each element, from logits. Labels are from 0 to 1.
 Output SigmoidCrossEntropy(Input logits, const Operand& labels);

@@ -1,5 +1,6 @@
 #include "belfry/layers/normalization.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "belfry/base/log.h"
@@ -10,12 +11,16 @@
 #include "belfry/graph/tower_context.h"
 #include "belfry/graph/variables.h"
 #include "belfry/layers/arg_scope.h"
+#include "belfry/layers/embedding.h"
 #include "belfry/layers/layer.h"
 #include "belfry/layers/layer_internal.h"
+#include "belfry/layers/linear.h"
 #include "belfry/ops/collective_ops.h"
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/op_building.h"
 #include "belfry/ops/reduction_ops.h"
+#include "belfry/ops/shape_ops.h"
+#include "belfry/ops/standardize.h"
 
 namespace belfry {
 namespace {
@@ -28,18 +33,30 @@ Axes AxesBetween(int first, int last) {
   return axes;
 }
 
-template <typename Options>
-Output Normalize(const Output& x, const MeanAndVariance& moments, const Options& options) {
-  const double epsilon = options.epsilon.value_or(1e-5);
+double EpsilonOf(const std::optional<double>& given) {
+  const double epsilon = given.value_or(1e-5);
   if (!(epsilon >= 0)) internal::Fail("epsilon must not be negative, but is ", epsilon);
-  const Shape channels = {x.shape()[-1]};
-  Output scale = Rsqrt(moments.variance + epsilon);
-  if (options.scale.value_or(true)) {
-    scale = scale *
-            GetWeight("gamma", channels, {options.gamma_init.value_or(ConstantInit(1)), x.dtype()});
-  }
-  const Output y = ScaledDifference(x, moments.mean, scale);
-  return options.center.value_or(true) ? y + GetWeight("beta", channels, {.dtype = x.dtype()}) : y;
+  return epsilon;
+}
+
+template <typename Options>
+Output WithGamma(const Output& x, const Shape& shape, const Options& options) {
+  if (!options.scale.value_or(true)) return x;
+  return x * GetWeight("gamma", shape, {options.gamma_init.value_or(ConstantInit(1)), x.dtype()});
+}
+
+template <typename Options>
+Output WithBeta(const Output& x, const Shape& shape, const Options& options) {
+  return options.center.value_or(true) ? x + GetWeight("beta", shape, {.dtype = x.dtype()}) : x;
+}
+
+// `shape` is that of gamma and beta.
+template <typename Options>
+Output Normalize(const Output& x, const MeanAndVariance& moments, const Shape& shape,
+                 const Options& options) {
+  const Output scale =
+      WithGamma(Rsqrt(moments.variance + EpsilonOf(options.epsilon)), shape, options);
+  return WithBeta(ScaledDifference(x, moments.mean, scale), shape, options);
 }
 
 struct BatchStatistics {
@@ -103,7 +120,7 @@ Output BuildBatchNorm(const Output& x, const BatchNormOptions& options) {
                                         {ConstantInit(1), x.dtype(), VariableRole::kModelState});
   if (!by_batch) {
     return Normalize(x, {internal::ReadStatistic(mean), internal::ReadStatistic(variance)},
-                     options);
+                     channels, options);
   }
 
   const Axes axes = AxesBetween(0, x.rank() - 1);
@@ -122,7 +139,7 @@ Output BuildBatchNorm(const Output& x, const BatchNormOptions& options) {
     internal::AddLayerUpdate(
         {batch.moments.variance, [=] { return MoveStatistics(mean, variance, batch, momentum); }});
   }
-  return Normalize(x, batch.moments, options);
+  return Normalize(x, batch.moments, channels, options);
 }
 
 Axes AxesOfLayerNorm(const Output& x) {
@@ -155,7 +172,13 @@ Layer PerSampleNorm(std::string name, Axes (*usual_axes)(const Output&), NormOpt
     const Axes axes = all.axes ? all.axes : usual_axes(x);
     internal::ChannelsOf(x, 2);
     WarnIfOverOneValue(x, axes);
-    return Normalize(x, Moments(x, axes, kKeepDims), all);
+    const std::vector<bool> is_reduced = axes.Of(x);
+    const auto first = static_cast<int>(std::ranges::find(is_reduced, true) - is_reduced.begin());
+    const Shape shape =
+        x.shape().Subshape(all.per_element.value_or(false) ? first : x.rank() - 1, x.rank());
+    if (first != x.rank() - 1) return Normalize(x, Moments(x, axes, kKeepDims), shape, all);
+    const Output y = internal::Standardize(x, EpsilonOf(all.epsilon), /*centers=*/true);
+    return WithBeta(WithGamma(y, shape, all), shape, all);
   };
   return ScopedLayer(std::move(name), build, location);
 }
@@ -175,6 +198,62 @@ Layer LayerNorm(std::string name, NormOptions options, Location location) {
 
 Layer InstanceNorm(std::string name, NormOptions options, Location location) {
   return PerSampleNorm(std::move(name), AxesOfInstanceNorm, std::move(options), location);
+}
+
+Layer RmsNorm(std::string name, NormOptions options, Location location) {
+  const auto build = [own = std::move(options)](const Output& x) {
+    const NormOptions all = ArgScope<NormOptions>::Resolve(own);
+    const Shape channels = {internal::ChannelsOf(x, 1)};
+    return WithGamma(internal::Standardize(x, EpsilonOf(all.epsilon), /*centers=*/false), channels,
+                     all);
+  };
+  return ScopedLayer(std::move(name), build, location);
+}
+
+// The moments of each channel come first, so that every pass over `x` runs along whole pixels.
+Layer GroupNorm(std::string name, int64_t groups, NormOptions options, Location location) {
+  const auto build = [groups, own = std::move(options)](const Output& x) {
+    const NormOptions all = ArgScope<NormOptions>::Resolve(own);
+    const int64_t channels = internal::ChannelsOf(x, 2);
+    if (groups < 1 || channels % groups != 0)
+      internal::Fail(channels, " channels cannot be divided into ", groups, " groups");
+    const auto [mean, variance] = Moments(x, AxesBetween(1, x.rank() - 1), kKeepDims);
+    const Dims apart = {DimOf(x, 0), groups, channels / groups};
+    const MeanAndVariance between = Moments(Reshape(mean, apart), {2}, kKeepDims);
+    const Output spread = between.variance + Mean(Reshape(variance, apart), {2}, kKeepDims);
+    const auto by_channel = [&, dims = DimsOf(mean)](const Output& value) {
+      return Reshape(BroadcastTo(value, apart), dims);
+    };
+    return Normalize(x, {by_channel(between.mean), by_channel(spread)}, {channels}, all);
+  };
+  return ScopedLayer(std::move(name), build, location);
+}
+
+Layer ConditionalBatchNorm(std::string name, Output condition, int64_t classes,
+                           BatchNormOptions options, Location location) {
+  options.scale = false;
+  options.center = false;
+  const auto build = [condition, classes, own = std::move(options)](const Output& x) {
+    const int64_t channels = internal::ChannelsOf(x, 2);
+    if (condition.rank() != (classes > 0 ? 1 : 2) || IsFloat(condition.dtype()) == (classes > 0)) {
+      internal::Fail("the condition must be labels [batch], with the number of classes, or floats ",
+                     "[batch, size], without; not ", condition.type(), " with ", classes,
+                     " classes");
+    }
+    Dims dims(x.rank(), 1);
+    dims.front() = DimOf(condition, 0);
+    dims.back() = channels;
+    const auto from_condition = [&](const char* part) {
+      const Layer layer = classes > 0
+                              ? Embedding(part, classes, channels, {ConstantInit(0), x.dtype()})
+                              : Linear(part, channels, {.bias = false, .init = ConstantInit(0)});
+      return Reshape(layer(condition), dims);
+    };
+    const Output normalized = x | BatchNorm("bn", own);
+    const Output scaled = normalized * (from_condition("gain") + 1);
+    return scaled + from_condition("bias");
+  };
+  return ScopedLayer(std::move(name), build, location);
 }
 
 }  // namespace belfry

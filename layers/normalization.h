@@ -44,8 +44,11 @@ struct NormOptions {
   std::optional<bool> center;     // true: has beta.
   std::optional<Initializer> gamma_init;
   Axes axes;  // Over which the mean and the variance are taken.
+  // false. Whether gamma and beta have the sizes of all axes from the first of those on, as in
+  // PyTorch's LayerNorm.
+  std::optional<bool> per_element;
 
-  auto fields() { return std::tie(epsilon, scale, center, gamma_init, axes); }
+  auto fields() { return std::tie(epsilon, scale, center, gamma_init, axes, per_element); }
 };
 
 // Over all axes but the batch, of vectors and of pictures. Other inputs need `axes`: in
@@ -55,6 +58,19 @@ Layer LayerNorm(std::string name, NormOptions options = {},
 // By default over all axes but the batch and the channels.
 Layer InstanceNorm(std::string name, NormOptions options = {},
                    Location location = Location::current());
+
+// Divides by the root of the mean square along the last axis. It has gamma alone, and no use for
+// `center` or `axes`.
+Layer RmsNorm(std::string name, NormOptions options = {}, Location location = Location::current());
+// Over each sample's positions and each of `groups` runs of its channels. It has no use for `axes`.
+Layer GroupNorm(std::string name, int64_t groups, NormOptions options = {},
+                Location location = Location::current());
+
+// A BatchNorm "bn" whose gamma is 1 plus the layer "gain" of the condition, and whose beta is the
+// layer "bias" of it. Both start at zero. They are Embeddings of labels [batch] among `classes`, or
+// without that, Linear layers without a bias of vectors [batch, size].
+Layer ConditionalBatchNorm(std::string name, Output condition, int64_t classes = 0,
+                           BatchNormOptions options = {}, Location location = Location::current());
 
 }  // namespace belfry
 

@@ -18,13 +18,17 @@ Layer PReLU(std::string name, double initial, Location location) {
   return ScopedLayer(std::move(name), build, location);
 }
 
+bool internal::DropsOut(const DropoutOptions& options) {
+  const std::optional<bool> training = ArgScope<DropoutOptions>::Resolve(options).training;
+  return training ? *training : IsTrainingTower("Dropout");
+}
+
 Layer Dropout(double rate, DropoutOptions options, Location location) {
   return [=](Input x) -> Output {
     const CallSite site(location);
     if (!(rate >= 0 && rate < 1))
       internal::Fail("Dropout's rate must be at least 0 and below 1, not ", rate);
-    const std::optional<bool> training = ArgScope<DropoutOptions>::Resolve(options).training;
-    if (rate == 0 || !(training ? *training : internal::IsTrainingTower("Dropout"))) return x;
+    if (rate == 0 || !internal::DropsOut(options)) return x;
     const Output draws = RandomUniform(DimsOf(x), 0, 1, x.dtype());
     return x * Select(Less(draws, rate), 0, 1 / (1 - rate));
   };

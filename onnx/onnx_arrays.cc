@@ -28,7 +28,7 @@ class ArrayOp {
       layout_ = w_.LayoutOf(node_.inputs[0]);
     }
     if (op == "Cast") return Cast();
-    if (op == "CheckFinite") return In(0);
+    if (op == "CheckFinite" || op == "belfry.Print" || op == "StopGradient") return In(0);
     if (op == "Reshape") return Reshaped(In(0));
     if (op == "Transpose") return w_.Add(op, {In(0)}, {{"perm", node_.attrs.integers("order")}});
     if (op == "Concat") return Concat();
@@ -36,7 +36,13 @@ class ArrayOp {
     if (op == "Sum" || op == "Max") return Reduce();
     if (op == "MatMul") return w_.Add(op, {Matrix(0, "transpose_a"), Matrix(1, "transpose_b")});
     if (op == "Gather") return Gather();
-    if (op == "ScatterAdd") return OneHot();
+    if (op == "belfry.Put") return Scatter(In(0), 2, "none");
+    if (op == "ScatterAdd") {
+      if (ShapeOf(1).rank() == Axis()) return OneHot();
+      return Scatter(
+          w_.Add("Expand", {w_.Constant(Tensor::Scalar(0, node_.type.dtype)), w_.Dims(node_)}), 0,
+          "add");
+    }
     if (op == "TopKIndices")
       return w_.Cast(w_.Add("TopK", {In(0), One(node_.attrs.integer("k"))}, {}, 2), kI32);
     if (op == "ElementCount") {
@@ -165,12 +171,28 @@ class ArrayOp {
   absl::StatusOr<Name> Gather() {
     const Attrs along = {{"axis", Axis()}};
     if (node_.attrs.integer("batch_axes") == 0) return w_.Add("Gather", {In(0), In(1)}, along);
+    if (node_.attrs.integer("batch_axes") != Axis()) return NoSuchOperator();
     const int64_t own_axes = ShapeOf(1).rank() - Axis();
-    if (!WorksInRows(ShapeOf(0)) || own_axes > 1) return NoSuchOperator();
+    if (!WorksInRows(ShapeOf(0)) || own_axes > 1) {
+      return w_.Add("GatherND", {In(0), w_.Add("Unsqueeze", {w_.Cast(In(1), kI64), One(-1)})},
+                    {{"batch_dims", Axis()}});
+    }
     if (own_axes == 1) return w_.Add("GatherElements", {In(0), In(1)}, along);
     return w_.Add(
         "Squeeze",
         {w_.Add("GatherElements", {In(0), w_.Add("Unsqueeze", {In(1), One(-1)})}, along), One(-1)});
+  }
+
+  // ScatterND would do, but ONNX Runtime's threads race on repeated indices.
+  absl::StatusOr<Name> Scatter(const Name& table, int values, const char* reduction) {
+    if (node_.attrs.integer("batch_axes") != Axis() || ShapeOf(1).rank() != Axis() + 1)
+      return NoSuchOperator();
+    Name indices = In(1);
+    for (int rank = ShapeOf(1).rank(); rank < ShapeOf(values).rank(); ++rank)
+      indices = w_.Add("Unsqueeze", {indices, One(-1)});
+    indices = w_.Add("Expand", {indices, w_.Add("Shape", {In(values)})});
+    return w_.Add("ScatterElements", {table, indices, In(values)},
+                  {{"axis", Axis()}, {"reduction", reduction}});
   }
 
   absl::StatusOr<Name> OneHot() {

@@ -1,5 +1,6 @@
 // Elementwise ops in ONNX, in the layout in which their operands are at hand.
 #include <algorithm>
+#include <numbers>
 
 #include "belfry/onnx/onnx_writer.h"
 #include "belfry/ops/elementwise_table.h"
@@ -9,6 +10,68 @@ namespace {
 
 using Name = OnnxWriter::Name;
 using Layout = OnnxWriter::Layout;
+
+// Those that ONNX lacks.
+class DerivedFunctions {
+ public:
+  DerivedFunctions(OnnxWriter& writer, DType dtype) : w_(writer), dtype_(dtype) {}
+
+  // Near 0, log(u) / (u - 1) is smooth in the rounded u = 1 + x (Kahan).
+  Name Log1p(const Name& x) {
+    const Name u = w_.Add("Add", {x, K(1)});
+    const Name logarithm = w_.Add("Log", {u});
+    const Name near = w_.Add("Mul", {logarithm, w_.Add("Div", {x, w_.Add("Sub", {u, K(1)})})});
+    return If("Equal", u, K(1), x, If("Less", w_.Add("Abs", {x}), K(0.5), near, logarithm));
+  }
+
+  // With t = tanh(x / 2), it is 2 t / (1 - t).
+  Name Expm1(const Name& x) {
+    const Name t = w_.Add("Tanh", {w_.Add("Mul", {x, K(0.5)})});
+    const Name near = w_.Add("Div", {w_.Add("Add", {t, t}), w_.Add("Sub", {K(1), t})});
+    return If("Less", w_.Add("Abs", {x}), K(0.5), near, w_.Add("Sub", {w_.Add("Exp", {x}), K(1)}));
+  }
+
+  // One over a zero tells its sign.
+  Name Atan2(const Name& y, const Name& x) {
+    const auto signed_as = [&](const Name& z) {
+      return w_.Add("Add", {z, w_.Add("Reciprocal", {z})});
+    };
+    const Name angle = w_.Add("Atan", {If("Equal", y, K(0), y, w_.Add("Div", {y, x}))});
+    const Name half_turn =
+        If("Less", signed_as(y), K(0), K(-std::numbers::pi), K(std::numbers::pi));
+    return If("Less", signed_as(x), K(0), w_.Add("Add", {angle, half_turn}), angle);
+  }
+
+  Name Mod(const Name& a, const Name& b) {
+    if (!IsFloat(dtype_)) return w_.Add("Mod", {a, Harmless(b)});
+    const Name rest = w_.Add("Mod", {a, b}, {{"fmod", int64_t{1}}});
+    return If("Less", w_.Add("Mul", {rest, w_.Add("Sign", {b})}), K(0), w_.Add("Add", {rest, b}),
+              rest);
+  }
+
+  Name FloorDiv(const Name& a, const Name& b) {
+    const Name multiple = w_.Add("Sub", {a, Mod(a, b)});
+    if (IsFloat(dtype_))
+      return If("Equal", b, K(0), w_.Add("Div", {a, b}),
+                w_.Add("Round", {w_.Add("Div", {multiple, b})}));
+    const Name divisor = Harmless(b);
+    return If("Equal", divisor, b, w_.Add("Div", {multiple, divisor}), w_.Add("Mul", {a, b}));
+  }
+
+ private:
+  Name K(double value) { return w_.Constant(Tensor::Scalar(value, dtype_)); }
+  Name If(std::string_view how, const Name& a, const Name& b, const Name& then,
+          const Name& otherwise) {
+    return w_.Add("Where", {w_.Add(how, {a, b}), then, otherwise});
+  }
+  // 1 for the integers 0 and -1, dividing by which may stop a program.
+  Name Harmless(const Name& b) {
+    return If("Equal", b, K(0), K(1), If("Equal", b, K(-1), K(1), b));
+  }
+
+  OnnxWriter& w_;
+  DType dtype_;
+};
 
 Name Formula(Elementwise op, const Node& node, Layout layout, OnnxWriter& w) {
   const DType dtype = OnnxWriter::ComputedIn(node.type.dtype);
@@ -76,6 +139,22 @@ Name Formula(Elementwise op, const Node& node, Layout layout, OnnxWriter& w) {
     case kDiv:
     case kPow:
       return w.Add(node.op->name, {in(0), in(1)});
+    case kErf:
+      return w.Add("Erf", {in(0)});
+    case kLog1p:
+      return DerivedFunctions(w, dtype).Log1p(in(0));
+    case kExpm1:
+      return DerivedFunctions(w, dtype).Expm1(in(0));
+    case kAtan2:
+    case kMod:
+    case kFloorDiv: {
+      const Name a = in(0);
+      const Name b = in(1);
+      DerivedFunctions derived(w, dtype);
+      return op == kAtan2 ? derived.Atan2(a, b)
+             : op == kMod ? derived.Mod(a, b)
+                          : derived.FloorDiv(a, b);
+    }
     case kBroadcastTo:
       return w.Add("Expand", {in(0), w.Dims(node)});
     case kNeg:

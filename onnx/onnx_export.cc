@@ -14,18 +14,6 @@ namespace {
 constexpr int64_t kIrVersion = 8;
 constexpr int64_t kOperatorSet = 17;
 
-void Describe(const std::string& name, const TensorType& type, onnx::Port& port) {
-  port.set_name(name);
-  onnx::Port::ArrayType& array = *port.mutable_type()->mutable_array();
-  array.set_dtype(static_cast<int32_t>(OnnxWriter::CodeOf(type.dtype)));
-  onnx::Port::Sizes& shape = *array.mutable_shape();
-  for (int axis = 0; axis < type.shape.rank(); ++axis) {
-    onnx::Port::Size& size = *shape.add_sizes();
-    type.shape[axis] == kAny ? size.set_symbol(absl::StrCat(name, "_", axis))
-                             : size.set_value(type.shape[axis]);
-  }
-}
-
 // Has a convolution take the constant that only node `id` adds to it as its bias.
 bool JoinBias(int id, const std::vector<int>& readers, OnnxWriter& writer) {
   const Node& node = writer.graph().node(id);
@@ -49,15 +37,21 @@ absl::Status Translate(int id, const std::vector<int>& readers, OnnxWriter& writ
   writer.BeginNode(node);
   if (node.op->kind == OpKind::kPlaceholder)
     writer.Define(id, node.name, OnnxWriter::Layout::kPlain);
-  if (node.op->kind == OpKind::kPlaceholder || node.op->kind == OpKind::kConstant ||
-      JoinBias(id, readers, writer) || TranslateElementwise(id, writer)) {
+  if (node.op->kind == OpKind::kPlaceholder || JoinBias(id, readers, writer))
     return absl::OkStatus();
-  }
-  BELFRY_ASSIGN_OR_RETURN(const bool is_windowed, TranslateWindowed(id, writer));
-  return is_windowed ? absl::OkStatus() : TranslateArrayOp(id, writer);
+  return TranslateOp(id, writer);
 }
 
 }  // namespace
+
+absl::Status TranslateOp(int id, OnnxWriter& writer) {
+  const Node& node = writer.graph().node(id);
+  if (node.op->composite) return TranslateComposite(id, writer);
+  if (node.op->kind == OpKind::kConstant || TranslateElementwise(id, writer))
+    return absl::OkStatus();
+  BELFRY_ASSIGN_OR_RETURN(const bool is_windowed, TranslateWindowed(id, writer));
+  return is_windowed ? absl::OkStatus() : TranslateArrayOp(id, writer);
+}
 
 absl::StatusOr<std::string> SerializeOnnx(const FrozenGraph& frozen) {
   const GraphData& graph = frozen.graph.data();
@@ -80,12 +74,12 @@ absl::StatusOr<std::string> SerializeOnnx(const FrozenGraph& frozen) {
   std::vector<int> readers(graph.num_nodes());
   for (const Output& input : frozen.inputs) {
     ports.insert(input.name());
-    Describe(input.name(), input.type(), *network.add_inputs());
+    OnnxWriter::Describe(input.name(), input.type(), *network.add_inputs());
   }
   for (const auto& [name, value] : frozen.outputs) {
     if (!ports.insert(name).second)
       return Invalid(Quoted(name), " cannot be both an input and an output");
-    Describe(name, value.type(), *network.add_outputs());
+    OnnxWriter::Describe(name, value.type(), *network.add_outputs());
     ++readers[value.id()];
   }
   for (const Node& node : graph.nodes()) {

@@ -29,9 +29,27 @@ void Write(const AttrValue& value, onnx::Attribute& out) {
 OnnxWriter::OnnxWriter(const GraphData& graph, onnx::Network& network, std::set<Name> reserved)
     : graph_(graph), network_(network), reserved_(std::move(reserved)) {}
 
+OnnxWriter OnnxWriter::Nested(const GraphData& body, onnx::Network* network) {
+  OnnxWriter nested(body, network != nullptr ? *network : network_, reserved_);
+  nested.prefix_ = nested.stem_ = NewName() + "/";
+  return nested;
+}
+
 int64_t OnnxWriter::CodeOf(DType dtype) {
   constexpr int64_t kCodes[] = {1, 11, 6, 7, 2};  // In the order of DType.
   return kCodes[static_cast<int>(dtype)];
+}
+
+void OnnxWriter::Describe(const std::string& name, const TensorType& type, onnx::Port& port) {
+  port.set_name(name);
+  onnx::Port::ArrayType& array = *port.mutable_type()->mutable_array();
+  array.set_dtype(static_cast<int32_t>(CodeOf(type.dtype)));
+  onnx::Port::Sizes& shape = *array.mutable_shape();
+  for (int axis = 0; axis < type.shape.rank(); ++axis) {
+    onnx::Port::Size& size = *shape.add_sizes();
+    type.shape[axis] == kAny ? size.set_symbol(absl::StrCat(name, "_", axis))
+                             : size.set_value(type.shape[axis]);
+  }
 }
 
 OnnxWriter::Name OnnxWriter::NewName() {
@@ -84,7 +102,7 @@ OnnxWriter::Name OnnxWriter::SaturatingCast(Name x, DType from, DType to) {
 onnx::Operator* OnnxWriter::LatestIfMaking(const Name& name) const {
   if (network_.nodes().empty()) return nullptr;
   onnx::Operator* const latest = network_.mutable_nodes(network_.nodes_size() - 1);
-  return latest->outputs(0) == name ? latest : nullptr;
+  return latest->outputs(latest->outputs_size() - 1) == name ? latest : nullptr;
 }
 
 OnnxWriter::Layout OnnxWriter::LayoutOf(int id) const {

@@ -15,6 +15,7 @@ namespace belfry::internal {
 namespace onnx {
 class Network;
 class Operator;
+class Port;
 }  // namespace onnx
 
 // Values are known by their ONNX names. Convolutions want channels first, so a node's value is kept
@@ -27,15 +28,20 @@ class OnnxWriter {
   // `reserved` are the names of the inputs and outputs.
   OnnxWriter(const GraphData& graph, onnx::Network& network, std::set<Name> reserved);
 
+  // For a graph that stands for the current node, within that network or else this one's.
+  OnnxWriter Nested(const GraphData& body, onnx::Network* network = nullptr);
+
   static int64_t CodeOf(DType dtype);
+  static void Describe(const std::string& name, const TensorType& type, onnx::Port& port);
 
   const GraphData& graph() const { return graph_; }
   // New values are named after it.
-  void BeginNode(const Node& node) { stem_ = node.name; }
+  void BeginNode(const Node& node) { stem_ = prefix_ + node.name; }
 
   // Gives the last of the operator's `results`. Attributes cannot be tensors.
   Name Add(std::string_view op, const std::vector<Name>& inputs, const Attrs& attrs = {},
            int results = 1);
+  Name NewName();
   Name Constant(const Tensor& value);
   Name Constant(const Integers& values) {
     return Constant(Tensor::Of({std::ssize(values)}, values));
@@ -61,13 +67,13 @@ class OnnxWriter {
   Name Dims(const Node& node);
 
  private:
-  Name NewName();
   Name ToChannelsFirst(int id);
 
   const GraphData& graph_;
   onnx::Network& network_;
   std::set<Name> reserved_;
   std::map<std::pair<int, Layout>, Name> names_;
+  std::string prefix_;
   std::string stem_;
   int64_t count_ = 0;
 };
@@ -77,6 +83,9 @@ class OnnxWriter {
 bool TranslateElementwise(int id, OnnxWriter& writer);
 absl::StatusOr<bool> TranslateWindowed(int id, OnnxWriter& writer);
 absl::Status TranslateArrayOp(int id, OnnxWriter& writer);
+absl::Status TranslateComposite(int id, OnnxWriter& writer);
+// Of any family.
+absl::Status TranslateOp(int id, OnnxWriter& writer);
 
 }  // namespace belfry::internal
 

@@ -1,7 +1,11 @@
 #include "belfry/ops/activation_ops.h"
 
+#include <cmath>
+#include <numbers>
+
 #include "belfry/graph/graph_data.h"
 #include "belfry/ops/elementwise_table.h"
+#include "belfry/ops/function_ops.h"
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/op_building.h"
 #include "belfry/ops/op_lists.h"
@@ -73,6 +77,43 @@ Output Elu(Input x) { return AddElementwise(kEluOp, {x}); }
 Output Tanh(Input x) { return AddElementwise(kTanhOp, {x}); }
 Output Sigmoid(Input x) { return AddElementwise(kSigmoidOp, {x}); }
 Output Softplus(Input x) { return AddElementwise(kSoftplusOp, {x}); }
+
+Output Gelu(Input x) {
+  const CallSite site(x);
+  return x * (Erf(x * (std::numbers::sqrt2 / 2)) * 0.5 + 0.5);
+}
+
+Output GeluTanh(Input x) {
+  const CallSite site(x);
+  const double scale = 2 * std::sqrt(2 / std::numbers::pi);  // (1 + tanh u) / 2 is sigmoid 2u.
+  return x * Sigmoid(x * (Square(x) * (0.044715 * scale) + scale));
+}
+
+Output Silu(Input x) {
+  const CallSite site(x);
+  return x * Sigmoid(x);
+}
+
+Output Mish(Input x) {
+  const CallSite site(x);
+  return x * Tanh(Softplus(x));
+}
+
+Output Relu6(Input x) {
+  const CallSite site(x);
+  const Output is_high = GreaterEqual(x, 6);
+  return Select(is_high, 6, Relu(x));
+}
+
+Output HardSigmoid(Input x) {
+  const CallSite site(x);
+  return Relu6(x + 3) / 6;
+}
+
+Output HardSwish(Input x) {
+  const CallSite site(x);
+  return x * HardSigmoid(x);
+}
 
 std::vector<const OpDef*> internal::ActivationOps() {
   return {&kReluOp, &kReluGradOp, &kLeakyReluOp, &kLeakyReluGradOp,

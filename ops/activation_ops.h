@@ -15,6 +15,13 @@ Output Elu(Input x);
 Output Tanh(Input x);
 Output Sigmoid(Input x);
 Output Softplus(Input x);  // log(1 + exp x), without overflow.
+Output Gelu(Input x);
+Output GeluTanh(Input x);  // Its approximation, as in GPT-2.
+Output Silu(Input x);
+Output Mish(Input x);
+Output Relu6(Input x);
+Output HardSigmoid(Input x);  // Relu6(x + 3) / 6
+Output HardSwish(Input x);
 
 }  // namespace belfry
 

@@ -2,9 +2,82 @@
 
 #include "belfry/base/status.h"
 #include "belfry/graph/build_state.h"
+#include "belfry/ops/composite.h"
 #include "belfry/ops/op_building.h"
+#include "belfry/ops/op_lists.h"
+#include "belfry/ops/shape_ops.h"
 
 namespace belfry {
+namespace {
+
+absl::StatusOr<int64_t> Compute(std::string_view operation, int64_t a, int64_t b) {
+  int64_t size = -1;
+  if (operation == "Add") size = a + b;
+  if (operation == "Sub") size = a - b;
+  if (operation == "Mul" && __builtin_mul_overflow(a, b, &size)) size = -1;
+  if (operation == "Div" && b > 0) size = a / b;
+  if (size < 0) return Invalid("the sizes ", a, " and ", b, " give no size under ", operation);
+  return size;
+}
+
+internal::ResultTypes InferSize(const ShapeContext& c) {
+  BELFRY_ASSIGN_OR_RETURN(const int64_t a, internal::CarriedSize(c, 0));
+  BELFRY_ASSIGN_OR_RETURN(const int64_t b, internal::CarriedSize(c, 1));
+  int64_t size = kAny;
+  if (a != kAny && b != kAny) {
+    BELFRY_ASSIGN_OR_RETURN(size, Compute(c.attrs.text("operation"), a, b));
+  }
+  return std::vector{TensorType{kF32, {size, 0}}};
+}
+
+const OpDef kSize = internal::CompositeOp({
+    .name = "Size",
+    .inputs = 2,
+    .attrs = {{"operation", AttrKind::kText}},
+    .infer = InferSize,
+    .body =
+        [](std::span<const Output> in, const Attrs& attrs) {
+          return internal::Outputs{internal::SizeCarrier(
+              *Compute(attrs.text("operation"), in[0].shape()[0], in[1].shape()[0]))};
+        },
+});
+
+Dim Combine(const char* operation, const Dim& a, const Dim& b) {
+  if (!a.source && !b.source) {
+    const absl::StatusOr<int64_t> size = Compute(operation, a.size, b.size);
+    if (!size.ok()) internal::Fail(size.status().message());
+    return *size;
+  }
+  // An operator cannot know its caller's line.
+  const internal::SourceLine outer = internal::CurrentSource();
+  const internal::SourceGuard line(outer.file.empty() ? (a.source ? a : b).source.node().source
+                                                      : outer);
+  const internal::Outputs sizes = {internal::SizeCarrier(a), internal::SizeCarrier(b)};
+  return DimOf(internal::AddComposite(kSize, sizes, {{"operation", operation}}), 0);
+}
+
+}  // namespace
+
+Dim operator+(const Dim& a, const Dim& b) {
+  return !b.source ? a + b.size : !a.source ? b + a.size : Combine("Add", a, b);
+}
+
+Dim operator-(const Dim& a, const Dim& b) {
+  return !b.source ? a + -b.size : !a.source ? b * -1 + a.size : Combine("Sub", a, b);
+}
+
+Dim operator*(const Dim& a, const Dim& b) {
+  return !b.source ? a * b.size : !a.source ? b * a.size : Combine("Mul", a, b);
+}
+
+Dim operator/(const Dim& a, const Dim& b) {
+  const bool is_exact = !b.source && b.size > 0 && a.size % b.size == 0 && a.factor % b.size == 0;
+  if (!is_exact) return Combine("Div", a, b);
+  Dim quotient = a;
+  quotient.size /= b.size;
+  quotient.factor /= b.size;
+  return quotient;
+}
 
 Dim DimOf(Input x, int axis) {
   const CallSite site(x);
@@ -35,6 +108,21 @@ int CheckedAxis(const Output& x, int axis) {
   if (axis < -x.rank() || axis >= x.rank()) Fail("a tensor ", x.type(), " has no axis ", axis);
   return axis < 0 ? axis + x.rank() : axis;
 }
+
+Output SizeCarrier(const Dim& size) { return Fill({size, 0}, 0); }
+
+absl::StatusOr<int64_t> CarriedSize(const ShapeContext& context, int input) {
+  BELFRY_RETURN_IF_ERROR(CheckShape(context, input, {kAny, 0}, "what carries a size"));
+  return context.shape(input)[0];
+}
+
+Dim ProductOf(const Dims& dims, size_t first, size_t last) {
+  Dim product = 1;
+  for (size_t i = first; i < last; ++i) product = product * dims[i];
+  return product;
+}
+
+std::vector<const OpDef*> DimOps() { return {&kSize}; }
 
 OpDef WithDims(OpDef op) {
   op.shape_inputs = true;

@@ -10,8 +10,8 @@
 
 namespace belfry {
 
-// A number, or the size of another tensor's axis times a factor plus an offset. That tensor is not
-// computed for it, but the feeds that decide its shape are needed.
+// A number, or an expression in the sizes of other tensors' axes. Those tensors are not computed
+// for it, but the feeds that decide their shapes are needed.
 struct Dim {
   Dim(int64_t known_size) : size(known_size) {}
 
@@ -30,6 +30,11 @@ struct Dim {
     return dim;
   }
 };
+
+Dim operator+(const Dim& a, const Dim& b);
+Dim operator-(const Dim& a, const Dim& b);
+Dim operator*(const Dim& a, const Dim& b);
+Dim operator/(const Dim& a, const Dim& b);  // Rounds down.
 
 using Dims = std::vector<Dim>;
 

@@ -41,7 +41,7 @@ bool Chooses(Elementwise op) {
 bool MayMultiplyZeroByNan(Elementwise op, const GradientContext& c) {
   using enum Elementwise;
   // Their slopes are infinite at 0, and a Gather, a Slice or a Relu leaves elements out as well.
-  if (op == kLog || op == kPow) return true;
+  if (op == kLog || op == kLog1p || op == kPow) return true;
   if (!c.is_masked || Chooses(op) || op == kAdd || op == kSub || op == kNeg || op == kRelu) {
     return false;
   }

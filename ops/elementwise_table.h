@@ -10,7 +10,8 @@
 //
 // A backend expands a formula with its own number type, for which it supplies the arithmetic and
 // comparison operators, K (a constant), If, Abs, Sqrt, Exp, Expm1, Log, Log1p, Tanh, Sin, Cos, Pow,
-// Floor and Round (ties to even). Except in comparisons, a NaN in `a` stays a NaN.
+// Floor, Round (ties to even), Erf, Atan2, Mod and FloorDiv. Except in comparisons, a NaN in `a`
+// stays a NaN.
 // clang-format off
 #define BELFRY_ELEMENTWISE_OPS(X)                                                         \
   X(BroadcastTo,      1, true,  a)                                                        \
@@ -46,7 +47,13 @@
   X(LeakyRelu,        2, false, If(a > K(0), a, a * b))                                   \
   X(LeakyReluGrad,    3, false, If(b > K(0), a, a * c))                                   \
   X(ScaledDifference, 3, false, (a - b) * c)                                              \
-  X(SquaredDeviation, 2, false, (a - b) * (a - b))
+  X(SquaredDeviation, 2, false, (a - b) * (a - b))                                        \
+  X(Erf,              1, false, Erf(a))                                                   \
+  X(Log1p,            1, false, Log1p(a))                                                 \
+  X(Expm1,            1, false, Expm1(a))                                                 \
+  X(Atan2,            2, false, Atan2(a, b))                                              \
+  X(Mod,              2, true,  Mod(a, b))                                                \
+  X(FloorDiv,         2, true,  FloorDiv(a, b))
 // clang-format on
 
 namespace belfry::internal {
@@ -63,8 +70,10 @@ struct ElementwiseInfo {
   bool takes_integers;
 };
 
+// The rows from Erf on have kOwnOpPrefix.
 inline constexpr ElementwiseInfo kElementwiseInfo[] = {
-#define BELFRY_INFO(name, inputs, integers, formula) {#name, inputs, integers},
+#define BELFRY_INFO(name, inputs, integers, formula) \
+  {Elementwise::k##name < Elementwise::kErf ? #name : "belfry." #name, inputs, integers},
     BELFRY_ELEMENTWISE_OPS(BELFRY_INFO)
 #undef BELFRY_INFO
 };

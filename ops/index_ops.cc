@@ -12,6 +12,7 @@
 #include "belfry/ops/node_geometry.h"
 #include "belfry/ops/op_building.h"
 #include "belfry/ops/op_lists.h"
+#include "belfry/ops/scan_ops.h"
 #include "belfry/ops/shape_ops.h"
 
 namespace belfry {
@@ -89,7 +90,7 @@ absl::StatusOr<TensorType> InferTopK(const ShapeContext& c) {
 }
 
 OpDef IndexedOp(OpDef op) {
-  op.inputs = 2;
+  op.inputs = std::max(op.inputs, 2);
   op.attrs = {
       {"axis", AttrKind::kInteger}, {"batch_axes", AttrKind::kInteger}, {"what", AttrKind::kText}};
   op.kind = OpKind::kChecked;
@@ -110,6 +111,33 @@ const OpDef kScatterAdd = internal::WithDims(IndexedOp({
           return AddOp(kGather, {c.gradient, c.inputs[1]}, IndexAttrsOf(c.attrs));
         },
 }));
+
+absl::StatusOr<TensorType> InferPut(const ShapeContext& c) {
+  BELFRY_ASSIGN_OR_RETURN(const Shape picked, PickedShape(c, c.shape(0)));
+  if (c.dtype(2) != c.dtype(0) || !c.shape(2).IsCompatibleWith(picked))
+    return Invalid("the values must be ", TensorType{c.dtype(0), picked}, ", not ", c.inputs[2]);
+  return c.inputs[0];
+}
+
+// Only the last of the values for one place has a gradient.
+Output PutGradient(const GradientContext& c) {
+  const OpDef& put = *c.output.node().op;
+  const Output& indices = c.inputs[1];
+  const Output& values = c.inputs[2];
+  if (c.input == 0) return AddOp(put, {c.gradient, indices, ZerosLike(values)}, c.attrs);
+  const Dims dims = DimsOf(values);
+  const Output places = Reshape(Range(internal::ProductOf(dims, 0, dims.size())), dims);
+  const Output last = AddOp(put, {Fill(DimsOf(c.output), 0, kI32), indices, places}, c.attrs);
+  const Output stays = Equal(AddOp(kGather, {last, indices}, c.attrs), places);
+  return Select(stays, AddOp(kGather, {c.gradient, indices}, c.attrs), 0);
+}
+
+// (table, indices, values): the table, with each value in the place that Gather would take it from.
+const OpDef kPut = IndexedOp({.name = "belfry.Put",
+                              .inputs = 3,
+                              .infer = InferPut,
+                              .gradient = PutGradient,
+                              .gradient_mask = GradientMask::kAlways});
 
 const OpDef kTopKIndices{
     .name = "TopKIndices",
@@ -148,15 +176,9 @@ Layer OneHot(int64_t depth, DType dtype) {
 Output ArgMax(Input x, int axis) {
   const CallSite site(x);
   axis = CheckedAxis(x, axis);
-  std::vector<int> order;
-  Dims others;
-  for (int i = 0; i < x.rank(); ++i) {
-    if (i == axis) continue;
-    order.push_back(i);
-    others.push_back(DimOf(x, i));
-  }
-  order.push_back(axis);
-  const Output rows = axis == x.rank() - 1 ? x : Transpose(x, order);
+  Dims others = DimsOf(x);
+  others.erase(others.begin() + axis);
+  const Output rows = internal::MoveAxis(x, axis, -1);
   return Reshape(AddOp(kTopKIndices, {rows}, {{"k", int64_t{1}}}), others);
 }
 
@@ -177,6 +199,21 @@ Output GatherInRows(const Output& x, const Output& indices, std::string_view wha
   return AddOp(kGather, {x, Widened(indices)}, IndexAttrs(last, last, what));
 }
 
+Output GatherInSamples(const Output& x, const Output& indices, std::string_view what) {
+  return AddOp(kGather, {x, Widened(indices)}, IndexAttrs(1, 1, what));
+}
+
+Output CheckedIndices(const Output& indices, const Dim& count, DType dtype, std::string_view what) {
+  return AddOp(kGather, {Range(count, dtype), Widened(indices)}, IndexAttrs(0, 0, what));
+}
+
+Output ScatterInto(const Output& table, const Output& indices, const Output& values, int axis,
+                   bool adds) {
+  const Attrs attrs = IndexAttrs(axis, axis, "index");
+  if (!adds) return AddOp(kPut, {table, Widened(indices), values}, attrs);
+  return table + AddOpWithDims(kScatterAdd, {values, Widened(indices)}, DimsOf(table), attrs);
+}
+
 GatherGeometry GatherGeometryOf(const ShapeContext& context, const Shape& table) {
   const int axis = static_cast<int>(context.attrs.integer("axis"));
   const int batch_axes = static_cast<int>(context.attrs.integer("batch_axes"));
@@ -186,7 +223,7 @@ GatherGeometry GatherGeometryOf(const ShapeContext& context, const Shape& table)
   return result;
 }
 
-std::vector<const OpDef*> IndexOps() { return {&kGather, &kScatterAdd, &kTopKIndices}; }
+std::vector<const OpDef*> IndexOps() { return {&kGather, &kScatterAdd, &kPut, &kTopKIndices}; }
 
 }  // namespace internal
 }  // namespace belfry

@@ -270,6 +270,18 @@ Layer SpaceToDepth(int64_t block) {
 
 namespace internal {
 
+Output MoveAxis(const Output& x, int axis, int to) {
+  axis = CheckedAxis(x, axis);
+  to = CheckedAxis(x, to);
+  if (axis == to) return x;
+  std::vector<int> order;
+  for (int i = 0; i < x.rank(); ++i) {
+    if (i != axis) order.push_back(i);
+  }
+  order.insert(order.begin() + to, axis);
+  return Transpose(x, order);
+}
+
 Permutation PermutationOf(std::string_view op, const ShapeContext& context) {
   const Shape& x = context.shape(0);
   if (op == kTranspose.name) {

@@ -1,9 +1,12 @@
 #include "belfry/ops/matmul_ops.h"
 
 #include "belfry/base/status.h"
+#include "belfry/graph/build_state.h"
 #include "belfry/ops/geometry.h"
 #include "belfry/ops/node_geometry.h"
+#include "belfry/ops/op_building.h"
 #include "belfry/ops/op_lists.h"
+#include "belfry/ops/shape_ops.h"
 
 namespace belfry {
 namespace {
@@ -56,13 +59,46 @@ const OpDef kMatMul{
     .gradient_mask = GradientMask::kNever,
 };
 
+// With its leading axes as large as the other's.
+Output Stretched(const Output& x, const Output& other) {
+  Dims dims = DimsOf(x);
+  bool grows = other.rank() > x.rank();
+  for (int axis = -3; axis >= -other.rank(); --axis) {
+    if (axis < -x.rank()) {
+      dims.insert(dims.begin(), DimOf(other, axis));
+    } else if (x.shape()[axis] == 1 && other.shape()[axis] != 1) {
+      dims.end()[axis] = DimOf(other, axis);
+      grows = true;
+    }
+  }
+  return grows ? BroadcastTo(x, dims) : x;
+}
+
+Output WithoutAxis(const Output& x, int axis) {
+  Dims dims = DimsOf(x);
+  dims.erase(dims.end() + axis);
+  return Reshape(x, dims);
+}
+
 }  // namespace
 
 Output MatMul(Input a, Input b, MatMulOptions options) {
-  return AddOp(kMatMul, {a, b},
-               {{"transpose_a", int64_t{options.transpose_a}},
-                {"transpose_b", int64_t{options.transpose_b}}},
-               a.location());
+  const CallSite site(a);
+  const auto [transpose_a, transpose_b] = options;
+  if (a.rank() == 0 || b.rank() == 0)
+    internal::Fail("MatMul takes no scalars, but has ", a.shape(), " and ", b.shape());
+  if (b.rank() == 1) return WithoutAxis(MatMul(a, ExpandDims(b, 1), {transpose_a, false}), -1);
+  if (a.rank() == 1) return WithoutAxis(MatMul(ExpandDims(a, 0), b, {false, transpose_b}), -2);
+  // One large product, whose gradient for `b` needs no sum.
+  if (b.rank() == 2 && a.rank() > 2 && !transpose_a && a.shape()[-1] > 0 &&
+      a.shape()[-1] == b.shape()[transpose_b ? 1 : 0]) {
+    Dims dims = DimsOf(a);
+    const Output rows = MatMul(Reshape(a, {-1, dims.back()}), b, options);
+    dims.back() = DimOf(rows, 1);
+    return Reshape(rows, dims);
+  }
+  return AddOp(kMatMul, {Stretched(a, b), Stretched(b, a)},
+               {{"transpose_a", int64_t{transpose_a}}, {"transpose_b", int64_t{transpose_b}}});
 }
 
 namespace internal {

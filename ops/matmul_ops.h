@@ -13,7 +13,8 @@ struct MatMulOptions {
   bool transpose_b = false;
 };
 
-// [..., m, k] times [..., k, n] gives [..., m, n]. The leading axes must be the same in both.
+// [..., m, k] times [..., k, n] gives [..., m, n]. The leading axes broadcast, and a vector is
+// a row on the left and a column on the right, as in NumPy.
 Output MatMul(Input a, Input b, MatMulOptions options = {});
 
 }  // namespace belfry

@@ -28,6 +28,12 @@ Output AddOpWithDims(const OpDef& op, std::vector<Output> inputs, const Dims& di
 absl::StatusOr<Shape> ResolveDims(const ShapeContext& context, int data_inputs,
                                   int* wildcard = nullptr);
 
+// A tensor [size, 0], by which a composite is given a size.
+Output SizeCarrier(const Dim& size);
+absl::StatusOr<int64_t> CarriedSize(const ShapeContext& context, int input);
+// Of the sizes from `first` up to `last`.
+Dim ProductOf(const Dims& dims, size_t first, size_t last);
+
 absl::StatusOr<Shape> BroadcastShapes(const Shape& a, const Shape& b);
 
 // The definition of a row of elementwise_table.h. `gradient` may ignore broadcasting and masks: its
@@ -37,6 +43,16 @@ Output AddElementwise(const OpDef& op, std::initializer_list<Operand> operands);
 
 // Picks along the last axis, with each row's own index or indices. Errors call an index `what`.
 Output GatherInRows(const Output& x, const Output& indices, std::string_view what);
+
+// Picks along axis 1, with each sample's own indices.
+Output GatherInSamples(const Output& x, const Output& indices, std::string_view what);
+// Writes or adds the values along `axis`. All three share the axes before it.
+Output ScatterInto(const Output& table, const Output& indices, const Output& values, int axis,
+                   bool adds);
+// The indices as `dtype`. One outside [0, count) fails the run.
+Output CheckedIndices(const Output& indices, const Dim& count, DType dtype, std::string_view what);
+// With that axis moved to the place `to`.
+Output MoveAxis(const Output& x, int axis, int to);
 
 // (a - b) * c, without keeping the difference.
 Output ScaledDifference(const Operand& a, const Operand& b, const Operand& c);
@@ -53,6 +69,8 @@ Output WeightedLoss(const Output& loss, const Output& weight);
 // Declares that `op` has a Window, as the attributes "stride", "padding" and "dilation".
 OpDef WithWindow(OpDef op);
 Attrs WindowAttrs(const Window& window);
+// For images of one row.
+Window AlongRow(const Window& window);
 
 }  // namespace belfry::internal
 

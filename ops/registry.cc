@@ -42,24 +42,19 @@ namespace internal {
 OpTable BuiltInOps() {
   OpTable table;
   for (const auto family : {
-           ActivationOps,
-           AxisMapOps,
-           CollectiveOps,
-           ConvOps,
-           CoreOps,
-           GradientOps,
-           ImageOps,
-           IndexOps,
-           LayoutOps,
-           MathOps,
-           MatMulOps,
-           RandomOps,
-           ReductionOps,
-           ShapeOps,
+           ActivationOps, AttentionOps, AxisMapOps,  CellOps,     CollectiveOps, ConvOps,
+           CoreOps,       DimOps,       FunctionOps, GradientOps, ImageOps,      IndexOps,
+           LayoutOps,     MatMulOps,    MathOps,     OrderOps,    PrintOps,      RandomOps,
+           RecurrenceOps, ReductionOps, ScanOps,     ShapeOps,    SoftmaxOps,    StandardizeOps,
        }) {
     for (const OpDef* op : family()) table[op->name] = op;
   }
   return table;
+}
+
+const OpDef& BuiltIn(std::string_view name) {
+  static const OpTable ops = BuiltInOps();
+  return *ops.find(name)->second;
 }
 
 absl::Status AddToAllOps(const OpDef& op) {

@@ -89,6 +89,9 @@ struct SessionOptions {
   // Spreads the graph's devices over these processes. It must outlive the session.
   const Cluster* cluster = nullptr;
   MpiOptions mpi;
+  // The most memory that a run's temporaries may take on each device, or 0 for what the device has.
+  // To fit, a plan computes some values again in place of keeping them, which changes no bit.
+  double memory_mib = 0;
 };
 
 struct Feed {

@@ -15,11 +15,6 @@ namespace {
 constexpr int kNoNode = -1;
 constexpr int kSeveralNodes = -2;
 
-const OpDef* BuiltIn(const std::string& name) {
-  static const OpTable ops = BuiltInOps();
-  return ops.at(name);
-}
-
 // Identity and its like, which are left out.
 bool PassesOn(const Node& node) { return node.op->kind == OpKind::kView && !node.op->shape_inputs; }
 
@@ -149,7 +144,7 @@ class Freezer {
     const auto& [dtype, shape] = node.type;
     BELFRY_ASSIGN_OR_RETURN(copies_[id],
                             Add({.name = input_names_.at(id),
-                                 .op = BuiltIn("Placeholder"),
+                                 .op = &BuiltIn("Placeholder"),
                                  .attrs = {{"dtype", std::string(DTypeName(dtype))},
                                            {"shape", Integers(shape.begin(), shape.end())}},
                                  .source = node.source}));
@@ -203,7 +198,7 @@ class Freezer {
     if (!folded->bias) return result;
     BELFRY_ASSIGN_OR_RETURN(const int bias, AddWeights(copy.name + "/bias", *folded->bias));
     return Add({.name = copy.name + "/biased",
-                .op = BuiltIn("Add"),
+                .op = &BuiltIn("Add"),
                 .inputs = {result, bias},
                 .source = node.source});
   }
@@ -227,7 +222,7 @@ class Freezer {
 
 Node ConstantNode(std::string name, Tensor value) {
   return {
-      .name = std::move(name), .op = BuiltIn("Constant"), .attrs = {{"value", std::move(value)}}};
+      .name = std::move(name), .op = &BuiltIn("Constant"), .attrs = {{"value", std::move(value)}}};
 }
 
 absl::StatusOr<FrozenGraph> Freeze(Session& session, const FreezeRequest& request) {

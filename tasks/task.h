@@ -44,6 +44,10 @@ struct TaskModel {
 struct SampleRequest {
   std::filesystem::path out;  // Its folder may not exist yet.
   int64_t count = 0;
+  // Only for a task that continues text, whose `out` may be empty.
+  std::string prompt;
+  double temperature = 1;
+  uint64_t seed = 0;
 };
 
 struct PredictRequest {
@@ -88,6 +92,8 @@ class Task {
   virtual absl::StatusOr<CallbackPtr> Preview(const TaskModel& /*model*/, int64_t /*count*/) const {
     return nullptr;
   }
+  // Whether `sample` takes a prompt and a temperature, and may print its result.
+  virtual bool ContinuesText() const { return false; }
   virtual absl::Status Sample(const TaskModel& model, const SampleRequest& request) const;
   virtual absl::Status Predict(const TaskModel& model, const PredictRequest& request) const;
   // What `eval` gives beside the losses and the model's metrics.

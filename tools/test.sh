@@ -5,7 +5,7 @@ set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/environment.sh"
 
 (($#)) || set -- //...
-# The readers that the tests compare our files with: NumPy, Pillow, safetensors and TensorBoard.
+# What the tests compare with: NumPy, Pillow, safetensors and TensorBoard; and PyTorch.
 python=$(environment "$root/tests/interop/environment.yml")/bin/python
 events=$(mktemp)
 trap 'rm -f "$events"' EXIT

@@ -101,6 +101,10 @@ class CpuBackend final : public Backend {
     return std::make_unique<CpuDevice>(std::move(bindings));
   }
 
+  bool HasKernel(const DeviceName& /*name*/, std::string_view composite) const override {
+    return TunedKernels().contains(composite);
+  }
+
   std::unique_ptr<Device> OpenHost() override {
     return std::make_unique<CpuDevice>(std::vector<CoreBinding>(1));
   }

@@ -75,6 +75,24 @@ KernelOr Scatter(const OpSpec& spec, int /*threads*/) {
   });
 }
 
+// In place, it touches only the entries that it writes.
+KernelOr Put(const OpSpec& spec, int /*threads*/) {
+  const GatherGeometry g = GatherGeometryOf({spec.inputs, spec.attrs}, spec.output.shape);
+  const auto put = [g, table = spec.output, indices = spec.inputs[1],
+                    &attrs = spec.attrs](const KernelArgs& args) {
+    BELFRY_RETURN_IF_ERROR(CheckIndices(indices, args.inputs[1], g.length, attrs));
+    std::byte* const out = args.output<std::byte>();
+    if (args.inputs[0] != out) std::copy_n(args.input<std::byte>(0), table.bytes(), out);
+    const int64_t size = SizeOf(table.dtype);
+    for (int64_t i = 0; i < g.batch * g.outer * g.picks; ++i) {
+      std::copy_n(args.input<std::byte>(2) + i * g.inner * size, g.inner * size,
+                  out + EntryOf(g, indices.dtype, args.inputs[1], i / g.picks, i % g.picks) * size);
+    }
+    return absl::OkStatus();
+  };
+  return KernelOf(put, {true});
+}
+
 // Without branches, so that loops over it vectorize.
 bool IsAbove(float a, float b) {
   return static_cast<bool>(static_cast<int>(!(a <= b)) & static_cast<int>(!std::isnan(b)));
@@ -247,6 +265,7 @@ KernelOr SpreadToMaxima(const OpSpec& spec, int /*threads*/) {
 void AddIndexKernels(KernelTable& table) {
   table["Gather"] = Pick;
   table["ScatterAdd"] = Scatter;
+  table["belfry.Put"] = Put;
   table["TopKIndices"] = Rank;
   table["MaxPool"] = PoolMaxima;
   table["MaxPoolGrad"] = SpreadToMaxima;

@@ -11,9 +11,11 @@ namespace belfry::internal::cpu {
 const KernelTable& TunedKernels() {
   static const KernelTable table = [] {
     KernelTable kernels;
+    AddAttentionKernels(kernels);
     AddBasicKernels(kernels);
     AddIndexKernels(kernels);
     AddLayoutKernels(kernels);
+    AddRowKernels(kernels);
     return kernels;
   }();
   return table;

@@ -22,9 +22,11 @@ using KernelTable = std::map<std::string, KernelFactory, std::less<>>;
 const KernelTable& TunedKernels();
 
 // The families.
+void AddAttentionKernels(KernelTable& table);
 void AddBasicKernels(KernelTable& table);
 void AddIndexKernels(KernelTable& table);
 void AddLayoutKernels(KernelTable& table);
+void AddRowKernels(KernelTable& table);
 
 }  // namespace belfry::internal::cpu
 

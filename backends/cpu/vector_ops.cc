@@ -3,74 +3,18 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/vector_ops.cc"
 #include <hwy/foreach_target.h>  // Must come before highway.h.
 //
-#include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
+
+#include "belfry/backends/cpu/vector_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace belfry::internal::cpu::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
-using Tag = hn::CappedTag<float, kMaxLanes>;
-using Vector = hn::Vec<Tag>;
-constexpr Tag kTag;
-constexpr int64_t kLanes = hn::MaxLanes(kTag);
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
-constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
-
-// What the formulas of elementwise_table.h are written in. Abs, Sqrt, Floor and Round are
-// Highway's. Its other functions promise nothing outside their ranges, nor for NaN, so those cases
-// are set here.
-HWY_INLINE Vector K(float x) { return hn::Set(kTag, x); }
-HWY_INLINE Vector If(hn::Mask<Tag> condition, Vector a, Vector b) {
-  return hn::IfThenElse(condition, a, b);
-}
-
-HWY_INLINE Vector Exp(Vector x) {
-  constexpr float kOverflow = 88.7228F;
-  return If(x <= K(kOverflow), hn::Exp(kTag, hn::Max(x, K(-104))), x * K(kInfinity));
-}
-HWY_INLINE Vector Expm1(Vector x) {
-  return If(hn::Abs(x) < K(16), hn::Expm1(kTag, x), Exp(x) - K(1));
-}
-HWY_INLINE Vector Log(Vector x) {
-  const Vector outside = If(x == K(0), K(-kInfinity), If(x < K(0), K(kNan), x));
-  return If(hn::And(x > K(0), x < K(kInfinity)), hn::Log(kTag, x), outside);
-}
-HWY_INLINE Vector Log1p(Vector x) {
-  return If(hn::Abs(x) < K(0.5F), hn::Log1p(kTag, x), Log(K(1) + x));
-}
-HWY_INLINE Vector Tanh(Vector x) { return If(hn::IsNaN(x), x, hn::Tanh(kTag, x)); }
-
-// Highway's sine and cosine hold for small angles. The C library takes over for the others.
-HWY_INLINE Vector ForAnyAngle(Vector x, Vector if_small, float (*function)(float)) {
-  const auto is_small = hn::Abs(x) < K(39000);
-  if (hn::AllTrue(kTag, is_small)) return if_small;
-  std::array<float, kLanes> lanes;
-  hn::StoreU(x, kTag, lanes.data());
-  for (float& lane : lanes) lane = function(lane);
-  return If(is_small, if_small, hn::LoadU(kTag, lanes.data()));
-}
-
-HWY_INLINE Vector Sin(Vector x) { return ForAnyAngle(x, hn::Sin(kTag, x), sinf); }
-HWY_INLINE Vector Cos(Vector x) { return ForAnyAngle(x, hn::Cos(kTag, x), cosf); }
-
-// With the special cases of the C library's.
-HWY_INLINE Vector Pow(Vector x, Vector y) {
-  const Vector magnitude =
-      If(hn::And(hn::Abs(x) == K(1), hn::Not(hn::IsNaN(y))), K(1), Exp(y * Log(hn::Abs(x))));
-  const Vector half = y * K(0.5F);
-  const Vector if_whole = If(hn::Floor(half) == half, magnitude, hn::CopySign(magnitude, x));
-  const Vector if_fraction = If(hn::And(x < K(0), hn::IsFinite(x)), K(kNan), magnitude);
-  const Vector power = If(hn::Floor(y) == y, if_whole, if_fraction);
-  return If(hn::Or(y == K(0), x == K(1)), K(1), If(y == K(1), x, power));
-}
 
 template <Elementwise op>
 HWY_INLINE Vector Apply([[maybe_unused]] Vector a, [[maybe_unused]] Vector b,

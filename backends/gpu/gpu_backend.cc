@@ -6,6 +6,7 @@
 
 #include "belfry/backends/gpu/gpu_collective.h"
 #include "belfry/backends/gpu/gpu_device.h"
+#include "belfry/backends/gpu/kernels.h"
 #include "belfry/base/status.h"
 
 namespace belfry::internal::gpu {
@@ -41,6 +42,10 @@ class GpuBackend final : public Backend {
                             GpuDevice::Open(*driver_, gpu, options_));
     opened_.insert(device.get());
     return device;
+  }
+
+  bool HasKernel(const DeviceName& name, std::string_view composite) const override {
+    return name.kind == kind_ ? Kernels().contains(composite) : others_->HasKernel(name, composite);
   }
 
   std::unique_ptr<Device> OpenHost() override { return others_->OpenHost(); }

@@ -8,7 +8,9 @@
 #include "belfry/backends/gpu/device/indices.h"
 #include "belfry/backends/gpu/device/searches.h"
 #include "belfry/backends/gpu/kernels.h"
+#include "belfry/backends/reference/kernels.h"
 #include "belfry/backends/refusals.h"
+#include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/ops/image_ops.h"
 #include "belfry/ops/index_ops.h"
@@ -176,6 +178,38 @@ absl::Status ScatterAdd(const OpSpec& spec, Sequence& sequence) {
   return absl::OkStatus();
 }
 
+absl::Status Put(const OpSpec& spec, Sequence& sequence) {
+  const GatherGeometry g = GatherGeometryOf({spec.inputs, spec.attrs}, spec.output.shape);
+  const device::Picking picking = PickingOf(spec, g, sequence);
+  const std::vector<Slot> slots = InputsAndOutput(spec, 3, sequence);
+  if (spec.output.bytes() == 0) return absl::OkStatus();
+  sequence.AddCopy(slots[0], slots[3]);
+  sequence.AllowOverwriting(0, 0);
+  if (slots[2].bytes > 0) {
+    const Slot keys = AddSortedKeys(slots[1], picking, sequence);
+    VisitReal(slots[3].element, [&]<typename Real>(Real) {
+      sequence.Add(CodeOfThreads(device::PutLast<Real>{slots[2].At(0), slots[3].At(2), picking},
+                                 slots[2].count() / picking.lanes, 3),
+                   {slots[2], keys, slots[3]});
+    });
+  }
+  ExpectPicks(spec, g, sequence);
+  return absl::OkStatus();
+}
+
+// The first elements come to the host as a refusal's do, and are logged when that is asked for.
+absl::Status Print(const OpSpec& spec, Sequence& sequence) {
+  const std::vector<Slot> slots = InputsAndOutput(spec, 1, sequence);
+  const Slot shown = sequence.Pinned(slots[0].element, reference::kPrintedElements);
+  for (const Slot& to : {slots[1], shown}) sequence.AddCopy(slots[0], to);
+  sequence.Trust();
+  sequence.SetRefusal([&attrs = spec.attrs, type = spec.output, data = shown.address] {
+    Log(reference::Printout(attrs, type, data));
+    return absl::OkStatus();
+  });
+  return absl::OkStatus();
+}
+
 absl::Status TopKIndices(const OpSpec& spec, Sequence& sequence) {
   if (spec.output.bytes() == 0) return absl::OkStatus();
   const std::vector<Slot> slots = InputsAndOutput(spec, 1, sequence);
@@ -216,6 +250,8 @@ void AddIndexKernels(KernelTable& table) {
   table["CheckFinite"] = CheckFinite;
   table["Gather"] = Gather;
   table["ScatterAdd"] = ScatterAdd;
+  table["belfry.Put"] = Put;
+  table["belfry.Print"] = Print;
   table["TopKIndices"] = TopKIndices;
   table["MaxPool"] = std::bind_front(Pool<device::MaxPool>, false);
   table["MaxPoolGrad"] = std::bind_front(Pool<device::MaxPoolGrad>, true);

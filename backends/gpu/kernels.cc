@@ -2,10 +2,9 @@
 
 #include <cmath>
 
+#include "belfry/backends/gpu/user_kernels.h"
 #include "belfry/backends/reference/kernels.h"
 #include "belfry/base/status.h"
-#include "belfry/base/text.h"
-#include "belfry/ops/op_lists.h"
 #include "belfry/ops/registry.h"
 
 namespace belfry::internal::gpu {
@@ -17,6 +16,7 @@ const KernelTable& Kernels() {
     AddLayoutKernels(kernels);
     AddMathKernels(kernels);
     AddProductKernels(kernels);
+    AddRowKernels(kernels);
     return kernels;
   }();
   return table;
@@ -24,12 +24,9 @@ const KernelTable& Kernels() {
 
 absl::StatusOr<std::unique_ptr<Kernel>> MakeKernel(const OpSpec& spec, Gpu& gpu) {
   const auto factory = Kernels().find(spec.op);
-  if (factory == Kernels().end()) {
-    return absl::UnimplementedError(absl::StrCat(
-        "the op ", Quoted(spec.op), " has no GPU kernel; put it on a CPU with a DeviceScope"));
-  }
   Sequence sequence(gpu, spec.storages);
-  BELFRY_RETURN_IF_ERROR(factory->second(spec, sequence));
+  BELFRY_RETURN_IF_ERROR(factory != Kernels().end() ? factory->second(spec, sequence)
+                                                    : AddUsersKernel(spec, sequence));
   if (sequence.awaits_expectation()) sequence.Expect(AsTheReference(spec, sequence));
   return std::move(sequence).Finish();
 }
@@ -62,9 +59,8 @@ std::vector<Slot> InputsAndOutput(const OpSpec& spec, int count, Sequence& seque
 Expectation AsTheReference(const OpSpec& spec, Sequence& sequence) {
   Expectation expectation = {.what = absl::StrCat("the kernel of ", spec.op),
                              .results = {sequence.Output(0, spec.output)}};
-  static const auto ops = BuiltInOps();
   // A random op's input is the run count.
-  const OpDef& op = *ops.find(spec.op)->second;
+  const OpDef& op = *AllOps().find(spec.op)->second;
   const int64_t inputs = op.kind == OpKind::kRandom      ? 1
                          : op.inputs == OpDef::kVariadic ? std::ssize(spec.inputs)
                                                          : op.inputs;

@@ -25,6 +25,7 @@ void AddIndexKernels(KernelTable& table);
 void AddLayoutKernels(KernelTable& table);
 void AddMathKernels(KernelTable& table);
 void AddProductKernels(KernelTable& table);
+void AddRowKernels(KernelTable& table);
 
 // The first `count` inputs, and the output.
 std::vector<Slot> InputsAndOutput(const OpSpec& spec, int count, Sequence& sequence);

@@ -19,9 +19,15 @@ constexpr double kAnything = std::numeric_limits<double>::infinity();
 
 // Whether its formula calls no function but those that IEEE 754 defines to the bit.
 bool IsExact(Elementwise op) {
-  const std::string rest = absl::StrReplaceAll(
-      kFormulas[static_cast<int>(op)],
-      {{"K(", ""}, {"If(", ""}, {"Abs(", ""}, {"Sqrt(", ""}, {"Floor(", ""}, {"Round(", ""}});
+  const std::string rest =
+      absl::StrReplaceAll(kFormulas[static_cast<int>(op)], {{"K(", ""},
+                                                            {"If(", ""},
+                                                            {"Abs(", ""},
+                                                            {"Sqrt(", ""},
+                                                            {"Floor(", ""},
+                                                            {"Round(", ""},
+                                                            {"Mod(", ""},
+                                                            {"FloorDiv(", ""}});
   return std::ranges::none_of(rest, absl::ascii_isupper);
 }
 
@@ -31,7 +37,7 @@ std::vector<bool> FeedsARoot(const LoopProgram& program) {
   std::vector<bool> slots(program.inputs.size() + program.ops.size());
   for (size_t i = program.ops.size(); i-- > 0;) {
     const auto& [op, operands] = program.ops[i];
-    for (const char* function : {"Sqrt(a", "Log(a", "Pow(a"}) {
+    for (const char* function : {"Sqrt(a", "Log(a", "Log1p(a", "Pow(a"}) {
       if (absl::StrContains(kFormulas[static_cast<int>(op)], function)) slots[operands[0]] = true;
     }
     if (!slots[program.inputs.size() + i]) continue;

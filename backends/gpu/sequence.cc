@@ -23,6 +23,15 @@ class FillProgram final : public Program {
   uint8_t byte_;
 };
 
+class CopyProgram final : public Program {
+ public:
+  absl::Status Launch(DriverStream& stream, std::span<const Operand> operands) override {
+    const int64_t bytes = std::min(operands[0].bytes, operands[1].bytes);
+    if (bytes == 0 || operands[0].address == operands[1].address) return absl::OkStatus();
+    return stream.Copy(operands[1].address, operands[0].address, bytes);
+  }
+};
+
 absl::Status CopyAndWait(Gpu& gpu, void* to, std::span<const std::byte> from) {
   BELFRY_ASSIGN_OR_RETURN(const std::unique_ptr<DriverStream> stream, gpu.NewStream());
   BELFRY_RETURN_IF_ERROR(stream->Copy(to, from.data(), std::ssize(from)));
@@ -66,8 +75,9 @@ Slot Sequence::Upload(std::span<const std::byte> table, Element element) {
   return slot;
 }
 
-Slot Sequence::Pinned(Element element) {
-  const Slot slot = Keep(gpu_->AllocatePinned(SizeOf(element)), element, SizeOf(element));
+Slot Sequence::Pinned(Element element, int64_t count) {
+  const int64_t bytes = count * SizeOf(element);
+  const Slot slot = Keep(gpu_->AllocatePinned(bytes), element, bytes);
   if (slot.address) std::fill_n(static_cast<std::byte*>(slot.address), slot.bytes, std::byte{0});
   return slot.Written();
 }
@@ -81,6 +91,10 @@ void Sequence::Add(KernelCode code, std::vector<Slot> slots) {
 
 void Sequence::AddFill(const Slot& slot, uint8_t byte) {
   calls_.push_back({std::nullopt, std::make_unique<FillProgram>(byte), {slot.Written()}});
+}
+
+void Sequence::AddCopy(const Slot& from, const Slot& to) {
+  calls_.push_back({std::nullopt, std::make_unique<CopyProgram>(), {from, to.Written()}});
 }
 
 void Sequence::Expect(Expectation expectation) {

@@ -30,14 +30,18 @@ class Sequence final : public Kernel {
   Slot Scratch(Element element, int64_t count);
   // A copy of `table`, on the card for as long as the kernel lives.
   Slot Upload(std::span<const std::byte> table, Element element = Element::kU8);
-  // One zero in the host's memory, to be written.
-  Slot Pinned(Element element);
+  // Zeros in the host's memory, to be written.
+  Slot Pinned(Element element, int64_t count = 1);
 
   // Does nothing without blocks.
   void Add(KernelCode code, std::vector<Slot> slots);
   void AddFill(const Slot& slot, uint8_t byte);
+  // As much as both hold. It does nothing where they are the same memory.
+  void AddCopy(const Slot& from, const Slot& to);
   // Every launch of ours belongs to a trial: this one is of those since the last.
   void Expect(Expectation expectation);
+  // In its place, where those are only fills and copies.
+  void Trust() { tried_ = calls_.size(); }
   bool awaits_expectation() const { return tried_ < calls_.size(); }
   // For a library's call, which has had a trial of its own. Gives it its workspace.
   void AddCheckedCall(std::unique_ptr<Program> program, std::vector<Slot> slots);

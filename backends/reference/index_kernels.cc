@@ -1,6 +1,7 @@
 // Ops that pick elements by position: gathering, top-k and max pooling.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "belfry/backends/reference/kernels.h"
 #include "belfry/backends/refusals.h"
@@ -40,6 +41,16 @@ absl::Status ScatterAdd(const KernelContext& c) {
   return absl::OkStatus();
 }
 
+absl::Status Put(const KernelContext& c) {
+  const GatherGeometry g = GatherGeometryOf(c, c.output_type.shape);
+  BELFRY_RETURN_IF_ERROR(CheckIndices(c.inputs[1], c.input_data[1], g.length, c.attrs));
+  for (int64_t index = 0; index < c.shape(0).num_elements(); ++index) Copy(c, 0, index, index);
+  for (int64_t index = 0; index < c.shape(2).num_elements(); ++index) {
+    Copy(c, 2, index, PlaceInTable(c, g, index));
+  }
+  return absl::OkStatus();
+}
+
 template <typename T>
 bool IsAbove(T a, T b) {
   return a > b || (std::isnan(a) && !std::isnan(b));
@@ -51,6 +62,11 @@ void RankRow(std::span<const T> row, std::span<int32_t> ranking) {
   const auto precedes = [&](int32_t a, int32_t b) {
     return IsAbove(row[a], row[b]) || (a < b && !IsAbove(row[b], row[a]));
   };
+  if (ranking.size() == row.size()) {
+    std::iota(ranking.begin(), ranking.end(), 0);
+    std::ranges::sort(ranking, precedes);
+    return;
+  }
   for (size_t place = 0; place < ranking.size(); ++place) {
     int32_t best = -1;
     for (int32_t i = 0; i < std::ssize(row); ++i) {
@@ -123,6 +139,7 @@ absl::Status CheckIndices(const TensorType& type, const void* data, int64_t leng
 void AddIndexKernels(KernelTable& table) {
   table["Gather"] = Gather;
   table["ScatterAdd"] = ScatterAdd;
+  table["belfry.Put"] = Put;
   table["TopKIndices"] = TopKIndices;
   table["MaxPool"] = MaxPool;
   table["MaxPoolGrad"] = MaxPoolGrad;

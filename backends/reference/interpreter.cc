@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "belfry/backends/reference/kernels.h"
+#include "belfry/backends/reference/evaluate.h"
 #include "belfry/base/random.h"
 #include "belfry/base/status.h"
 #include "belfry/graph/graph_data.h"
@@ -27,20 +27,6 @@ std::vector<int> SourcesOf(const GraphData& graph, const Node& node) {
   std::vector<int> sources;
   for (const auto& [rank, input] : by_rank) sources.push_back(input);
   return sources;
-}
-
-absl::StatusOr<Tensor> RunKernel(std::string_view op, const std::vector<Tensor>& inputs,
-                                 const Attrs& attrs, const TensorType& type) {
-  BELFRY_ASSIGN_OR_RETURN(const HostKernel kernel, FindKernel(op));
-  BELFRY_ASSIGN_OR_RETURN(Tensor result, Tensor::Allocate(type));
-  std::vector<TensorType> types;
-  std::vector<const void*> data;
-  for (const Tensor& input : inputs) {
-    types.push_back(input.type());
-    data.push_back(input.bytes().data());
-  }
-  BELFRY_RETURN_IF_ERROR(kernel({{types, attrs}, data, type, result.bytes().data()}));
-  return result;
 }
 
 absl::StatusOr<Tensor> Collect(const Node& node, const std::vector<Tensor>& inputs) {
@@ -111,10 +97,6 @@ absl::StatusOr<Tensor> Interpreter::Evaluate(const Node& node, const std::vector
   switch (node.op->kind) {
     case OpKind::kPlaceholder:
       return Invalid("it is not fed");
-    case OpKind::kConstant:
-      return node.attrs.tensor("value");
-    case OpKind::kView:
-      return inputs[0].Reshaped(type.shape);
     case OpKind::kRead:
       return Get({&graph_.data(), node.variable});
     case OpKind::kAssign:
@@ -125,7 +107,7 @@ absl::StatusOr<Tensor> Interpreter::Evaluate(const Node& node, const std::vector
       return RunKernel(node.op->name, {Tensor::Of<int64_t>({}, {run_count})},
                        RandomKernelAttrs(seed_, node.name), type);
     default:
-      return RunKernel(node.op->name, inputs, node.attrs, type);
+      return Compute(node, inputs, type);
   }
 }
 

@@ -35,6 +35,10 @@ inline int64_t IndexAt(DType dtype, const void* data, int64_t element) {
 absl::Status CheckIndices(const TensorType& type, const void* data, int64_t length,
                           const Attrs& attrs);
 
+// What Print logs. It reads only the first elements.
+inline constexpr int64_t kPrintedElements = 8;
+std::string Printout(const Attrs& attrs, const TensorType& type, const void* data);
+
 // The families.
 using KernelTable = std::map<std::string, HostKernel, std::less<>>;
 void AddIndexKernels(KernelTable& table);

@@ -8,9 +8,11 @@
 #include "belfry/backends/refusals.h"
 #include "belfry/base/convert.h"
 #include "belfry/base/fill_random.h"
+#include "belfry/base/log.h"
 #include "belfry/base/random.h"
 #include "belfry/base/status.h"
 #include "belfry/ops/dims.h"
+#include "belfry/ops/division.h"
 #include "belfry/ops/elementwise_table.h"
 #include "belfry/ops/op_building.h"
 
@@ -29,6 +31,9 @@ double Tanh(double x) { return std::tanh(x); }
 double Sin(double x) { return std::sin(x); }
 double Cos(double x) { return std::cos(x); }
 double Pow(double x, double y) { return std::pow(x, y); }
+double Erf(double x) { return std::erf(x); }
+double Atan2(double y, double x) { return std::atan2(y, x); }
+using division::FloorDiv, division::Mod;
 double Floor(double x) { return std::floor(x); }
 double Round(double x) { return std::nearbyint(x); }
 
@@ -161,6 +166,13 @@ absl::Status CheckFinite(const KernelContext& c) {
   return absl::OkStatus();
 }
 
+absl::Status Print(const KernelContext& c) {
+  belfry::Log(Printout(c.attrs, c.inputs[0], c.input_data[0]));
+  std::copy_n(static_cast<const std::byte*>(c.input_data[0]), c.output_type.bytes(),
+              static_cast<std::byte*>(c.output_data));
+  return absl::OkStatus();
+}
+
 absl::Status ElementCount(const KernelContext& c) {
   BELFRY_ASSIGN_OR_RETURN(const Shape shape, ResolveDims(c, 0));
   Store(c, 0, static_cast<double>(shape.num_elements()));
@@ -174,6 +186,16 @@ absl::Status Random(Distribution distribution, const KernelContext& c) {
 
 }  // namespace
 
+std::string Printout(const Attrs& attrs, const TensorType& type, const void* data) {
+  const int64_t count = type.shape.num_elements();
+  std::string text = absl::StrCat(attrs.text("label"), ": ", type);
+  VisitDType(type.dtype, [&]<typename T>(T) {
+    for (int64_t i = 0; i < std::min(count, kPrintedElements); ++i)
+      absl::StrAppend(&text, " ", +static_cast<const T*>(data)[i]);
+  });
+  return count > kPrintedElements ? text + " ..." : text;
+}
+
 void AddMathKernels(KernelTable& table) {
   for (const ElementwiseInfo& info : kElementwiseInfo) {
     table[std::string(info.name)] = std::bind_front(Map, *FindElementwise(info.name));
@@ -182,6 +204,7 @@ void AddMathKernels(KernelTable& table) {
   table["Max"] = std::bind_front(Reduce, Elementwise::kMaximum);
   table["Cast"] = Cast;
   table["CheckFinite"] = CheckFinite;
+  table["belfry.Print"] = Print;
   table["ElementCount"] = ElementCount;
   table["RandomUniform"] = std::bind_front(Random, Distribution::kUniform);
   table["RandomNormal"] = std::bind_front(Random, Distribution::kNormal);

@@ -10,12 +10,6 @@ using namespace belfry;
 using absl::StrCat;
 
 constexpr double kTemperature = 0.2;
-constexpr double kTiny = 1e-7;
-
-// Added to logits, it makes their greatest a draw from their softmax.
-Output GumbelNoise(const Dims& dims) {
-  return -Log(-Log(Clip(RandomUniform(dims), kTiny, 1 - kTiny)));
-}
 
 Layer ChoicesOf(const TableColumn& column) {
   return Slice(1, column.first, column.first + column.choices);
@@ -43,7 +37,7 @@ class TableGan final : public GanModelDesc, public Recipe {
     const Output condition = picked * DrawChoices(batch);
     const Output logits = Generator(Concat({RandomNormal({batch, noise_size_}), condition}, 1));
 
-    const Output noisy = logits + GumbelNoise({batch, table_->width()});
+    const Output noisy = logits + RandomGumbel({batch, table_->width()});
     std::vector<Output> parts;
     std::vector<Output> misses;
     for (const TableColumn& column : table_->columns()) {

@@ -82,7 +82,7 @@ struct OpSpec {
   std::string_view op;
   std::vector<TensorType> inputs;  // A shape input's pointer will be null.
   const Attrs& attrs;
-  TensorType output;
+  TensorType output;             // Of a composite, the first.
   bool allows_bfloat16 = false;  // Whether a product may round its two operands.
 
   // The rest are for GPUs.
@@ -173,6 +173,9 @@ class Backend {
   // error.
   virtual absl::StatusOr<std::unique_ptr<Device>> Open(const DeviceName& name,
                                                        const DeviceList& all) = 0;
+  // Whether such a device, here or in another process, has a kernel for the composite. That takes
+  // float32 tensors which are not empty, and gives all the results.
+  virtual bool HasKernel(const DeviceName& name, std::string_view composite) const = 0;
   // A device that computes in host memory on the calling thread, for folding constants.
   virtual std::unique_ptr<Device> OpenHost() = 0;
   // Null has each rank fetch the others' tensors and add them up itself, with the same result.

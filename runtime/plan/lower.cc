@@ -4,6 +4,7 @@
 #include "belfry/base/text.h"
 #include "belfry/ops/node_geometry.h"
 #include "belfry/ops/random_ops.h"
+#include "belfry/runtime/plan/lower_op.h"
 #include "belfry/runtime/plan/passes.h"
 
 namespace belfry::internal {
@@ -133,23 +134,21 @@ class Lowering {
       case OpKind::kCollective:
         return Join(node, inputs[0], result);
       case OpKind::kRandom:
-        result.value = AddStep(node, {RunCount()}, result.type,
-                               plan_.own_attrs.emplace_back(RandomKernelAttrs(seed_, node.name)));
+        result.value = Draw(node, result.type);
         break;
       case OpKind::kPure:
-      case OpKind::kChecked:
-        result.value = AddStep(node, std::move(inputs), result.type, node.attrs);
+      case OpKind::kChecked: {
+        BELFRY_ASSIGN_OR_RETURN(result.value, ops_.Lower(node, std::move(inputs), result.type));
         break;
+      }
     }
     return absl::OkStatus();
   }
 
-  int AddStep(const Node& node, std::vector<PlanOperand> inputs, const TensorType& type,
-              const Attrs& attrs) {
+  int Draw(const Node& node, const TensorType& type) {
     Step& step = plan_.steps.emplace_back(
-        plan_.MakeOp(node.op->name, std::move(inputs), type, devices_.IndexOf(node.device), &node));
-    step.attrs = &attrs;
-    step.may_refuse = node.op->kind == OpKind::kChecked;
+        plan_.MakeOp(node.op->name, {RunCount()}, type, devices_.IndexOf(node.device), &node));
+    step.attrs = &plan_.own_attrs.emplace_back(RandomKernelAttrs(seed_, node.name));
     return step.outputs[0];
   }
 
@@ -219,6 +218,7 @@ class Lowering {
   const DeviceSet& devices_;
   uint64_t seed_;
   Plan plan_;
+  OpLowering ops_{plan_, devices_};
   std::vector<PlanOperand> operands_;  // By node.
   std::vector<bool> needed_;
   std::vector<int> old_values_;  // By variable.

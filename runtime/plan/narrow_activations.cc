@@ -16,7 +16,8 @@ namespace {
 
 bool MagnifiesRounding(Elementwise op) {
   using enum Elementwise;
-  return op == kExp || op == kLog || op == kPow || op == kSoftplus;
+  return op == kExp || op == kExpm1 || op == kLog || op == kLog1p || op == kMod ||
+         op == kFloorDiv || op == kPow || op == kSoftplus;
 }
 
 // Ops whose GPU kernels read and write either storage.

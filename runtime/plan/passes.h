@@ -13,7 +13,8 @@
 namespace belfry::internal {
 
 // Applies the execution rule: keeps the needed nodes, gives them their sizes, and binds each read
-// to the value that it sees. Views and control edges end here.
+// to the value that it sees. Views and control edges end here, and so do the composites that have
+// no kernel.
 absl::StatusOr<Plan> Lower(const GraphData& graph, const RunRequest& request,
                            const DeviceSet& devices, uint64_t seed);
 
@@ -35,6 +36,10 @@ void LowerPrecision(Plan& plan, const DeviceSet& devices, const SessionOptions& 
 absl::Status Simplify(Plan& plan, const PlanOptions& options, Device& host);
 
 void RemoveDeadSteps(Plan& plan);
+
+// Where a table loses a multiple of its looked-up rows' gradient, as under SGD, touches only those
+// rows.
+void UpdateRows(Plan& plan);
 
 // Makes the run fail at the value where the NaN or infinity in its results began, and commit
 // nothing.

@@ -67,6 +67,10 @@ const std::vector<Pass>& Passes() {
                                    : absl::OkStatus();
             }),
       Named("remove-dead-steps", kRequired, [](Planning& p) { RemoveDeadSteps(p.plan); }),
+      Named("update-rows", kOptional,
+            [](Planning& p) {
+              if (p.optimizes()) UpdateRows(p.plan);
+            }),
       Named("join-epilogues", kOptional,
             [](Planning& p) {
               if (p.tunes_gpus()) JoinEpilogues(p.plan, p.devices);

@@ -69,6 +69,7 @@ struct Step {
   std::string_view op;           // Of a kOp.
   const Attrs* attrs = nullptr;  // Of a kOp, or of a kCollective that a node asked for.
   bool may_refuse = false;
+  bool is_unique = false;  // Neither merged with an equal step nor folded.
   bool allows_bfloat16 = false;
   bool allows_tf32 = false;
   std::optional<Epilogue> epilogue;  // Its bias is the last input.

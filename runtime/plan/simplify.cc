@@ -5,6 +5,7 @@
 #include "belfry/base/status.h"
 #include "belfry/ops/elementwise.h"
 #include "belfry/ops/op_building.h"
+#include "belfry/runtime/plan/content_key.h"
 #include "belfry/runtime/plan/passes.h"
 #include "belfry/runtime/plan/run_now.h"
 
@@ -13,35 +14,6 @@ namespace {
 
 // Larger constants cost more to keep than to compute again.
 constexpr int64_t kMaxFoldedElements = 4096;
-
-// Builds a string that is equal only for equal contents.
-class Key {
- public:
-  void Add(int64_t number) { AddBytes(&number, sizeof(number)); }
-  void Add(double number) { AddBytes(&number, sizeof(number)); }
-  void Add(std::string_view text) { AddRange(std::span(text)); }
-  void Add(const Integers& numbers) { AddRange(std::span(numbers)); }
-  void Add(const TensorType& type) {
-    Add(static_cast<int64_t>(type.dtype));
-    AddRange(type.shape.dims());
-  }
-  void Add(const Tensor& tensor) {
-    Add(tensor.type());
-    AddRange(tensor.bytes());
-  }
-
-  std::string text;
-
- private:
-  template <typename T>
-  void AddRange(std::span<T> range) {
-    Add(static_cast<int64_t>(range.size()));
-    AddBytes(range.data(), range.size_bytes());
-  }
-  void AddBytes(const void* data, size_t size) {
-    text.append(static_cast<const char*>(data), size);
-  }
-};
 
 class Simplifier {
  public:
@@ -54,7 +26,7 @@ class Simplifier {
     }
     for (Step& step : std::exchange(plan_.steps, {})) {
       for (PlanOperand& operand : step.inputs) operand.value = Resolve(operand.value);
-      if (step.kind != Step::Kind::kOp) {
+      if (step.kind != Step::Kind::kOp || step.outputs.size() > 1) {
         plan_.steps.push_back(std::move(step));
         continue;
       }
@@ -89,6 +61,7 @@ class Simplifier {
     if (shape == whole.shape) return absl::OkStatus();
     Step smaller =
         plan_.MakeOp(step.op, std::move(step.inputs), {whole.dtype, shape}, step.device, step.node);
+    smaller.is_unique = step.is_unique;
     PlanOperand result = plan_.OperandOf(smaller.outputs[0]);
     BELFRY_RETURN_IF_ERROR(Emit(std::move(smaller)));
     result.value = Resolve(result.value);
@@ -118,32 +91,28 @@ class Simplifier {
       return absl::OkStatus();
     }
     // A random op reads the run count and has a key of its own, so neither applies to it.
-    if (options_.merge_duplicates && IsDuplicate(KeyOf(step), output)) return absl::OkStatus();
+    if (options_.merge_duplicates && !step.is_unique && IsDuplicate(KeyOf(step), output))
+      return absl::OkStatus();
     if (step.op == "BroadcastTo") {
       broadcast_sources_[output] = step.inputs[0];
-    } else if (options_.fold_constants && CanFold(step)) {
+    } else if (options_.fold_constants && !step.is_unique && CanFold(step)) {
       return WithContext(Fold(step), step.node->Describe());
     }
     plan_.steps.push_back(std::move(step));
     return absl::OkStatus();
   }
 
-  Key KeyOf(const Step& step) const {
-    Key key;
+  ContentKey KeyOf(const Step& step) const {
+    ContentKey key;
     key.Add(step.op);
     key.Add(int64_t{step.device});
     key.Add(plan_.values[step.outputs[0]].type);
-    for (const auto& [name, value] : step.attrs->entries()) {
-      std::visit([&](const auto& content) { key.Add(content); }, value);
-    }
-    for (const PlanOperand& operand : step.inputs) {
-      key.Add(int64_t{operand.value});
-      key.Add(operand.type);
-    }
+    for (const auto& [name, value] : step.attrs->entries()) key.AddAttribute(value);
+    for (const PlanOperand& operand : step.inputs) key.Add(operand);
     return key;
   }
 
-  bool IsDuplicate(const Key& key, int value) {
+  bool IsDuplicate(const ContentKey& key, int value) {
     const auto [entry, is_new] = seen_.try_emplace(key.text, value);
     if (!is_new) replacements_[value] = Resolve(entry->second);
     return !is_new;
@@ -152,7 +121,7 @@ class Simplifier {
   void MergeConstant(int value) {
     const Tensor& constant = plan_.values[value].constant;
     if (!options_.merge_duplicates || constant.num_elements() > kMaxFoldedElements) return;
-    Key key;
+    ContentKey key;
     key.Add("Constant");
     key.Add(constant);
     IsDuplicate(key, value);

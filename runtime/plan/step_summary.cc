@@ -94,6 +94,11 @@ double CountFlops(const Plan& plan, const Step& step) {
   if (step.op == "Conv2D") return convolution(output, size(input(1)));
   if (step.op == "Conv2DInputGrad") return convolution(input(0), size(input(1)));
   if (step.op == "Conv2DFilterGrad") return convolution(input(1), size(output));
+  if (step.op.starts_with("belfry.Attention")) {  // Its gradient has five products to its two.
+    const double scores = size(input(0).Subshape(0, 3)) * static_cast<double>(input(1)[1]);
+    return scores * static_cast<double>(input(0)[3] + input(2)[3]) *
+           (step.outputs.size() == 2 ? 2 : 5) / (step.attrs->integer("causal") != 0 ? 2 : 1);
+  }
   if (step.op == "MatMul") return 2 * size(input(0)) * static_cast<double>(output[-1]);
   return 0;
 }

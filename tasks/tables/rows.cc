@@ -7,6 +7,7 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/config/wrong_call.h"
+#include "belfry/tasks/content_split.h"
 #include "belfry/tasks/tables/margins.h"
 
 namespace belfry::internal {
@@ -21,27 +22,6 @@ int64_t WidthOf(const TableSchema& schema) {
 }
 
 uint64_t HashOf(const TableRow& row) { return DeriveKey(0, absl::StrJoin(row, "\n")); }
-
-// Each sample is its row's position. Equal rows are told apart by how many came before.
-class RowPositions final : public DataSource {
- public:
-  explicit RowPositions(const CsvTable& table) {
-    std::map<uint64_t, int64_t> seen;
-    for (const TableRow& row : table.rows) {
-      const uint64_t hash = HashOf(row);
-      names_.push_back(absl::StrCat(absl::Hex(hash), "-", seen[hash]++));
-    }
-  }
-
-  int64_t size() const override { return std::ssize(names_); }
-  absl::StatusOr<Datapoint> Get(int64_t index) const override {
-    return Datapoint{Tensor::Scalar(index, kI64)};
-  }
-  std::string SampleName(int64_t index) const override { return names_[index]; }
-
- private:
-  std::vector<std::string> names_;
-};
 
 class EncodedRows final : public DataSource {
  public:
@@ -94,13 +74,12 @@ absl::StatusOr<CsvTable> ReadSplit(const DataRequest& request, std::string* rema
   BELFRY_ASSIGN_OR_RETURN(CsvTable all, ReadCsvTable(request.path));
   const std::string trimmed = TrimMargins(all);
   if (remarks != nullptr) *remarks = trimmed;
-  BELFRY_ASSIGN_OR_RETURN(const DataFlow chosen,
-                          HoldOut(DataFlow(std::make_shared<RowPositions>(all)),
-                                  request.options.holdout, request.options.split));
+  std::vector<uint64_t> hashes;
+  for (const TableRow& row : all.rows) hashes.push_back(HashOf(row));
+  BELFRY_ASSIGN_OR_RETURN(const std::vector<int64_t> chosen,
+                          HoldOutByContent(hashes, request.options));
   CsvTable part{all.separator, all.has_mark, all.header};
-  for (int64_t i = 0; i < chosen.size(); ++i) {
-    BELFRY_ASSIGN_OR_RETURN(const FlowEntry entry, chosen.Get(i));
-    const int64_t position = entry.value.value()[0].values<int64_t>()[0];
+  for (const int64_t position : chosen) {
     part.rows.push_back(std::move(all.rows[position]));
     part.lines.push_back(all.lines[position]);
   }

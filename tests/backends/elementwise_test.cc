@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "absl/strings/strip.h"
 #include "belfry/backends/reference/interpreter.h"
 #include "belfry/graph/builder.h"
 #include "belfry/ops/elementwise_table.h"
@@ -79,7 +80,8 @@ TEST_P(ElementwiseTest, MatchesTheReferenceOnEveryInstructionSet) {
 // The first, BroadcastTo, only copies.
 INSTANTIATE_TEST_SUITE_P(Ops, ElementwiseTest, testing::Range<int>(1, std::size(kElementwiseInfo)),
                          [](const testing::TestParamInfo<int>& row) {
-                           return std::string(kElementwiseInfo[row.param].name);
+                           return std::string(
+                               absl::StripPrefix(kElementwiseInfo[row.param].name, kOwnOpPrefix));
                          });
 
 }  // namespace

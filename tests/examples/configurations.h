@@ -45,6 +45,11 @@ inline void WritePictures(const std::filesystem::path& folder) {
 // Writes what that configuration can train on into `folder`, and gives its path.
 inline std::filesystem::path WriteDataFor(const std::string& configuration,
                                           const std::filesystem::path& folder) {
+  if (configuration.starts_with("examples/language_model/")) {
+    std::ofstream text(folder / "text.txt");
+    for (int i = 0; i < 1000; ++i) text << i << " squared is " << i * i << ".\n";
+    return folder / "text.txt";
+  }
   if (!configuration.starts_with("examples/table_gan/")) {
     if (!std::filesystem::exists(folder / "pictures")) WritePictures(folder / "pictures");
     return folder / "pictures";

@@ -20,7 +20,7 @@ namespace {
 TEST(GpuKernels, EveryOpThatComputesHasOne) {
   for (const auto& [name, op] : BuiltInOps()) {
     if (op->kind == OpKind::kPure || op->kind == OpKind::kChecked || op->kind == OpKind::kRandom) {
-      EXPECT_TRUE(gpu::Kernels().contains(name)) << name;
+      EXPECT_TRUE(gpu::Kernels().contains(name) || op->composite) << name;
     }
   }
 }

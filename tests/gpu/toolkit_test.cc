@@ -212,6 +212,21 @@ TEST_F(ToolkitTest, TheKernelsOfTheOpTableCompile) {
   CompileAll(80, std::getenv("BELFRY_COMPILE_ALL") != nullptr ? 1 : 4);
 }
 
+TEST_F(ToolkitTest, AUsersKernelCompiles) {
+  static const OpDef kMine = {.name = "Mine",
+                              .infer = [](const ShapeContext& c) { return c.inputs[0]; }};
+  ASSERT_OK(RegisterOp(
+      kMine, [](const KernelContext&) { return absl::OkStatus(); },
+      [](const ShapeContext& c) {
+        return GpuKernelText{"output[thread] = __popc(input0[thread]);", c.shape(0).num_elements()};
+      }));
+  const DeviceScope device(Sim(0));
+  const Output x = Placeholder("x", kI32, {300});
+  PlanOnly(graph, {{AddOp(kMine, {x})}, {}, {{x, Tensor(kI32, {300})}}});
+  EXPECT_THAT(kernels, testing::Contains(testing::Key(HasSubstr("__popc"))));
+  CompileAll(90);
+}
+
 TEST_F(ToolkitTest, LaterCardsGetPtxWithoutFusedArithmetic) {
   const LoopProgram program = {.shape = {8},
                                .inputs = {{8}, {8}},

@@ -4,6 +4,7 @@
 #include <limits>
 #include <stdexcept>
 
+#include "belfry/ops/function_ops.h"
 #include "belfry/tests/support/graph_test.h"
 
 namespace {
@@ -81,6 +82,33 @@ TEST_F(CustomOp, AnExceptionBecomesAStatus) {
     }
   }
   EXPECT_THAT(Eval(fed + 1, {{fed, Tensor::Scalar(1)}}), ElementsAre(2));
+}
+
+TEST_F(CustomOp, MayHaveTheNameOfANewerOpAndDefaultsForItsAttributes) {
+  static const OpDef kMine = {.name = "Erf",
+                              .attrs = {{"value", AttrKind::kNumber}},
+                              .infer = [](const ShapeContext& c) { return c.inputs[0]; },
+                              .defaults = {{"value", 42.0}}};
+  ASSERT_OK(RegisterOp(kMine, [](const KernelContext& c) {
+    c.output<float>()[0] = c.attrs.number("value");
+    return absl::OkStatus();
+  }));
+  const Output y = AddOp(kMine, {Constant(0)}) + Erf(Constant(0));
+  const Graph loaded = Must(ParseGraph(Must(SerializeGraph(graph)), AllOps()));
+  EXPECT_THAT(ValuesOf(Must(NewSession(loaded).Run({{Must(loaded.FindOutput(y.name()))}}))[0]),
+              ElementsAre(42));
+}
+
+TEST_F(CustomOp, RunsOnAGpuOnlyWithAKernelForIt) {
+  const DeviceScope device("sim:0");
+  const Output x = Placeholder("x", kI32, {kAny});
+  const RunRequest request = {
+      {AddOp(kCountBits, {x}) * 2}, {}, {{x, Tensor::Of<int32_t>({3}, {0, 7, -1})}}};
+  ASSERT_OK(RegisterOp(kCountBits, CountBitsOnCpu));
+  EXPECT_ERROR(NewSession(graph).Run(request), "has no GPU kernel");
+  ASSERT_OK(RegisterCountBits());
+  EXPECT_THAT(ValuesOf(Must(session.Run(request))[0]), ElementsAre(0, 6, 64));
+  EXPECT_ERROR(RegisterOp(kRunningSum, RunningSumKernel, CountBitsOnGpu), "kPure");
 }
 
 TEST_F(CustomOp, NeedsAFreeNameAKernelAndAGradientRule) {

@@ -35,6 +35,13 @@ struct OpRow {
 std::vector<OpRow> ArrayRows();
 std::vector<OpRow> CoreRows();
 std::vector<OpRow> LayerRows();
+std::vector<OpRow> DrawAndCellRows();
+
+// Each of these has a counterpart of its name in tests/interop/pytorch_rows.py.
+std::vector<OpRow> FunctionRows();
+std::vector<OpRow> PositionRows();
+std::vector<OpRow> SamplingRows();
+std::vector<OpRow> ModuleRows();
 
 }  // namespace belfry
 

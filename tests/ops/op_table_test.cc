@@ -91,12 +91,13 @@ TEST(OpTable, HasARowForEveryOp) {
 }
 
 TEST(OpTable, EveryOpThatComputesHasATunedKernel) {
-  const std::set<std::string> on_scalars = {"CheckFinite", "ElementCount"};
+  const std::set<std::string> little_work = {"CheckFinite", "ElementCount", "belfry.Print"};
   for (const auto& [name, op] : internal::BuiltInOps()) {
     if (op->kind != OpKind::kPure && op->kind != OpKind::kChecked && op->kind != OpKind::kRandom)
       continue;
     EXPECT_TRUE(internal::FindElementwise(name) || internal::FindReduction(name) ||
-                internal::cpu::TunedKernels().contains(name) || on_scalars.contains(name))
+                internal::cpu::TunedKernels().contains(name) || little_work.contains(name) ||
+                op->composite)
         << name;
   }
 }

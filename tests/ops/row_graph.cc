@@ -32,7 +32,8 @@ Tensor ValueOf(const Argument& argument, uint64_t seed, DType dtype) {
 
 std::vector<OpRow> AllRows() {
   std::vector<OpRow> rows;
-  for (const auto family : {ArrayRows, CoreRows, LayerRows})
+  for (const auto family : {ArrayRows, CoreRows, LayerRows, DrawAndCellRows, FunctionRows,
+                            PositionRows, SamplingRows, ModuleRows})
     std::ranges::move(family(), std::back_inserter(rows));
   return rows;
 }

@@ -6,8 +6,12 @@
 #include "belfry/backends/cpu/cpu_backend.h"
 #include "belfry/graph/tower_context.h"
 #include "belfry/graph/variables.h"
+#include "belfry/layers/initializers.h"
 #include "belfry/ops/activation_ops.h"
 #include "belfry/ops/collective_ops.h"
+#include "belfry/ops/gradients.h"
+#include "belfry/ops/index_ops.h"
+#include "belfry/ops/layout_ops.h"
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/matmul_ops.h"
 #include "belfry/ops/op_building.h"
@@ -86,6 +90,29 @@ TEST_F(PassesTest, SimplifyMergesAndFoldsAndLeavesDeadSteps) {
             "cpu:0 %1:f32[2] = Mul(%0, 5)\n"
             "cpu:0 %2:f32[2] = Add(%1, %0)\n"
             "fetch %2\n");
+}
+
+TEST_F(PassesTest, ASparseGradientUpdatesOnlyItsRowsAndKeepsTheBits) {
+  for (const char* name : {"cpu:0", "sim:0"}) {
+    const DeviceScope device(name);
+    const Variable w = GetVariable(std::string(name, 3), {64, 3}, {NormalInit(1)});
+    const Output rows = Placeholder("rows", kI32, {2, 3});
+    const Output cost = Sum(Tanh(Gather(w, rows))) + Sum(Square(Gather(w, Slice(rows, 0, 1))));
+    request = {.targets = {Assign(w, w - Gradient(cost, w) * 0.1)},
+               .feeds = {{rows, Tensor::Of<int32_t>({2, 3}, {5, 63, 5, 0, 5, 63})}}};
+    options.plan.skipped_passes = {};
+    EXPECT_THAT(Before("update-rows"), HasSubstr("[64, 3] = Sub"));
+    EXPECT_THAT(After(""), AllOf(ContainsRegex("@... = belfry.Put"),
+                                 Not(ContainsRegex(R"(\[64, 3\][^ ]* = [^b])"))));
+    const auto updated = [&] {
+      Session own = NewSession(graph, options);
+      for (int step = 0; step < 2; ++step) EXPECT_OK(own.Run(request));
+      return Must(own.Get(w));
+    };
+    const Tensor sparse = updated();
+    options.plan.skipped_passes = {"update-rows"};
+    EXPECT_TRUE(updated().SameBits(sparse));
+  }
 }
 
 TEST_F(PassesTest, LoopsAreMadeAndFusedButNotAcrossAProduct) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -31,6 +32,11 @@ constexpr SpectralNames kSpectralNames[] = {
     {".weight_orig", ".weight_u", ".weight_v"},
     {".parametrizations.weight.original", ".parametrizations.weight.0._u",
      ".parametrizations.weight.0._v"}};
+
+// The lengths of the slices along the first axis, and their directions.
+constexpr std::pair<std::string_view, std::string_view> kWeightNormNames[] = {
+    {".weight_g", ".weight_v"},
+    {".parametrizations.weight.original0", ".parametrizations.weight.original1"}};
 
 // Axis i of the result is axis axes[i] of `stored`, read in the order orders[i] if there is one.
 Tensor Rearranged(const Tensor& stored, const std::vector<int>& axes,
@@ -79,6 +85,32 @@ absl::StatusOr<Tensor> Normalized(const Tensor& weight, const Tensor& u, const T
   return result;
 }
 
+// Of the slices along the first axis.
+Tensor LengthsOf(const Tensor& weight) {
+  Tensor lengths(kF64, {weight.shape()[0]});
+  const std::span<double> values = lengths.values<double>();
+  for (int64_t i = 0; i < weight.num_elements(); ++i)
+    values[i * std::ssize(values) / weight.num_elements()] += weight.At(i) * weight.At(i);
+  for (double& value : values) value = std::sqrt(value);
+  return lengths;
+}
+
+absl::StatusOr<Tensor> WithLengths(const Tensor& directions, const Tensor& lengths) {
+  const Shape& shape = lengths.shape();
+  if (shape.rank() < 2 || shape.rank() != directions.shape().rank() ||
+      shape[0] != directions.shape()[0] || shape[0] != shape.num_elements()) {
+    return Invalid("its weight norm ", shape, " is not along the first axis of ",
+                   directions.shape());
+  }
+  const Tensor old = LengthsOf(directions);
+  Tensor result = directions.Cast(kF64).Clone();
+  for (int64_t i = 0; i < result.num_elements(); ++i) {
+    const int64_t slice = i * shape[0] / result.num_elements();
+    result.values<double>()[i] *= lengths.At(slice) / old.At(slice);
+  }
+  return result;
+}
+
 }  // namespace
 
 std::string WithoutWrappers(std::string_view name) {
@@ -111,9 +143,8 @@ const WeightLayout& PyTorchWeights::LayoutOf(const Variable& variable) {
 }
 
 std::optional<PyTorchWeights::Array> PyTorchWeights::Take(const Variable& variable) {
-  if (const auto vector = power_vectors_.extract(variable.name())) {
-    return Arranged(variable, vector.mapped().Reshaped({vector.mapped().num_elements(), 1}), false);
-  }
+  if (const auto part = parts_.extract(variable.name()))
+    return Arranged(variable, part.mapped(), false);
   std::string name = "." + variable.name().substr(std::min(prefix_.size(), variable.name().size()));
   std::ranges::replace(name, '/', '.');
   for (const std::string_view ours : {".W", ".weight"}) {
@@ -132,8 +163,26 @@ std::optional<PyTorchWeights::Array> PyTorchWeights::Take(const Variable& variab
 
 std::optional<PyTorchWeights::Array> PyTorchWeights::TakeWeight(const Variable& variable,
                                                                 const std::string& module) {
+  const std::string own_lengths = variable.name() + "/g";
+  const bool has_lengths = graph_.data().FindVariable(own_lengths) >= 0;
+  if (has_lengths && LayoutOf(variable).kind == Kind::kOutputsFirst)
+    return Invalid(
+        "PyTorch takes the norms of this weight's rows, and WeightNorm those of its columns");
   if (const std::optional<Array> plain = Extract(module + ".weight")) {
-    return plain->ok() ? Arranged(variable, **plain, true) : *plain;
+    BELFRY_RETURN_IF_ERROR(plain->status());
+    if (has_lengths && (*plain)->shape().rank() > 0) parts_[own_lengths] = LengthsOf(**plain);
+    return Arranged(variable, **plain, true);
+  }
+  for (const auto& [g, v] : kWeightNormNames) {
+    const std::optional<Array> directions = Extract(absl::StrCat(module, v));
+    if (!directions) continue;
+    BELFRY_RETURN_IF_ERROR(directions->status());
+    BELFRY_ASSIGN_OR_RETURN(
+        const Tensor lengths,
+        Extract(absl::StrCat(module, g)).value_or(Invalid("the file lacks its lengths")));
+    BELFRY_ASSIGN_OR_RETURN(const Tensor whole, WithLengths(**directions, lengths));
+    if (has_lengths) parts_[own_lengths] = lengths.Reshaped({lengths.num_elements()});
+    return Arranged(variable, has_lengths ? **directions : whole, true);
   }
   for (const SpectralNames& names : kSpectralNames) {
     const std::optional<Array> original = Extract(absl::StrCat(module, names.original));
@@ -157,7 +206,7 @@ std::optional<PyTorchWeights::Array> PyTorchWeights::TakeWeight(const Variable& 
     }
     // Ours runs along the weight's last axis.
     if (const Array& ours = kind == Kind::kOutputsFirst ? v : u; ours.ok()) {
-      power_vectors_[own_vector] = *ours;
+      parts_[own_vector] = ours->Reshaped({ours->num_elements(), 1});
     }
     return Arranged(variable, **original, true);
   }
@@ -170,7 +219,11 @@ PyTorchWeights::Array PyTorchWeights::Arranged(const Variable& variable, const T
   const Shape& shape = stored.shape();
   std::vector<int> axes(shape.rank());
   std::iota(axes.begin(), axes.end(), 0);
-  if (is_weight && shape.rank() == 4) axes = {2, 3, 1, 0};
+  const bool is_filter = layout.kind == Kind::kFilter || layout.kind == Kind::kTransposedFilter;
+  if (is_weight && (shape.rank() >= 4 || (shape.rank() == 3 && is_filter))) {
+    std::ranges::rotate(axes, axes.begin() + 2);  // Its first two axes come last, and exchanged.
+    std::iter_swap(axes.end() - 1, axes.end() - 2);
+  }
   if (is_weight && shape.rank() == 2) {
     if (layout.kind == Kind::kUnknown && shape[0] == shape[1] && shape[0] > 1) {
       return Invalid("the model neither multiplies by this square matrix nor looks rows up in it, ",

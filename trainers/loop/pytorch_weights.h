@@ -40,9 +40,9 @@ class PyTorchWeights {
   std::string prefix_;
   StoredArrays& arrays_;
   std::multimap<std::string, std::string>
-      wrapped_;                                  // The arrays' names, by those without wrappers.
-  std::map<std::string, Tensor> power_vectors_;  // By the variable that each is for.
-  std::vector<WeightLayout> layouts_;            // Empty until one is needed.
+      wrapped_;                          // The arrays' names, by those without wrappers.
+  std::map<std::string, Tensor> parts_;  // Of weights' norms, by the variable that each is for.
+  std::vector<WeightLayout> layouts_;    // Empty until one is needed.
 };
 
 }  // namespace belfry::internal

@@ -62,7 +62,8 @@ bool KeepsAxes(const Node& node) {
   const std::string& op = node.op->name;
   return FindElementwise(op) || FindReduction(op) || node.op->kind == OpKind::kCollective ||
          (node.op->kind == OpKind::kView && op != "Reshape") || op == "Cast" ||
-         op == "CheckFinite" || op == "MaxPool";
+         op == "CheckFinite" || op == "MaxPool" || op == "belfry.Print" || op == "belfry.Softmax" ||
+         op == "belfry.Standardize";
 }
 
 class LayoutFinder {

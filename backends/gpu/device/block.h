@@ -65,6 +65,7 @@ class Block {
       : operands_(operands), shared_(shared), index_(index) {}
 
   uint32_t index() const { return index_; }
+  void* address(int operand) const { return operands_[operand]; }  // For users' kernels.
   Block Part(int first_operand, uint32_t first_block) const {
     return {operands_ + first_operand, shared_, index_ - first_block};
   }

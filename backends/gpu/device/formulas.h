@@ -6,6 +6,8 @@
 
 #include <cstdint>
 
+#include "belfry/ops/division.h"
+
 namespace belfry::internal::device {
 
 // What loops over integers compute in. It holds the product of two i64 and the sum of a tensor's,
@@ -29,9 +31,14 @@ BELFRY_FUNCTION(Log1p, log1p)
 BELFRY_FUNCTION(Tanh, tanh)
 BELFRY_FUNCTION(Sin, sin)
 BELFRY_FUNCTION(Cos, cos)
+BELFRY_FUNCTION(Erf, erf)
 BELFRY_FUNCTION(Floor, floor)
 BELFRY_FUNCTION(Round, nearbyint)
 #undef BELFRY_FUNCTION
+inline float Atan2(float y, float x) { return atan2f(y, x); }
+inline double Atan2(double y, double x) { return atan2(y, x); }
+using division::FloorDiv;
+using division::Mod;
 inline float Pow(float x, float y) { return powf(x, y); }
 inline double Pow(double x, double y) { return pow(x, y); }
 

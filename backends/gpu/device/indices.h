@@ -224,6 +224,29 @@ struct SumRuns {
   }
 };
 
+// (values, sorted keys, table), with a thread for each `lanes` of the values. The last of a run
+// writes.
+template <typename Real>
+struct PutLast {
+  Array values;
+  Array table;
+  Picking p;
+
+  BELFRY_INLINE void operator()(const Block& block, uint32_t thread) const {
+    uint32_t row = thread * p.lanes;
+    const uint32_t column = Take(row, p.inner);
+    const uint32_t position = Take(row, p.picks);
+    const uint32_t place = row / p.outer * p.picks + position;
+    const uint64_t key = Get<uint64_t>(block, 1, place);
+    const uint32_t index = IndexOfKey(key);
+    if (index == p.length) return;
+    if (position + 1 < p.picks && IndexOfKey(Get<uint64_t>(block, 1, place + 1)) == index) return;
+    const uint32_t from = (row * p.picks + static_cast<uint32_t>(key)) * p.inner + column;
+    table.Store(block, (row * p.length + index) * p.inner + column, p.lanes,
+                values.Load<Real>(block, from, p.lanes));
+  }
+};
+
 }  // namespace belfry::internal::device
 
 #endif  // BELFRY_BACKENDS_GPU_DEVICE_INDICES_H_

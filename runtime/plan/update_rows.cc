@@ -1,0 +1,174 @@
+// The gradient of a lookup is a table of zeros with a few rows added. The same sums are made here
+// in a compact table with a slot for each lookup, where all lookups of one row use the slot of the
+// last. So each element sees the same arithmetic in the same order, and the bits stay.
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "belfry/runtime/plan/passes.h"
+
+namespace belfry::internal {
+namespace {
+
+// With more lookups than this share of the rows, one pass over the table is faster.
+constexpr int64_t kRowsPerLookup = 4;
+constexpr int64_t kMaxLookups = 1 << 24;  // That a float counts exactly.
+
+bool IsScatter(const Step& step) { return step.op == "ScatterAdd"; }
+
+class RowUpdater {
+ public:
+  explicit RowUpdater(Plan& plan)
+      : plan_(plan),
+        producers_(plan.Producers()),
+        readers_(plan.Readers()),
+        is_result_(plan.Results()) {}
+
+  void Run() {
+    std::map<int, std::vector<Step>> replacements;  // By step.
+    for (const Commit& commit : plan_.commits) {
+      const int update = producers_[commit.value];
+      if (update == kNone || replacements.contains(update)) continue;
+      const std::vector<int> terms = SparseTermsOf(plan_.steps[update], commit.variable);
+      if (terms.empty()) continue;
+      replacements[update] = Rewritten(plan_.steps[update], terms);
+      for (const int term : terms) replacements[term].clear();
+    }
+    std::vector<Step> steps = std::exchange(plan_.steps, {});
+    for (int index = 0; index < std::ssize(steps); ++index) {
+      const auto found = replacements.find(index);
+      if (found == replacements.end()) {
+        plan_.steps.push_back(std::move(steps[index]));
+      } else {
+        std::ranges::move(found->second, std::back_inserter(plan_.steps));
+      }
+    }
+  }
+
+ private:
+  // The steps that compute what the update subtracts, in their order. None unless that is a sum of
+  // multiples of scattered rows, which nothing else needs.
+  std::vector<int> SparseTermsOf(const Step& update, int variable) const {
+    if (update.op != "Sub") return {};
+    const TensorType& table = plan_.values[update.outputs[0]].type;
+    const Value& old = plan_.values[update.inputs[0].value];
+    if (old.home != Value::Home::kVariable || old.place != variable ||
+        update.inputs[0].type != table || table.shape.rank() == 0 || table.bytes() == 0) {
+      return {};
+    }
+    std::vector<int> terms;
+    std::vector<DType> index_types;
+    int64_t lookups = 0;
+    for (std::vector<PlanOperand> pending = {update.inputs[1]}; !pending.empty();) {
+      const auto [value, type] = pending.back();
+      pending.pop_back();
+      if (producers_[value] == kNone || type != table || plan_.values[value].type != table ||
+          readers_[value].size() != 1 || is_result_[value]) {
+        return {};
+      }
+      const Step& step = plan_.steps[terms.emplace_back(producers_[value])];
+      if (IsScatter(step) && step.attrs->integer("axis") == 0) {
+        lookups += step.inputs[1].type.shape.num_elements();
+        index_types.push_back(step.inputs[1].type.dtype);
+      } else if (step.op == "Add") {
+        pending.insert(pending.end(), step.inputs.begin(), step.inputs.end());
+      } else if ((step.op == "Mul" || step.op == "Div") && step.inputs[1].type.shape.rank() == 0) {
+        pending.push_back(step.inputs[0]);
+      } else if (step.op == "Mul" && step.inputs[0].type.shape.rank() == 0) {
+        pending.push_back(step.inputs[1]);
+      } else {
+        return {};
+      }
+    }
+    if (lookups == 0 || lookups > std::min(kMaxLookups, table.shape[0] / kRowsPerLookup) ||
+        std::ranges::count(index_types, index_types[0]) < std::ssize(index_types)) {
+      return {};
+    }
+    std::ranges::sort(terms);
+    return terms;
+  }
+
+  std::vector<Step> Rewritten(const Step& update, const std::vector<int>& terms) {
+    const auto add = [&](const Step& beside, std::string_view op, std::vector<PlanOperand> inputs,
+                         const TensorType& type, const Attrs* attrs = nullptr) {
+      Step& step = steps_.emplace_back(
+          plan_.MakeOp(op, std::move(inputs), type, beside.device, beside.node));
+      if (attrs != nullptr) step.attrs = attrs;
+      return plan_.OperandOf(step.outputs[0]);
+    };
+    const auto own = [&](Attrs attrs) { return &plan_.own_attrs.emplace_back(std::move(attrs)); };
+    const Attrs* const by_row =
+        own({{"axis", int64_t{0}}, {"batch_axes", int64_t{0}}, {"what", "index"}});
+
+    std::vector<PlanOperand> parts;
+    int64_t count = 0;
+    for (const int term : terms) {
+      if (!IsScatter(plan_.steps[term])) continue;
+      PlanOperand& part = parts.emplace_back(plan_.steps[term].inputs[1]);
+      part.type.shape = {part.type.shape.num_elements()};
+      count += part.type.shape[0];
+    }
+    const PlanOperand table = update.inputs[0];
+    const PlanOperand rows =
+        add(update, "Concat", parts, {parts[0].type.dtype, {count}}, own({{"axis", int64_t{0}}}));
+    Tensor positions(kF32, {count});
+    std::iota(positions.values<float>().begin(), positions.values<float>().end(), 0);
+    const TensorType column = {kF32, {table.type.shape[0]}};
+    const PlanOperand zeros = add(update, "BroadcastTo", {Constant(Tensor::Scalar(0))}, column);
+    const PlanOperand marks =
+        add(update, "belfry.Put", {zeros, rows, Constant(positions)}, column, by_row);
+    const PlanOperand lasts = add(update, "Gather", {marks, rows}, positions.type(), by_row);
+    steps_.back().may_refuse = true;
+    const PlanOperand slots = add(update, "Cast", {lasts}, {kI32, {count}});
+
+    TensorType compact = table.type;
+    compact.shape[0] = count;
+    std::map<int, PlanOperand> compacted;  // By the dense value.
+    int64_t first = 0;
+    for (const int term : terms) {
+      const Step& step = plan_.steps[term];
+      std::vector<PlanOperand> inputs = step.inputs;
+      for (PlanOperand& input : inputs) {
+        if (compacted.contains(input.value)) input = compacted[input.value];
+      }
+      if (IsScatter(step)) {
+        const int64_t size = inputs[1].type.shape.num_elements();
+        const Integers bounds = {first, first + size, 1};
+        first += size;
+        inputs[1] = {add(step, "MapAxis", {slots}, {kI32, {size}},
+                         own({{"axis", int64_t{0}}, {"map", "slice"}, {"parameters", bounds}}))
+                         .value,
+                     {kI32, inputs[1].type.shape}};
+      }
+      compacted[step.outputs[0]] = add(step, step.op, std::move(inputs), compact, step.attrs);
+    }
+    const PlanOperand before = add(update, "Gather", {table, rows}, compact, by_row);
+    const PlanOperand change =
+        add(update, "Gather", {compacted[update.inputs[1].value], slots}, compact, by_row);
+    const PlanOperand after = add(update, "Sub", {before, change}, compact);
+    steps_.push_back({.node = update.node,
+                      .device = update.device,
+                      .inputs = {table, rows, after},
+                      .outputs = update.outputs,
+                      .op = "belfry.Put",
+                      .attrs = by_row});
+    return std::exchange(steps_, {});
+  }
+
+  PlanOperand Constant(const Tensor& value) {
+    return plan_.OperandOf(
+        plan_.AddValue({.home = Value::Home::kConstant, .type = value.type(), .constant = value}));
+  }
+
+  Plan& plan_;
+  std::vector<int> producers_;
+  std::vector<std::vector<int>> readers_;
+  std::vector<bool> is_result_;
+  std::vector<Step> steps_;
+};
+
+}  // namespace
+
+void UpdateRows(Plan& plan) { RowUpdater(plan).Run(); }
+
+}  // namespace belfry::internal
