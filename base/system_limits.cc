@@ -69,16 +69,21 @@ SystemLimits ReadSystemLimits(const std::string& root) {
   return limits;
 }
 
-absl::Status CheckFitsInMemory(int64_t bytes, int64_t reserved, const std::string& root) {
+std::optional<MemoryUse> ReadMemoryUse(int64_t reserved, const std::string& root) {
   const int64_t machine = ReadBytes(root + "/proc/meminfo", "MemTotal:");
-  if (machine == 0) return absl::OkStatus();
+  if (machine == 0) return std::nullopt;
   const int64_t limit = std::min(machine, ReadSystemLimits(root).memory_bytes.value_or(machine));
   const int64_t held = std::max(reserved, ReadBytes(root + "/proc/self/status", "RssAnon:"));
-  if (bytes <= limit + ReadBytes(root + "/proc/meminfo", "SwapFree:") - held)
-    return absl::OkStatus();
+  return MemoryUse{limit, held, limit + ReadBytes(root + "/proc/meminfo", "SwapFree:") - held,
+                   limit < machine};
+}
+
+absl::Status CheckFitsInMemory(int64_t bytes, int64_t reserved, const std::string& root) {
+  const std::optional<MemoryUse> use = ReadMemoryUse(reserved, root);
+  if (!use || bytes <= use->free) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrCat(
-      "out of memory for ", bytes >> 20, " MiB: the ", limit < machine ? "container" : "machine",
-      " has ", limit >> 20, " MiB, of which this process holds ", held >> 20));
+      "out of memory for ", bytes >> 20, " MiB: the ", use->is_container ? "container" : "machine",
+      " has ", use->limit >> 20, " MiB, of which this process holds ", use->held >> 20));
 }
 
 }  // namespace belfry::internal

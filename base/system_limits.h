@@ -19,9 +19,19 @@ struct SystemLimits {
 // From /proc and /sys under `root`.
 SystemLimits ReadSystemLimits(const std::string& root = "");
 
+// In bytes, of the container or else the machine.
+struct MemoryUse {
+  int64_t limit;
+  int64_t held;  // By this process.
+  int64_t free;  // With the swap.
+  bool is_container;
+};
+
+// The process holds at least `reserved`, which it may not have touched yet.
+std::optional<MemoryUse> ReadMemoryUse(int64_t reserved = 0, const std::string& root = "");
+
 // Linux grants more memory than it has, and kills the process that then touches it. So this is
-// ResourceExhausted if `bytes` more do not fit, beside what the process holds, into the container
-// or the machine. It holds at least `reserved`, which it may not have touched yet.
+// ResourceExhausted if `bytes` more are not free.
 absl::Status CheckFitsInMemory(int64_t bytes, int64_t reserved = 0, const std::string& root = "");
 
 }  // namespace belfry::internal

@@ -28,6 +28,7 @@ struct BenchArguments {
   std::string reduction = "auto";
   std::string wire = "f32";
   int64_t batch = 0;  // 0 leaves it to the workload.
+  int64_t memory_mib = 0;
   bool autotune = false;
   bool profile = false;
 };
@@ -72,7 +73,8 @@ absl::Status RunBench(const BenchArguments& arguments, const Cluster* cluster) {
       .precision = Chosen<Precision>(kDtypeNames, arguments.dtype),
       .cluster = cluster,
       .mpi = {Chosen<MpiOptions::Reduction>(kReductionNames, arguments.reduction),
-              Chosen<bool>(kWireNames, arguments.wire)}};
+              Chosen<bool>(kWireNames, arguments.wire)},
+      .memory_mib = static_cast<double>(arguments.memory_mib)};
   Trainer trainer = TrainerFor(workload, {.devices = devices, .session = session}, kOwnLine);
   BELFRY_RETURN_IF_ERROR(OpenDevices(trainer.session()));
   BELFRY_RETURN_IF_ERROR(trainer.Step(batch));
@@ -105,7 +107,9 @@ class BenchCommand final : public Command {
  public:
   std::vector<Flag> Flags() override {
     return {
-        Required(TextFlag("WORKLOAD", "", "mlp, dcgan28, wgan_gp28, dcgan64 or srgan",
+        Required(TextFlag("WORKLOAD", "",
+                          "mlp, dcgan28, wgan_gp28, dcgan64, srgan, resnet50, mobilenet, unet, "
+                          "gpt, lstm or embedding",
                           arguments_.workload)),
         CountFlag("--towers", "2 by default", {1, DeviceName::kMaxIndex + 1}, arguments_.towers),
         Excluding({"--towers"},
@@ -113,6 +117,8 @@ class BenchCommand final : public Command {
         CountFlag("--steps", "To time, after three to warm up", {1, 10'000'000}, arguments_.steps),
         CountFlag("--batch", "In place of the workload's batch size", {1, 1 << 20},
                   arguments_.batch),
+        CountFlag("--memory-mib", "A limit for the temporaries on each device", {1, 1 << 30},
+                  arguments_.memory_mib),
         SwitchFlag("--autotune", "Times the libraries' engines on a GPU", arguments_.autotune),
         ChoiceFlag("--dtype", kDtypeNames, "Of convolutions and products", arguments_.dtype),
         ChoiceFlag("--reduction", kReductionNames, "Between processes", arguments_.reduction),

@@ -87,16 +87,20 @@ class Backpropagation {
 
   // With the terms of an op that can merge them replaced by what it makes of them.
   static std::vector<Output> Merged(std::vector<Output> terms) {
-    const auto first = std::ranges::find_if(
-        terms, [](const Output& term) { return term.node().op->merge_terms != nullptr; });
-    if (first == terms.end()) return terms;
-    const OpDef* const op = first->node().op;
-    const auto is_other = [op](const Output& term) { return term.node().op != op; };
-    if (std::ranges::count_if(terms, is_other) + 1 == std::ssize(terms)) return terms;
-    const auto own = std::ranges::stable_partition(terms, is_other);
-    const std::vector<Output> merged = op->merge_terms(own);
-    terms.erase(own.begin(), own.end());
-    terms.insert(terms.end(), merged.begin(), merged.end());
+    std::vector<const OpDef*> ops;
+    for (const Output& term : terms) {
+      const OpDef* const op = term.node().op;
+      if (op->merge_terms && std::ranges::count(ops, op) == 0) ops.push_back(op);
+    }
+    for (const OpDef* const op : ops) {
+      std::vector<Output> own;
+      const auto is_own = [op](const Output& term) { return term.node().op == op; };
+      std::ranges::copy_if(terms, std::back_inserter(own), is_own);
+      const std::vector<Output> merged = own.size() > 1 ? op->merge_terms(own) : own;
+      if (merged == own) continue;
+      std::erase_if(terms, is_own);
+      terms.insert(terms.end(), merged.begin(), merged.end());
+    }
     return terms;
   }
 

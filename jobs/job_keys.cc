@@ -144,6 +144,7 @@ class JobReader {
     defaults_.inputs = job_.data.request.inputs;
     job_.trainer = ReadTowerKeys(top_, defaults_);
     job_.trainer.session.seed = job_.loop.seed;
+    job_.trainer.session.memory_mib = top_.Section("trainer").Number("memory_mib", 0, {0, 1 << 30});
     ReadGraphKeys(top_.Section("trainer"));
   }
 
@@ -315,9 +316,9 @@ bool IsHarmlessKey(std::string_view key) {
     if (key.starts_with(section)) return true;
   }
   return key == "steps" || key == "validation.batch_size" || key == "trainer.stored_graph" ||
-         key == "devices" || key == "data.workers" || key == "data.cache_mib" ||
-         key == "gpu.graphs" || key == "gpu.timeout_seconds" || key == "gpu.devices_per_card" ||
-         key == "mpi.timeout_seconds";
+         key == "trainer.memory_mib" || key == "devices" || key == "data.workers" ||
+         key == "data.cache_mib" || key == "gpu.graphs" || key == "gpu.timeout_seconds" ||
+         key == "gpu.devices_per_card" || key == "mpi.timeout_seconds";
 }
 
 bool IsOutsideTheGraph(std::string_view key) {

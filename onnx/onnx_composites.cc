@@ -87,7 +87,6 @@ class CompositeWriter {
     const GraphScope scope(step.graph);
     std::vector<TensorType> types = types_;
     types[0].shape = types[0].shape.Subshape(1, 3);
-    std::swap(types[1].shape[0], types[1].shape[1]);
     Outputs in;
     for (const TensorType& type : types) in.push_back(Placeholder("in", type.dtype, type.shape));
     for (const Output& result : RecurOnce(in[0], in[1], in[2], std::span(in).subspan(3)))
@@ -102,7 +101,7 @@ class CompositeWriter {
     onnx::Network body;
     body.set_name(w_.NewName());
     OnnxWriter nested = w_.Nested(step.graph.data(), &body);
-    std::vector<Name> inner = {w_.NewName(), w_.Add("Transpose", {In(1)}), In(2)};
+    std::vector<Name> inner = {w_.NewName(), In(1), In(2)};
     std::vector<Name> outer;
     for (size_t state = inner.size(); state < types_.size(); ++state) {
       outer.push_back(In(state));

@@ -1,6 +1,7 @@
 #include "belfry/ops/grid_ops.h"
 
 #include "belfry/graph/build_state.h"
+#include "belfry/ops/activation_ops.h"
 #include "belfry/ops/function_ops.h"
 #include "belfry/ops/layout_ops.h"
 #include "belfry/ops/math_ops.h"
@@ -29,7 +30,9 @@ Output Located(const Output& place, const Output& size, const GridOptions& optio
     const Output within = Mod(from_edge, period);
     from_edge = Minimum(within, period - within);
   }
-  return Clip(from_edge - edge, 0, last);
+  // On the border itself, a step outwards changes nothing.
+  const Output at = from_edge - edge;
+  return Select(GreaterEqual(at, last), last, Relu(at));
 }
 
 std::vector<Tap> TapsAt(const Output& place, const Dim& length, const GridOptions& options) {

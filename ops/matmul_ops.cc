@@ -1,7 +1,10 @@
 #include "belfry/ops/matmul_ops.h"
 
+#include <algorithm>
+
 #include "belfry/base/status.h"
 #include "belfry/graph/build_state.h"
+#include "belfry/graph/graph_data.h"
 #include "belfry/ops/geometry.h"
 #include "belfry/ops/node_geometry.h"
 #include "belfry/ops/op_building.h"
@@ -50,6 +53,32 @@ Output MatMulGradient(const GradientContext& c) {
                      : MatMul(a, c.gradient, {!transpose_a, false});
 }
 
+// A weight that many products use, as each step of a recurrence does, gets one long product as its
+// gradient, in place of a short one and a sum for each.
+std::vector<Output> JoinWeightGradients(std::span<const Output> terms) {
+  constexpr size_t kManyTerms = 4;
+  constexpr int64_t kLeastSide = 16;
+  std::vector<Output> others;
+  std::vector<Output> left;
+  std::vector<Output> right;
+  for (const Output& term : terms) {
+    const internal::Node& node = term.node();
+    const auto [transpose_a, transpose_b] = OptionsOf(node.attrs);
+    if (term.rank() > 2 || !transpose_a || transpose_b ||
+        std::min(term.shape()[0], term.shape()[1]) < kLeastSide) {
+      others.push_back(term);
+      continue;
+    }
+    left.emplace_back(&internal::CurrentGraph(), node.inputs[0]);
+    right.emplace_back(&internal::CurrentGraph(), node.inputs[1]);
+  }
+  if (left.size() < kManyTerms) return {terms.begin(), terms.end()};
+  const auto join = [](const std::vector<Output>& parts) { return AddOp(internal::BuiltIn("Concat"), parts, {{"axis", int64_t{0}}}); };
+  const Output rows = join(left);
+  others.push_back(MatMul(rows, join(right), {.transpose_a = true}));
+  return others;
+}
+
 const OpDef kMatMul{
     .name = "MatMul",
     .inputs = 2,
@@ -57,6 +86,7 @@ const OpDef kMatMul{
     .infer = InferMatMul,
     .gradient = MatMulGradient,
     .gradient_mask = GradientMask::kNever,
+    .merge_terms = JoinWeightGradients,
 };
 
 // With its leading axes as large as the other's.

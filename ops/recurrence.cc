@@ -41,11 +41,10 @@ ResultTypes InferRecurrence(const ShapeContext& c) {
 Output StepOf(const Output& all, int64_t step) { return Squeeze(Slice(all, 0, step, step + 1), 0); }
 
 Outputs Unroll(Inputs in, const Attrs& /*attrs*/) {
-  const Output weights = Transpose(in[1], {1, 0});
   Outputs state(in.begin() + kFirstState, in.end());
   std::vector<Outputs> steps(state.size() + 1);
   for (int64_t step = 0; step < in[0].shape()[0]; ++step) {
-    state = RecurOnce(StepOf(in[0], step), weights, in[2], state);
+    state = RecurOnce(StepOf(in[0], step), in[1], in[2], state);
     for (size_t i = 0; i < state.size(); ++i) steps[i].push_back(state[i]);
     state.pop_back();
   }
@@ -138,7 +137,7 @@ Outputs Recur(const Outputs& inputs) {
 
 Outputs RecurOnce(const Output& gates, const Output& weights, const Output& bias,
                   std::span<const Output> state) {
-  const Output own = MatMul(state[0], weights) + bias;
+  const Output own = MatMul(state[0], weights, {.transpose_b = true}) + bias;
   if (state.size() == 1) return {AddComposite(kGruCell, Outputs{gates, own, state[0]}), own};
   const Output sum = gates + own;
   Outputs results = AddResults(kLstmCell, Outputs{sum, state[1]}, {}, 2);

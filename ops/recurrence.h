@@ -14,7 +14,7 @@ inline constexpr int64_t kMaxRecurrentSteps = 1 << 16;
 // c. Gives each step's h, and for an LSTM its c.
 Outputs Recur(const Outputs& inputs);
 
-// One step, with the weights transposed: h, for an LSTM c, and last what its gradient needs.
+// One step: h, for an LSTM c, and last what its gradient needs.
 Outputs RecurOnce(const Output& gates, const Output& weights, const Output& bias,
                   std::span<const Output> state);
 

@@ -76,8 +76,10 @@ const OpDef kSoftmax = internal::CompositeOp({
 // Of (logits, labels), and perhaps the losses' gradient. The last two are columns.
 ResultTypes InferLabelled(const ShapeContext& c) {
   BELFRY_ASSIGN_OR_RETURN(const auto types, internal::InferRowsAndColumn(c));
-  for (int input = 1; input < std::ssize(c.inputs); ++input)
-    BELFRY_RETURN_IF_ERROR(CheckShape(c, input, types[1].shape, "the labels, with a last axis,"));
+  for (const TensorType& column : c.inputs.subspan(1)) {
+    if (column.shape.IsCompatibleWith(types[1].shape)) continue;
+    return Invalid("each row of ", c.shape(0), " needs its label, but they are ", column.shape);
+  }
   return std::vector{types[c.inputs.size() == 2 ? 1 : 0]};
 }
 

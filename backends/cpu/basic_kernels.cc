@@ -42,7 +42,7 @@ KernelOr Product(const OpSpec& spec, int threads) {
   if (spec.allows_bfloat16) {
     if (auto kernel = MakeBFloat16MatMul(product, threads)) return kernel;
   }
-  return MakeMatMulKernel(product, threads);
+  return MakeMatMulKernel(product, threads, spec.shares_weights);
 }
 
 KernelOr Random(Distribution distribution, const OpSpec& spec, int /*threads*/) {

@@ -18,6 +18,16 @@ BroadcastReader::BroadcastReader(const Shape& from, const Shape& to) {
   if (axes_.empty()) axes_.push_back({1, 0});
 }
 
+BroadcastReader::Repetition BroadcastReader::LongestRepetition(int64_t most) const {
+  Repetition longest;
+  int64_t inside = 1;
+  for (const Axis& axis : axes_) {
+    if (axis.stride == 0 && inside <= most) longest = {inside, inside * axis.size};
+    inside *= axis.size;
+  }
+  return longest;
+}
+
 void BroadcastReader::Read(const float* data, int64_t first, int64_t count, float* out) const {
   std::array<int64_t, kMaxRank> index{};
   for (size_t axis = 0; axis < axes_.size(); ++axis) {

@@ -13,6 +13,14 @@ class BroadcastReader {
  public:
   BroadcastReader(const Shape& from, const Shape& to);
 
+  // Within each stretch of `length` elements, the first `period` repeat.
+  struct Repetition {
+    int64_t period = 1;
+    int64_t length = 1;
+  };
+  // The longest with a period of at most so many.
+  Repetition LongestRepetition(int64_t most) const;
+
   // Copies the elements from `first` on of the broadcast tensor.
   void Read(const float* data, int64_t first, int64_t count, float* out) const;
 

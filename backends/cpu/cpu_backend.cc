@@ -9,6 +9,7 @@
 #include <cstring>
 #include <set>
 
+#include "belfry/backends/cpu/gradient_loop_kernel.h"
 #include "belfry/backends/cpu/kernels.h"
 #include "belfry/backends/cpu/loop_kernel.h"
 #include "belfry/backends/cpu/products/products.h"
@@ -51,13 +52,19 @@ class CpuDevice final : public Device, private Stream {
     });
   }
 
+  std::optional<int64_t> FreeBytes() override {
+    const std::optional<MemoryUse> use = ReadMemoryUse(reserved_bytes);
+    return use ? std::optional(use->free) : std::nullopt;
+  }
+
   absl::StatusOr<std::unique_ptr<Event>> CreateEvent() override { return nullptr; }
 
   absl::StatusOr<std::unique_ptr<Kernel>> CreateKernel(const OpSpec& spec) override {
     return MakeKernel(spec, pool_.size());
   }
   absl::StatusOr<std::unique_ptr<Kernel>> CreateKernel(const LoopProgram& program) override {
-    return MakeLoopKernel(program, pool_.size());
+    return (program.gradients.empty() ? MakeLoopKernel : MakeGradientLoopKernel)(program,
+                                                                                 pool_.size());
   }
 
  private:

@@ -8,6 +8,7 @@
 
 #include "belfry/backends/cpu/blocks.h"
 #include "belfry/backends/cpu/kernels.h"
+#include "belfry/backends/cpu/products/blocking.h"
 #include "belfry/backends/reference/kernels.h"
 #include "belfry/base/status.h"
 #include "belfry/ops/geometry.h"
@@ -24,6 +25,7 @@ using reference::IndexAt;
 
 // Threads share rows in pieces of so many floats.
 constexpr int64_t kPiece = 64;
+constexpr int64_t kRowsAhead = 12;
 
 // Where in the table the entry starts that a row's pick names.
 int64_t EntryOf(const GatherGeometry& g, DType dtype, const void* indices, int64_t row,
@@ -37,10 +39,18 @@ KernelOr Pick(const OpSpec& spec, int /*threads*/) {
   return KernelOf([g, indices = spec.inputs[1], &attrs = spec.attrs](const KernelArgs& args) {
     BELFRY_RETURN_IF_ERROR(CheckIndices(indices, args.inputs[1], g.length, attrs));
     ForEachBlock(*args.pool, g.batch * g.outer * g.picks, g.inner, 1, kPiece, [&](const Block& b) {
+      const auto entry = [&](int64_t i) {
+        return args.input(0) + EntryOf(g, indices.dtype, args.inputs[1], i / g.picks, i % g.picks) +
+               b.column;
+      };
       for (int64_t i = b.row; i < b.row + b.rows; ++i) {
-        const int64_t entry = EntryOf(g, indices.dtype, args.inputs[1], i / g.picks, i % g.picks);
-        std::copy_n(args.input(0) + entry + b.column, b.columns,
-                    args.output() + i * g.inner + b.column);
+        // The rows of a large table are seldom in the cache.
+        if (b.columns >= kLineFloats && i + kRowsAhead < b.row + b.rows) {
+          const float* const later = entry(i + kRowsAhead);
+          for (int64_t at = 0; at < std::min(b.columns, kPiece); at += kLineFloats)
+            __builtin_prefetch(later + at, 0, 2);
+        }
+        std::copy_n(entry(i), b.columns, args.output() + i * g.inner + b.column);
       }
     });
     return absl::OkStatus();

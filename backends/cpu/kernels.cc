@@ -16,6 +16,7 @@ const KernelTable& TunedKernels() {
     AddIndexKernels(kernels);
     AddLayoutKernels(kernels);
     AddRowKernels(kernels);
+    AddRowUpdateKernels(kernels);
     return kernels;
   }();
   return table;

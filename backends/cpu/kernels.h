@@ -27,6 +27,7 @@ void AddBasicKernels(KernelTable& table);
 void AddIndexKernels(KernelTable& table);
 void AddLayoutKernels(KernelTable& table);
 void AddRowKernels(KernelTable& table);
+void AddRowUpdateKernels(KernelTable& table);
 
 }  // namespace belfry::internal::cpu
 

@@ -3,6 +3,7 @@
 #ifndef BELFRY_BACKENDS_CPU_VECTOR_OPS_H_
 #define BELFRY_BACKENDS_CPU_VECTOR_OPS_H_
 
+#include <array>
 #include <cmath>
 #include <cstdint>
 
@@ -12,17 +13,37 @@ namespace belfry::internal::cpu {
 
 inline constexpr int kMaxLanes = 16;
 
-// Element i is data[i & mask]. So a mask of -1 reads straight on, one of 2^n - 1 repeats 2^n
-// elements (at least kMaxLanes), and 0 repeats a value that is stored kMaxLanes times.
-struct VectorOperand {
-  const float* data = nullptr;
-  int64_t mask = -1;
+// A loop goes through its elements in chunks of eight vectors. Each op is a stage, which takes the
+// chunk that the one before computed in registers, and jumps to the next. So a chain of simple ops
+// touches memory only for its other operands.
+inline constexpr int kChunkVectors = 8;
+inline constexpr int64_t kMaxChunk = kChunkVectors * kMaxLanes;
+
+// Where a slot's chunk lies. One that moves steps back by `period` when it reaches `end`.
+struct Cursor {
+  float* at;
+  const float* end;
+  int64_t period;
 };
 
-// `out` may be the data of an operand that reads straight on.
-using MapFunction = void (*)(const VectorOperand& a, const VectorOperand& b, const VectorOperand& c,
-                             float* out, int64_t count);
-MapFunction MapFunctionFor(Elementwise op);
+using StageFunction = void (*)();  // Its real type depends on the instruction set.
+
+struct Stage {
+  StageFunction function;
+  std::array<int16_t, 3> operands = {};  // Cursors.
+  int16_t result = -1;                   // Negative if it need not be stored.
+};
+
+struct ChunkCode {
+  int64_t chunk;  // In floats.
+  // Bit i of `in_registers` says that operand i is the result of the stage before. Unless both ops
+  // are simple that cannot be so, and the result of any other is always stored.
+  StageFunction (*stage)(Elementwise op, int in_registers);
+  StageFunction last;  // Follows the ops.
+  // The first `moving` cursors go on by a chunk each time, and the first `streams` are read ahead.
+  void (*run)(const Stage* stages, Cursor* cursors, int moving, int streams, int64_t chunks);
+};
+ChunkCode ChunkCodeOfMachine();
 
 // One step of a reduction. A NaN wins.
 template <typename T>

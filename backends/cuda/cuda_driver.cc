@@ -52,15 +52,21 @@ class CudaGpu final : public gpu::Gpu {
     BELFRY_RETURN_IF_ERROR(context_.Enter());
     CUdeviceptr address = 0;
     const absl::Status status = BELFRY_CUDA(cuMemAlloc, &address, std::max<int64_t>(bytes, 1));
-    size_t free = 0;
-    size_t total = 0;
-    if (absl::IsResourceExhausted(status) && BELFRY_CUDA(cuMemGetInfo, &free, &total).ok()) {
-      return gpu::OutOfMemory(bytes, static_cast<int64_t>(free));
+    if (absl::IsResourceExhausted(status)) {
+      if (const std::optional<int64_t> free = FreeBytes()) return gpu::OutOfMemory(bytes, *free);
     }
     BELFRY_RETURN_IF_ERROR(status);
     return Buffer(std::bit_cast<std::byte*>(address), [this, address](std::byte*) {
       if (MayRelease()) BELFRY_CUDA(cuMemFree, address).IgnoreError();
     });
+  }
+
+  std::optional<int64_t> FreeBytes() override {
+    size_t free = 0;
+    size_t total = 0;
+    if (!context_.Enter().ok() || !BELFRY_CUDA(cuMemGetInfo, &free, &total).ok())
+      return std::nullopt;
+    return static_cast<int64_t>(free);
   }
 
   absl::StatusOr<Buffer> AllocatePinned(int64_t bytes) override {

@@ -112,6 +112,7 @@ class Gpu {
   virtual std::string identity() const = 0;
 
   virtual absl::StatusOr<Buffer> Allocate(int64_t bytes) = 0;
+  virtual std::optional<int64_t> FreeBytes() = 0;
   // Kernels can write to it too.
   virtual absl::StatusOr<Buffer> AllocatePinned(int64_t bytes) = 0;
   virtual absl::StatusOr<std::unique_ptr<DriverStream>> NewStream() = 0;

@@ -27,6 +27,7 @@ class GpuDevice final : public Device {
   CoreBinding binding() const override { return {}; }
   Stream& stream(StreamUse use) override { return *streams_[static_cast<int>(use)]; }
   absl::StatusOr<Buffer> Allocate(int64_t bytes) override { return gpu_->Allocate(bytes); }
+  std::optional<int64_t> FreeBytes() override { return gpu_->FreeBytes(); }
   absl::StatusOr<Buffer> AllocateStaging(int64_t bytes) override {
     return gpu_->AllocatePinned(bytes);
   }

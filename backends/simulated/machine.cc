@@ -131,6 +131,11 @@ int Machine::NewOwner() {
   return static_cast<int>(errors_.size()) - 1;
 }
 
+int64_t Machine::FreeBytes(int gpu) {
+  const std::lock_guard lock(mutex_);
+  return options_.bytes_per_card - used_bytes_[gpu];
+}
+
 absl::StatusOr<Buffer> Machine::Allocate(int owner, std::optional<int> gpu, int64_t bytes) {
   const std::lock_guard lock(mutex_);
   BELFRY_RETURN_IF_ERROR(EnterLocked(gpu ? "Allocate" : "AllocatePinned"));

@@ -32,6 +32,7 @@ class Machine {
   // Lets the call fail, if the options say so.
   absl::Status Enter(std::string_view call);
   int NewOwner();
+  int64_t FreeBytes(int gpu);
   // Without a card, for pinned memory.
   absl::StatusOr<Buffer> Allocate(int owner, std::optional<int> gpu, int64_t bytes);
   std::unique_ptr<gpu::DriverStream> NewStream(int owner);

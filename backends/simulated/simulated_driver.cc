@@ -70,6 +70,7 @@ class SimulatedGpu final : public gpu::Gpu {
   absl::StatusOr<Buffer> Allocate(int64_t bytes) override {
     return machine_.Allocate(owner_, index_, bytes);
   }
+  std::optional<int64_t> FreeBytes() override { return machine_.FreeBytes(index_); }
   absl::StatusOr<Buffer> AllocatePinned(int64_t bytes) override {
     return machine_.Allocate(owner_, std::nullopt, bytes);
   }

@@ -15,16 +15,22 @@ struct Workload {
   std::string name;
   int64_t batch_size;
   int steps;  // To time, by default.
-  std::shared_ptr<const GanModelDesc> model;
+  std::shared_ptr<const GanModelDesc> gan;
+  // For any other.
+  std::shared_ptr<const ModelDesc> model;
+  OptimizerPtr optimizer;
+  std::vector<int64_t>
+      limits;  // By input: its values are whole numbers below that, unless it is 0.
 };
 
 absl::StatusOr<Workload> FindWorkload(std::string_view name);
 
-// With two Adams. By default it is the towered GAN trainer.
+// A GAN gets two Adams, and by default the towered GAN trainer.
 Trainer TrainerFor(const Workload& workload, const TrainerOptions& options,
                    Location location = Location::current());
 
-// Always the same: uniform in [-1, 1] or, for GPUs, the bytes that `train` would send them.
+// Always the same. Pictures are uniform in [-1, 1] or, for a GAN on GPUs, the bytes that `train`
+// would send.
 Datapoint RandomBatch(const Workload& workload, const DeviceList& devices);
 
 // What a step of TrainerFor()'s asks of its session, for looking at its plan.

@@ -84,6 +84,8 @@ struct OpSpec {
   const Attrs& attrs;
   TensorType output;             // Of a composite, the first.
   bool allows_bfloat16 = false;  // Whether a product may round its two operands.
+  // Whether many products of the run have the same second operand, as a recurrence's steps do.
+  bool shares_weights = false;
 
   // The rest are for GPUs.
   bool allows_tf32 = false;
@@ -106,6 +108,9 @@ class Device {
   Stream& stream() { return stream(StreamUse::kCompute); }
 
   virtual absl::StatusOr<Buffer> Allocate(int64_t bytes) = 0;
+  // About how much more it can allocate, if it knows. Devices in host memory tell of the same
+  // bytes.
+  virtual std::optional<int64_t> FreeBytes() = 0;
   // Host memory that a stream can copy to and from while the caller goes on.
   virtual absl::StatusOr<Buffer> AllocateStaging(int64_t bytes) { return Allocate(bytes); }
   // Null if the stream's work is done by the time each call returns.
@@ -114,7 +119,7 @@ class Device {
   virtual absl::StatusOr<std::unique_ptr<Kernel>> CreateKernel(const LoopProgram& program) = 0;
 
   struct MergedKernel {
-    std::unique_ptr<Kernel> kernel;
+    std::shared_ptr<Kernel> kernel;
     int inputs;
     int outputs;
   };

@@ -68,6 +68,9 @@ class DeviceSet {
   // Plans take turns in one arena, which grows to suit the largest.
   absl::Status ReserveArena(int index, int64_t bytes);
   std::byte* arena(int index) const { return devices_[index].arena.get(); }
+  int64_t arena_bytes(int index) const {
+    return devices_[index].arena ? devices_[index].arena_bytes : 0;
+  }
   // Makes room on the GPUs between runs. False if there was nothing to release.
   bool ReleaseGpuArenas();
   // Called before an arena is freed, for whatever holds its addresses.

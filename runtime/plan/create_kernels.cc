@@ -110,9 +110,23 @@ absl::Status WithRoom(DeviceSet& devices, absl::FunctionRef<absl::Status()> work
   return absl::IsResourceExhausted(status) && devices.ReleaseGpuArenas() ? work() : status;
 }
 
+void MarkSharedWeights(Plan& plan) {
+  constexpr size_t kManyProducts = 4;
+  std::map<std::tuple<int, int, int64_t>, std::vector<Step*>> products;
+  for (Step& step : plan.steps) {
+    if (!step.is_product() || step.op != "MatMul") continue;
+    products[{step.device, step.inputs[1].value, step.attrs->integer("transpose_b")}].push_back(
+        &step);
+  }
+  for (const auto& [weights, steps] : products) {
+    for (Step* const step : steps) step->shares_weights = steps.size() >= kManyProducts;
+  }
+}
+
 }  // namespace
 
 absl::Status CreateKernels(Plan& plan, DeviceSet& devices) {
+  MarkSharedWeights(plan);
   Packer packer(plan, devices);
   for (int index = 0; index < std::ssize(plan.steps); ++index) {
     Step& step = plan.steps[index];

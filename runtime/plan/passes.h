@@ -37,9 +37,13 @@ absl::Status Simplify(Plan& plan, const PlanOptions& options, Device& host);
 
 void RemoveDeadSteps(Plan& plan);
 
+// Where a gradient is summed only to check that it is finite, checks a bound from its operands, so
+// that the two passes which follow need never store it whole.
+void BoundChecks(Plan& plan, const DeviceSet& devices);
+
 // Where a table loses a multiple of its looked-up rows' gradient, as under SGD, touches only those
 // rows.
-void UpdateRows(Plan& plan);
+void UpdateRows(Plan& plan, const DeviceSet& devices);
 
 // Makes the run fail at the value where the NaN or infinity in its results began, and commit
 // nothing.
@@ -53,6 +57,10 @@ void MakeLoops(Plan& plan);
 // On a GPU, frees a variance from its mean, so that one loop can compute both.
 void JoinMoments(Plan& plan, const DeviceSet& devices);
 void FuseLoops(Plan& plan);
+// On a CPU, has a loop compute again what is cheaper than to read it from an earlier loop.
+void RepeatCheapOps(Plan& plan, const DeviceSet& devices);
+// On a CPU, has the loops that take short gradients compute them, a few rows at a time.
+void FuseGradients(Plan& plan, const DeviceSet& devices);
 // On a GPU, has elementwise loops read bytes in place of their casts to float32.
 void ReadBytesInLoops(Plan& plan, const DeviceSet& devices);
 
@@ -88,6 +96,10 @@ absl::Status CompileAndCheck(Plan& plan, DeviceSet& devices);
 
 // Gives temporaries and scratch their offsets in the arenas.
 void PlanMemory(Plan& plan, int devices, bool reuse);
+
+// Where an arena is larger than the options or its device allow, plans the memory anew, with steps
+// that compute values again in place of keeping them.
+absl::Status FitMemory(Plan& plan, const DeviceSet& devices, double limit_mib);
 
 // Checks that every value is written once, before it is read, and at the size at which it is read.
 absl::Status VerifyPlan(const Plan& plan);

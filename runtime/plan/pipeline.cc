@@ -67,9 +67,13 @@ const std::vector<Pass>& Passes() {
                                    : absl::OkStatus();
             }),
       Named("remove-dead-steps", kRequired, [](Planning& p) { RemoveDeadSteps(p.plan); }),
+      Named("bound-checks", kOptional,
+            [](Planning& p) {
+              if (p.optimizes()) BoundChecks(p.plan, p.devices);
+            }),
       Named("update-rows", kOptional,
             [](Planning& p) {
-              if (p.optimizes()) UpdateRows(p.plan);
+              if (p.optimizes()) UpdateRows(p.plan, p.devices);
             }),
       Named("join-epilogues", kOptional,
             [](Planning& p) {
@@ -87,6 +91,14 @@ const std::vector<Pass>& Passes() {
       Named("fuse-loops", kOptional,
             [](Planning& p) {
               if (p.optimizes() && p.options.plan.fuse) FuseLoops(p.plan);
+            }),
+      Named("repeat-cheap-ops", kOptional,
+            [](Planning& p) {
+              if (p.optimizes() && p.options.plan.fuse) RepeatCheapOps(p.plan, p.devices);
+            }),
+      Named("fuse-gradients", kOptional,
+            [](Planning& p) {
+              if (p.optimizes() && p.options.plan.fuse) FuseGradients(p.plan, p.devices);
             }),
       Named("read-bytes", kOptional,
             [](Planning& p) {
@@ -126,8 +138,13 @@ const std::vector<Pass>& Passes() {
             [](Planning& p) {
               return p.devices.has_gpus() ? CompileAndCheck(p.plan, p.devices) : absl::OkStatus();
             }),
-      Named("plan-memory", kRequired, [](Planning& p) {
-        PlanMemory(p.plan, p.devices.size(), p.options.plan.reuse_memory);
+      Named("plan-memory", kRequired,
+            [](Planning& p) { PlanMemory(p.plan, p.devices.size(), p.options.plan.reuse_memory); }),
+      Named("fit-memory", kRequired, [](Planning& p) {
+        if (p.options.plan.reuse_memory) {
+          BELFRY_RETURN_IF_ERROR(
+              FitMemory(p.plan, p.devices, p.optimizes() ? p.options.memory_mib : 0));
+        }
         return p.options.plan.verify ? VerifyMemory(p.plan) : absl::OkStatus();
       })};
   return passes;

@@ -52,6 +52,18 @@ void Plan::RemoveSteps(const std::vector<bool>& is_gone) {
   }
 }
 
+void Plan::ReplaceSteps(std::map<int, std::vector<Step>> replacements) {
+  std::vector<Step> all = std::exchange(steps, {});
+  for (int index = 0; index < std::ssize(all); ++index) {
+    const auto found = replacements.find(index);
+    if (found == replacements.end()) {
+      steps.push_back(std::move(all[index]));
+    } else {
+      std::ranges::move(found->second, std::back_inserter(steps));
+    }
+  }
+}
+
 std::vector<int> Plan::Producers() const {
   std::vector<int> producers(values.size(), kNone);
   for (int index = 0; index < std::ssize(steps); ++index) {
@@ -100,6 +112,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> Plan::KernelFor(const Step& step, Device
               .attrs = *step.attrs,
               .output = values[step.outputs[0]].type,
               .allows_bfloat16 = step.allows_bfloat16,
+              .shares_weights = step.shares_weights,
               .allows_tf32 = step.allows_tf32,
               .epilogue = step.epilogue,
               .storages = std::move(storages),

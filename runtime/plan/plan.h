@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -72,12 +73,13 @@ struct Step {
   bool is_unique = false;  // Neither merged with an equal step nor folded.
   bool allows_bfloat16 = false;
   bool allows_tf32 = false;
+  bool shares_weights = false;
   std::optional<Epilogue> epilogue;  // Its bias is the last input.
   LoopProgram loop;
   std::vector<Route> routes;    // Of a kCollective's tensors.
   bool joined_to_next = false;  // The next step is another rank of the same collective.
 
-  std::unique_ptr<Kernel> kernel;
+  std::shared_ptr<Kernel> kernel;  // With the steps that repeat it.
   int64_t scratch_offset = 0;
   double flops = 0;  // For profiles.
 
@@ -120,6 +122,8 @@ struct Plan {
   Step MakeCopy(int value, int device);
   // Keeps the order of the others.
   void RemoveSteps(const std::vector<bool>& is_gone);
+  // Puts any number of steps in the place of each, by its index.
+  void ReplaceSteps(std::map<int, std::vector<Step>> replacements);
 
   // For each value, the index of its step, or kNone.
   std::vector<int> Producers() const;

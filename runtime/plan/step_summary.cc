@@ -9,6 +9,7 @@ namespace {
 
 std::vector<std::string> OpsOf(const LoopProgram& loop) {
   std::vector<std::string> names;
+  if (!loop.gradients.empty()) names.push_back(absl::StrCat("Gradients*", loop.gradients.size()));
   for (const LoopProgram::Op& op : loop.ops) names.emplace_back(InfoOf(op.op).name);
   for (const LoopProgram::Result& result : loop.results) {
     if (!result.reduction) continue;
@@ -82,6 +83,8 @@ double CountFlops(const Plan& plan, const Step& step) {
     double per_element = static_cast<double>(step.loop.ops.size());
     for (const LoopProgram::Result& result : step.loop.results)
       per_element += result.reduction ? 1 : 0;
+    for (const auto& [input, conv] : step.loop.gradients)
+      per_element += static_cast<double>(2 * conv.batch * conv.h.output * conv.w.output);
     return per_element * size(step.loop.shape);
   }
   const Shape& output = plan.values[step.outputs[0]].type.shape;

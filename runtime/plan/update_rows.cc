@@ -1,6 +1,7 @@
-// The gradient of a lookup is a table of zeros with a few rows added. The same sums are made here
-// in a compact table with a slot for each lookup, where all lookups of one row use the slot of the
-// last. So each element sees the same arithmetic in the same order, and the bits stay.
+// The gradient of a lookup is a table of zeros with a few rows added. A CPU has a kernel that makes
+// the same sums one row at a time. Elsewhere they are made in a compact table with a slot for each
+// lookup, where all lookups of one row use the slot of the last. Either way each element sees the
+// same arithmetic in the same order, and the bits stay.
 #include <algorithm>
 #include <map>
 #include <numeric>
@@ -18,8 +19,9 @@ bool IsScatter(const Step& step) { return step.op == "ScatterAdd"; }
 
 class RowUpdater {
  public:
-  explicit RowUpdater(Plan& plan)
+  RowUpdater(Plan& plan, const DeviceSet& devices)
       : plan_(plan),
+        devices_(devices),
         producers_(plan.Producers()),
         readers_(plan.Readers()),
         is_result_(plan.Results()) {}
@@ -31,18 +33,13 @@ class RowUpdater {
       if (update == kNone || replacements.contains(update)) continue;
       const std::vector<int> terms = SparseTermsOf(plan_.steps[update], commit.variable);
       if (terms.empty()) continue;
-      replacements[update] = Rewritten(plan_.steps[update], terms);
+      const Step& step = plan_.steps[update];
+      const bool has_kernel = !devices_.IsGpu(step.device) && step.inputs[0].type.dtype == kF32 &&
+                              terms.size() < LoopProgram::kMaxOps;
+      replacements[update] = has_kernel ? ByRows(step, terms) : ByCompactTable(step, terms);
       for (const int term : terms) replacements[term].clear();
     }
-    std::vector<Step> steps = std::exchange(plan_.steps, {});
-    for (int index = 0; index < std::ssize(steps); ++index) {
-      const auto found = replacements.find(index);
-      if (found == replacements.end()) {
-        plan_.steps.push_back(std::move(steps[index]));
-      } else {
-        std::ranges::move(found->second, std::back_inserter(plan_.steps));
-      }
-    }
+    if (!replacements.empty()) plan_.ReplaceSteps(std::move(replacements));
   }
 
  private:
@@ -67,7 +64,7 @@ class RowUpdater {
         return {};
       }
       const Step& step = plan_.steps[terms.emplace_back(producers_[value])];
-      if (IsScatter(step) && step.attrs->integer("axis") == 0) {
+      if (IsScatter(step) && step.attrs->integer("axis") == 0 && step.inputs[0].type.bytes() > 0) {
         lookups += step.inputs[1].type.shape.num_elements();
         index_types.push_back(step.inputs[1].type.dtype);
       } else if (step.op == "Add") {
@@ -88,7 +85,55 @@ class RowUpdater {
     return terms;
   }
 
-  std::vector<Step> Rewritten(const Step& update, const std::vector<int>& terms) {
+  // backends/cpu/row_updates.cc describes the two steps.
+  std::vector<Step> ByRows(const Step& update, std::vector<int> terms) {
+    std::vector<PlanOperand> indices;
+    std::vector<PlanOperand> inputs = {update.inputs[0]};
+    std::map<int, int64_t> slots = {{update.inputs[0].value, 0}};
+    const auto arithmetic = std::ranges::stable_partition(
+        terms, [&](int term) { return IsScatter(plan_.steps[term]); });
+    int64_t lookups = 0;
+    for (const int term : std::span(terms.begin(), arithmetic.begin())) {
+      const Step& scatter = plan_.steps[term];
+      slots[scatter.outputs[0]] = std::ssize(inputs);
+      inputs.push_back(scatter.inputs[0]);
+      lookups += indices.emplace_back(scatter.inputs[1]).type.shape.num_elements();
+    }
+    std::vector<const Step*> ops;
+    for (const int term : arithmetic) ops.push_back(&plan_.steps[term]);
+    ops.push_back(&update);
+    for (const Step* const op : ops) {
+      for (const PlanOperand& input : op->inputs) {
+        if (input.type.shape.rank() == 0 && slots.try_emplace(input.value, inputs.size()).second)
+          inputs.push_back(input);
+      }
+    }
+    Integers program;
+    for (const Step* const op : ops) {
+      slots[op->outputs[0]] = std::ssize(inputs) + std::ssize(program) / 3;
+      program.insert(program.end(), {static_cast<int64_t>(*FindElementwise(op->op)),
+                                     slots[op->inputs[0].value], slots[op->inputs[1].value]});
+    }
+    const Attrs& attrs =
+        plan_.own_attrs.emplace_back(Attrs{{"rows", update.inputs[0].type.shape[0]},
+                                           {"terms", int64_t{std::ssize(indices)}},
+                                           {"program", std::move(program)},
+                                           {"what", "index"}});
+    Step group = plan_.MakeOp("belfry.GroupLookups", std::move(indices), {kI64, {3 * lookups + 1}},
+                              update.device, update.node);
+    group.attrs = &attrs;
+    group.may_refuse = true;
+    inputs.push_back(plan_.OperandOf(group.outputs[0]));
+    return {std::move(group),
+            {.node = update.node,
+             .device = update.device,
+             .inputs = std::move(inputs),
+             .outputs = update.outputs,
+             .op = "belfry.UpdateRows",
+             .attrs = &attrs}};
+  }
+
+  std::vector<Step> ByCompactTable(const Step& update, const std::vector<int>& terms) {
     const auto add = [&](const Step& beside, std::string_view op, std::vector<PlanOperand> inputs,
                          const TensorType& type, const Attrs* attrs = nullptr) {
       Step& step = steps_.emplace_back(
@@ -143,9 +188,9 @@ class RowUpdater {
       compacted[step.outputs[0]] = add(step, step.op, std::move(inputs), compact, step.attrs);
     }
     const PlanOperand before = add(update, "Gather", {table, rows}, compact, by_row);
-    const PlanOperand change =
-        add(update, "Gather", {compacted[update.inputs[1].value], slots}, compact, by_row);
-    const PlanOperand after = add(update, "Sub", {before, change}, compact);
+    // Only the last lookup of a row has its change, and that is the one which Put writes.
+    const PlanOperand after =
+        add(update, "Sub", {before, compacted[update.inputs[1].value]}, compact);
     steps_.push_back({.node = update.node,
                       .device = update.device,
                       .inputs = {table, rows, after},
@@ -161,6 +206,7 @@ class RowUpdater {
   }
 
   Plan& plan_;
+  const DeviceSet& devices_;
   std::vector<int> producers_;
   std::vector<std::vector<int>> readers_;
   std::vector<bool> is_result_;
@@ -169,6 +215,6 @@ class RowUpdater {
 
 }  // namespace
 
-void UpdateRows(Plan& plan) { RowUpdater(plan).Run(); }
+void UpdateRows(Plan& plan, const DeviceSet& devices) { RowUpdater(plan, devices).Run(); }
 
 }  // namespace belfry::internal

@@ -1,6 +1,7 @@
 // Composites: their fused kernels against their bodies, and how they are planned and stored.
 #include <hwy/targets.h>
 
+#include "absl/strings/match.h"
 #include "belfry/backends/reference/interpreter.h"
 #include "belfry/belfry.h"
 #include "belfry/ops/recurrent_cells.h"

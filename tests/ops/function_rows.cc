@@ -64,7 +64,7 @@ std::vector<OpRow> FunctionRows() {
       Unary("Ceil", Ceil),
       Unary("Trunc", Trunc),
       Unary("Gelu", Gelu),
-      Unary("GeluTanh", GeluTanh),
+      Unary("GeluTanh", GeluTanh, {{5, 9}, -3, 3}),
       Unary("Silu", Silu),
       Unary("Mish", Mish),
       Unary("Relu6", Relu6, {{9, 15}, -1, 7}),

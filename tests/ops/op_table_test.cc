@@ -21,7 +21,9 @@ namespace {
 
 using internal::reference::Interpreter;
 
-class OpTableTest : public testing::TestWithParam<OpRow> {};
+class OpTableTest : public testing::TestWithParam<OpRow> {
+  const LogCapture quiet_{[](std::string_view) {}};
+};
 
 TEST_P(OpTableTest, CpuMatchesTheReferenceOnEveryInstructionSet) {
   const RowGraph row(GetParam(), kF32);

@@ -6,7 +6,6 @@
 #include "belfry/backends/cpu/cpu_backend.h"
 #include "belfry/graph/tower_context.h"
 #include "belfry/graph/variables.h"
-#include "belfry/layers/initializers.h"
 #include "belfry/ops/activation_ops.h"
 #include "belfry/ops/collective_ops.h"
 #include "belfry/ops/gradients.h"
@@ -95,7 +94,8 @@ TEST_F(PassesTest, SimplifyMergesAndFoldsAndLeavesDeadSteps) {
 TEST_F(PassesTest, ASparseGradientUpdatesOnlyItsRowsAndKeepsTheBits) {
   for (const char* name : {"cpu:0", "sim:0"}) {
     const DeviceScope device(name);
-    const Variable w = GetVariable(std::string(name, 3), {64, 3}, {NormalInit(1)});
+    const Variable w =
+        GetVariable(std::string(name, 3), {64, 3}, {ValuesInit(RandomTensor({64, 3}, 1))});
     const Output rows = Placeholder("rows", kI32, {2, 3});
     const Output cost = Sum(Tanh(Gather(w, rows))) + Sum(Square(Gather(w, Slice(rows, 0, 1))));
     request = {.targets = {Assign(w, w - Gradient(cost, w) * 0.1)},

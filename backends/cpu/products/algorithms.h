@@ -22,6 +22,7 @@ enum class ConvAlgorithm {
   kWinograd7,
   kWinograd8,
   kUnfolded,
+  kDepthwise,
 };
 
 ConvAlgorithm ChooseConvAlgorithm(const ConvGeometry& conv);

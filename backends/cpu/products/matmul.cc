@@ -4,9 +4,11 @@
 #include <tuple>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "belfry/backends/cpu/products/blocking.h"
 #include "belfry/backends/cpu/products/gemm.h"
 #include "belfry/backends/cpu/products/moves.h"
+#include "belfry/runtime/device/function_kernel.h"
 
 namespace belfry::internal::cpu {
 namespace {
@@ -60,8 +62,9 @@ class DotsKernel final : public Kernel {
 class BlockedKernel final : public Kernel {
  public:
   // If `exchanged`, a is the second input and the output is c transposed.
-  BlockedKernel(const MatMulGeometry& product, bool exchanged, int threads)
+  BlockedKernel(const MatMulGeometry& product, bool exchanged, bool packs, int threads)
       : p_(product),
+        packs_(packs),
         exchanged_(exchanged),
         transpose_c_(exchanged && p_.m > 1 && p_.n > 1),
         depth_(RoundUp(EvenPiece(p_.k, kMaxDepth), kLineFloats)),
@@ -84,6 +87,25 @@ class BlockedKernel final : public Kernel {
   int64_t scratch_bytes() const override { return scratch_bytes_; }
 
   std::string algorithm() const override { return "blocked product"; }
+
+  // The panels one after another, in the order in which they are used.
+  std::vector<Packing> TakePackings() override {
+    std::vector<Packing> packings;
+    if (!packs_) return packings;
+    const auto pack = [plain = BlockedKernel(p_, false, false, 1)](const KernelArgs& args) {
+      args.pool->ParallelFor(DivideUp(plain.p_.k, plain.depth_), [&](int64_t layer, int) {
+        const int64_t step = layer * plain.depth_;
+        for (int64_t column = 0; column < plain.p_.n; column += kPanel)
+          plain.PackPanel(args.input(0), step, column,
+                          {args.output() + plain.PlaceOfPanel(step, column), kPanel});
+      });
+      return absl::OkStatus();
+    };
+    packings.push_back({1, absl::StrCat("panels", p_.transpose_b),
+                        RoundUp(p_.k, depth_) * RoundUp(p_.n, kPanel) * int64_t{sizeof(float)},
+                        KernelOf(pack)});
+    return packings;
+  }
 
   absl::Status Run(const KernelArgs& args) override {
     const int64_t down = DivideUp(p_.m, rows_), across = DivideUp(p_.n, columns_);
@@ -110,9 +132,22 @@ class BlockedKernel final : public Kernel {
  private:
   int64_t Tasks() const { return p_.batch * DivideUp(p_.m, rows_) * DivideUp(p_.n, columns_); }
 
+  int64_t PlaceOfPanel(int64_t step, int64_t column) const {
+    return step * RoundUp(p_.n, kPanel) + column * depth_;
+  }
+
+  void PackPanel(const float* b, int64_t step, int64_t column, Rows<float> to) const {
+    const StridedRows stored = Panel(b, step, column);
+    const int64_t k = std::min(depth_, p_.k - step);
+    const int64_t n = std::min(kPanel, p_.n - column);
+    p_.transpose_b ? Transpose({stored.row, stored.stride}, n, k, to)
+                   : CopyRows({stored.row, stored.stride}, k, n, to);
+  }
+
   // The panel of b at (step, column), as it is stored.
   StridedRows Panel(const float* b, int64_t step, int64_t column) const {
     if (step >= p_.k) return {};
+    if (packs_) return {b + PlaceOfPanel(step, column), kPanel, depth_};
     if (p_.transpose_b) return {b + column * p_.k + step, p_.k, std::min(kPanel, p_.n - column)};
     return {b + step * p_.n + column, p_.n, std::min(depth_, p_.k - step)};
   }
@@ -134,7 +169,8 @@ class BlockedKernel final : public Kernel {
         const bool last = column + kPanel >= columns.end;
         const StridedRows next_b =
             last ? Panel(b, step + depth_, columns.begin) : Panel(b, step, column + kPanel);
-        std::tie(block.next[0], block.next[1]) = p_.transpose_b ? TwoWide(next_b) : Halves(next_b);
+        std::tie(block.next[0], block.next[1]) =
+            p_.transpose_b && !packs_ ? TwoWide(next_b) : Halves(next_b);
         if (column == columns.begin && !p_.transpose_a && (block.add || last)) {
           std::tie(block.next[2], block.next[3]) =
               TwoWide({block.a + kLeadRows * p_.k, p_.k, block.m - kLeadRows});
@@ -142,15 +178,13 @@ class BlockedKernel final : public Kernel {
           std::tie(block.next[2], block.next[3]) =
               Halves({block.c + kPanel, c.stride, last || block.add ? 0 : block.m});
         }
-        const StridedRows stored = Panel(b, step, column);
-        block.b = panel;
-        block.b_stride = RoundUp(block.n, kLineFloats);
-        if (p_.transpose_b) {
-          Transpose({stored.row, stored.stride}, block.n, block.k, {panel, block.b_stride});
-        } else if (block.m > 48 && p_.n > kPanel) {
-          // Rows that lie far apart evict each other from the L1 cache.
-          CopyRows({stored.row, stored.stride}, block.k, block.n, {panel, block.b_stride});
+        // Rows that lie far apart evict each other from the L1 cache.
+        if (!packs_ && (p_.transpose_b || (block.m > 48 && p_.n > kPanel))) {
+          block.b = panel;
+          block.b_stride = RoundUp(block.n, kLineFloats);
+          PackPanel(b, step, column, {panel, block.b_stride});
         } else {
+          const StridedRows stored = Panel(b, step, column);
           block.b = stored.row;
           block.b_stride = stored.stride;
         }
@@ -160,6 +194,7 @@ class BlockedKernel final : public Kernel {
   }
 
   MatMulGeometry p_;
+  bool packs_;
   bool exchanged_;
   bool transpose_c_;
   int64_t depth_;
@@ -182,7 +217,8 @@ double Cost(const MatMulGeometry& p, bool exchanged) {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeBlockedMatMul(const MatMulGeometry& product, int threads) {
+std::unique_ptr<Kernel> MakeBlockedMatMul(const MatMulGeometry& product, int threads,
+                                          bool shares_weights) {
   // A vector is stored alike whether transposed or not.
   MatMulGeometry p = product;
   if (p.m == 1 || p.k == 1) p.transpose_a = false;
@@ -195,8 +231,9 @@ std::unique_ptr<Kernel> MakeBlockedMatMul(const MatMulGeometry& product, int thr
     if (p.n == 1 && !p.transpose_a) return std::make_unique<DotsKernel>(p, 0);
     if (p.m == 1 && p.transpose_b) return std::make_unique<DotsKernel>(exchanged, 1);
   }
-  const bool exchange = Cost(exchanged, true) < Cost(p, false);
-  return std::make_unique<BlockedKernel>(exchange ? exchanged : p, exchange, threads);
+  const bool packs = shares_weights && p.batch == 1 && p.m <= kMaxRows && p.n >= kPanel;
+  const bool exchange = !packs && Cost(exchanged, true) < Cost(p, false);
+  return std::make_unique<BlockedKernel>(exchange ? exchanged : p, exchange, packs, threads);
 }
 
 }  // namespace belfry::internal::cpu

@@ -9,7 +9,9 @@
 
 namespace belfry::internal::cpu {
 
-std::unique_ptr<Kernel> MakeBlockedMatMul(const MatMulGeometry& product, int threads);
+// If many products share b, it may ask for that to be packed. This changes no bit.
+std::unique_ptr<Kernel> MakeBlockedMatMul(const MatMulGeometry& product, int threads,
+                                          bool shares_weights = false);
 
 }  // namespace belfry::internal::cpu
 

@@ -4,12 +4,14 @@
 
 #include "belfry/backends/cpu/products/algorithms.h"
 #include "belfry/backends/cpu/products/blocking.h"
+#include "belfry/backends/cpu/products/depthwise.h"
 #include "belfry/backends/cpu/products/matmul.h"
 #include "belfry/backends/cpu/products/onednn.h"
 #include "belfry/backends/cpu/products/patches.h"
 #include "belfry/backends/cpu/products/unfolded.h"
 #include "belfry/backends/cpu/products/winograd.h"
 #include "belfry/backends/cpu/products/winograd_matrices.h"
+#include "belfry/runtime/device/loop_program.h"
 
 namespace belfry::internal::cpu {
 
@@ -20,6 +22,7 @@ constexpr double kLargeWork = 1 << 28;
 constexpr int64_t kMaxOneDnnDepth = 1024;
 constexpr int64_t kMaxPatchFilter = 1 << 16;
 constexpr int64_t kThinChannels = 8;
+constexpr int64_t kFewPixels = 1024;  // Too few to repay reordering the filter for oneDNN.
 constexpr double kOneDnnShareOfPeak = 0.8;
 constexpr double kGain = 0.95;
 constexpr int kMaxBFloat16Points = 5;     // Each further one doubles the rounding error.
@@ -44,7 +47,7 @@ bool IsPointwise(const ConvGeometry& conv) {
 // oneDNN is faster once it pays to pack both operands. It would cut a longer sum by the number of
 // threads, which changes its bits, and there it is no faster.
 bool IsLarge(const MatMulGeometry& p) {
-  return std::min({p.m, p.n, p.k}) >= 256 && p.k <= kMaxOneDnnDepth &&
+  return !getenv("NOLARGE") && std::min({p.m, p.n, p.k}) >= 256 && p.k <= kMaxOneDnnDepth &&
          static_cast<double>(p.m * p.n) * p.k >= kLargeWork;
 }
 
@@ -76,6 +79,7 @@ Choice ChooseWinograd(const ConvGeometry& conv, Storage storage) {
 
 ConvAlgorithm ChooseConvAlgorithm(const ConvGeometry& conv) {
   const auto& [batch, in, out, groups, h, w] = conv;
+  if (IsDepthwise(conv)) return ConvAlgorithm::kDepthwise;
   if (IsPointwise(conv) && !IsLarge(ProductOfPatches(ConvPass::kForward, conv))) {
     return ConvAlgorithm::kPointwise;
   }
@@ -108,6 +112,9 @@ absl::StatusOr<std::unique_ptr<Kernel>> MakeConvKernel(ConvAlgorithm algorithm, 
     case ConvAlgorithm::kUnfolded:
       kernel = MakeUnfoldedConv(pass, conv, threads);
       break;
+    case ConvAlgorithm::kDepthwise:
+      kernel = MakeDepthwiseConv(pass, conv, threads);
+      break;
     default:
       kernel = MakeWinogradConv(pass, conv, static_cast<int>(algorithm), threads);
   }
@@ -119,7 +126,16 @@ absl::StatusOr<std::unique_ptr<Kernel>> MakeConvKernel(ConvAlgorithm algorithm, 
 
 absl::StatusOr<std::unique_ptr<Kernel>> MakeConvKernel(ConvPass pass, const ConvGeometry& conv,
                                                        int threads) {
+  // Summed as a loop that computes it would.
+  if (pass == ConvPass::kFilterGrad && HasShortGradient(conv)) {
+    return MakeConvKernel(IsPointwise(conv) ? ConvAlgorithm::kPointwise : ConvAlgorithm::kUnfolded,
+                          pass, conv, threads);
+  }
   const ConvAlgorithm algorithm = ChooseConvAlgorithm(conv);
+  if (algorithm == ConvAlgorithm::kOneDnn && conv.groups == 1 && !IsPointwise(conv) &&
+      conv.batch * conv.h.output * conv.w.output <= kFewPixels) {
+    if (std::unique_ptr<Kernel> unfolded = MakeUnfoldedConv(pass, conv, threads)) return unfolded;
+  }
   if (algorithm == ConvAlgorithm::kOneDnn && conv.groups == 1 &&
       OneDnnHasOnlyPlainLoops(pass, conv)) {
     std::unique_ptr<Kernel> unfolded = MakeUnfoldedConv(pass, conv, threads);
@@ -128,10 +144,10 @@ absl::StatusOr<std::unique_ptr<Kernel>> MakeConvKernel(ConvPass pass, const Conv
   return MakeConvKernel(algorithm, pass, conv, threads);
 }
 
-absl::StatusOr<std::unique_ptr<Kernel>> MakeMatMulKernel(const MatMulGeometry& product,
-                                                         int threads) {
+absl::StatusOr<std::unique_ptr<Kernel>> MakeMatMulKernel(const MatMulGeometry& product, int threads,
+                                                         bool shares_weights) {
   if (IsLarge(product)) return MakeOneDnnMatMul(product, threads);
-  return MakeBlockedMatMul(product, threads);
+  return MakeBlockedMatMul(product, threads, shares_weights);
 }
 
 bool HasBFloat16() { return FindBFloat16Unit() != BFloat16Unit::kNone; }

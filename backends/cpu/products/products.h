@@ -14,8 +14,8 @@ namespace belfry::internal::cpu {
 // in every run. No size may be zero. The kernel must be run with a pool of `threads` threads.
 absl::StatusOr<std::unique_ptr<Kernel>> MakeConvKernel(ConvPass pass, const ConvGeometry& conv,
                                                        int threads);
-absl::StatusOr<std::unique_ptr<Kernel>> MakeMatMulKernel(const MatMulGeometry& product,
-                                                         int threads);
+absl::StatusOr<std::unique_ptr<Kernel>> MakeMatMulKernel(const MatMulGeometry& product, int threads,
+                                                         bool shares_weights = false);
 
 bool HasBFloat16();
 
