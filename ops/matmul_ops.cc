@@ -73,7 +73,9 @@ std::vector<Output> JoinWeightGradients(std::span<const Output> terms) {
     right.emplace_back(&internal::CurrentGraph(), node.inputs[1]);
   }
   if (left.size() < kManyTerms) return {terms.begin(), terms.end()};
-  const auto join = [](const std::vector<Output>& parts) { return AddOp(internal::BuiltIn("Concat"), parts, {{"axis", int64_t{0}}}); };
+  const auto join = [](const std::vector<Output>& parts) {
+    return AddOp(internal::BuiltIn("Concat"), parts, {{"axis", int64_t{0}}});
+  };
   const Output rows = join(left);
   others.push_back(MatMul(rows, join(right), {.transpose_a = true}));
   return others;

@@ -30,6 +30,7 @@ class GradientLoopKernel final : public Kernel {
                       kTileRows)),
         threads_(threads) {
     rows_ = std::min(rows_, in_);
+    TakeShare(0, 1);
     for (int input = 0; input < inputs_; ++input) {
       if (loop_.IsWhole(input) && !IsGradient(input) && streams_.size() < Prefetches().size())
         streams_.push_back(input);
@@ -45,9 +46,15 @@ class GradientLoopKernel final : public Kernel {
     return input < inputs_ && !IsGradient(input) && loop_.MayOverwrite(input, output);
   }
 
+  bool TakeShare(int index, int shares) override {
+    tasks_ = Share(index, shares, taps_ * DivideUp(in_, rows_));
+    return true;
+  }
+
   absl::Status Run(const KernelArgs& args) override {
     const int64_t pieces = DivideUp(in_, rows_);
-    args.pool->ParallelFor(taps_ * pieces, [&](int64_t task, int thread) {
+    args.pool->ParallelFor(tasks_.size(), [&](int64_t task, int thread) {
+      task += tasks_.begin;
       RunTask(args, task / pieces, Piece(task % pieces, rows_, in_),
               static_cast<float*>(args.scratch) + thread * scratch_.size());
     });
@@ -113,6 +120,7 @@ class GradientLoopKernel final : public Kernel {
   int64_t taps_;
   int64_t rows_;  // In a task.
   int threads_;
+  Range tasks_;
   std::vector<int> streams_;  // Inputs to fetch ahead.
   ScratchLayout scratch_;     // Each thread's. The loop's comes first.
   int64_t patches_;

@@ -19,6 +19,41 @@ int64_t BlockFor(const ReduceLayout& layout) {
              : kBlock;
 }
 
+struct Action {
+  LoopProgram::Op op;
+  int result;
+  bool clears_unused = false;
+};
+
+// A masked gradient guards each term by Select(Equal(term, term), term, Select(gradient, term, 0)).
+// That becomes one action, and what only it has read is left out.
+std::vector<Action> ActionsOf(const LoopProgram& program) {
+  const int first_op = static_cast<int>(program.inputs.size());
+  const auto op_at = [&](int slot, Elementwise kind) {
+    return slot >= first_op && program.ops[slot - first_op].op == kind
+               ? &program.ops[slot - first_op].slots
+               : nullptr;
+  };
+  std::vector<bool> is_needed(first_op + program.ops.size());
+  for (const LoopProgram::Result& result : program.results) is_needed[result.slot] = true;
+  std::vector<Action> actions;
+  for (int slot = static_cast<int>(is_needed.size()) - 1; slot >= first_op; --slot) {
+    if (!is_needed[slot]) continue;
+    Action& action = actions.emplace_back(program.ops[slot - first_op], slot);
+    if (action.op.op == Elementwise::kSelect) {
+      const int term = action.op.slots[1];
+      const auto* const test = op_at(action.op.slots[0], Elementwise::kEqual);
+      const auto* const cleared = op_at(action.op.slots[2], Elementwise::kSelect);
+      action.clears_unused = test != nullptr && cleared != nullptr && (*test)[0] == term &&
+                             (*test)[1] == term && (*cleared)[1] == term;
+      if (action.clears_unused) action.op.slots = {term, (*cleared)[0], (*cleared)[2]};
+    }
+    for (int i = 0; i < InfoOf(action.op.op).inputs; ++i) is_needed[action.op.slots[i]] = true;
+  }
+  std::ranges::reverse(actions);
+  return actions;
+}
+
 }  // namespace
 
 LoopEvaluator::LoopEvaluator(const LoopProgram& program)
@@ -50,17 +85,17 @@ void LoopEvaluator::AddInput(const Shape& shape, const Shape& loop) {
 }
 
 void LoopEvaluator::AddStages(const LoopProgram& program) {
-  const int first_op = static_cast<int>(inputs_.size());
-  std::vector<int> in_registers(program.ops.size());
-  for (int index = 0; index < std::ssize(program.ops); ++index) {
-    const LoopProgram::Op& op = program.ops[index];
-    slots_[first_op + index].is_stored |= !IsSimple(op.op);
+  const std::vector<Action> actions = ActionsOf(program);
+  std::vector<int> in_registers(actions.size());
+  for (size_t index = 0; index < actions.size(); ++index) {
+    const auto& [op, result, clears_unused] = actions[index];
+    slots_[result].is_stored |= !IsSimple(op.op);
     for (int i = 0; i < InfoOf(op.op).inputs; ++i) {
       const int slot = op.slots[i];
-      if (slot < first_op) {
-        inputs_[slot].last_reader = first_op + index;
-      } else if (slot + 1 == first_op + index && IsSimple(op.op) &&
-                 IsSimple(program.ops[index - 1].op)) {
+      if (slot < std::ssize(inputs_)) {
+        inputs_[slot].last_reader = result;
+      } else if (slot == actions[index - 1].result && IsSimple(op.op) &&
+                 IsSimple(actions[index - 1].op.op)) {
         in_registers[index] |= 1 << i;
       } else {
         slots_[slot].is_stored = true;
@@ -68,12 +103,13 @@ void LoopEvaluator::AddStages(const LoopProgram& program) {
     }
   }
   PlaceSlots();
-  for (int index = 0; index < std::ssize(program.ops); ++index) {
-    const LoopProgram::Op& op = program.ops[index];
-    Stage& stage = stages_.emplace_back(code_.stage(op.op, in_registers[index]));
+  for (size_t index = 0; index < actions.size(); ++index) {
+    const auto& [op, result, clears_unused] = actions[index];
+    Stage& stage = stages_.emplace_back(clears_unused ? code_.clear_unused(in_registers[index])
+                                                      : code_.stage(op.op, in_registers[index]));
     for (int i = 0; i < InfoOf(op.op).inputs; ++i)
       stage.operands[i] = std::max(slots_[op.slots[i]].cursor, 0);
-    stage.result = slots_[first_op + index].cursor;
+    stage.result = slots_[result].cursor;
   }
   stages_.push_back({code_.last});
 }

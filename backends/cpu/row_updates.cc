@@ -111,18 +111,24 @@ class UpdateKernel final : public Kernel {
   int64_t scratch_bytes() const override { return scratch_.size() * threads_ * sizeof(float); }
   bool MayOverwrite(int input, int /*output*/) const override { return input == 0; }
 
+  bool TakeShare(int index, int shares) override {
+    share_ = {index, shares};
+    return true;
+  }
+
   absl::Status Run(const KernelArgs& args) override {
     constexpr int64_t kTaskBatches = 64;
     if (args.input(0) != args.output()) std::copy_n(args.input(0), table_floats_, args.output());
     const Groups groups(static_cast<const int64_t*>(args.inputs.back()), starts_.back());
-    args.pool->ParallelFor(DivideUp(groups.count, kTaskBatches * batch_),
-                           [&](int64_t task, int thread) {
-                             const Range all = Piece(task, kTaskBatches * batch_, groups.count);
-                             for (int64_t first = all.begin; first < all.end; first += batch_) {
-                               Update(args, groups, {first, std::min(first + batch_, all.end)},
-                                      static_cast<float*>(args.scratch) + thread * scratch_.size());
-                             }
-                           });
+    const Range tasks =
+        Share(share_.first, share_.second, DivideUp(groups.count, kTaskBatches * batch_));
+    args.pool->ParallelFor(tasks.size(), [&](int64_t task, int thread) {
+      const Range all = Piece(tasks.begin + task, kTaskBatches * batch_, groups.count);
+      for (int64_t first = all.begin; first < all.end; first += batch_) {
+        Update(args, groups, {first, std::min(first + batch_, all.end)},
+               static_cast<float*>(args.scratch) + thread * scratch_.size());
+      }
+    });
     return absl::OkStatus();
   }
 
@@ -162,6 +168,7 @@ class UpdateKernel final : public Kernel {
   int terms_;
   LoopEvaluator loop_;
   int threads_;
+  std::pair<int, int> share_ = {0, 1};
   std::vector<int64_t> starts_ = {0};  // The first lookup of each term, and then their number.
   ScratchLayout scratch_;              // Each thread's. The loop's comes first.
   int64_t rows_;

@@ -94,8 +94,9 @@ HWY_INLINE Vector Erf(Vector x) {
 HWY_INLINE Vector ByLane(Vector a, Vector b, float (*function)(float, float)) {
   std::array<float, kLanes> first;
   std::array<float, kLanes> second;
-  hn::StoreU(a, kTag, first.data());
-  hn::StoreU(b, kTag, second.data());
+  // The C library looks at the bits, and so would not take denormal numbers for zero.
+  hn::StoreU(If(a == K(0), hn::CopySign(K(0), a), a), kTag, first.data());
+  hn::StoreU(If(b == K(0), hn::CopySign(K(0), b), b), kTag, second.data());
   for (int64_t lane = 0; lane < kLanes; ++lane) first[lane] = function(first[lane], second[lane]);
   return hn::LoadU(kTag, first.data());
 }

@@ -16,9 +16,14 @@ HWY_BEFORE_NAMESPACE();
 namespace belfry::internal::cpu::HWY_NAMESPACE {
 namespace {
 
+constexpr auto kClearUnused = static_cast<Elementwise>(std::size(kElementwiseInfo));
+
+constexpr int InputsOf(Elementwise op) { return op == kClearUnused ? 3 : InfoOf(op).inputs; }
+
 template <Elementwise op>
 HWY_INLINE Vector Apply([[maybe_unused]] Vector a, [[maybe_unused]] Vector b,
                         [[maybe_unused]] Vector c) {
+  if constexpr (op == kClearUnused) return If(hn::And(hn::IsNaN(a), b == K(0)), c, a);
 #define BELFRY_CASE(name, inputs, integers, formula) \
   if constexpr (op == Elementwise::k##name) return formula;
   BELFRY_ELEMENTWISE_OPS(BELFRY_CASE)  // NOLINT(misc-redundant-expression): b == b tests for NaN.
@@ -46,8 +51,7 @@ struct Operands {
 
   template <int kOperand>
   HWY_INLINE static Vector Take(const float* chunk, Vector before, int64_t index) {
-    if constexpr (kOperand >= InfoOf(op).inputs || (kInRegisters >> kOperand) % 2 == 1)
-      return before;
+    if constexpr (kOperand >= InputsOf(op) || (kInRegisters >> kOperand) % 2 == 1) return before;
     return hn::LoadU(kTag, chunk + index * kLanes);
   }
   HWY_INLINE Vector Result(Vector before, int64_t index) const {
@@ -100,7 +104,7 @@ void FunctionStage(const Stage* stage, const Cursor* cursors, Unused... /*before
 template <typename... Unused>
 void LastStage(const Stage* /*stage*/, const Cursor* /*cursors*/, Unused... /*before*/) {}
 
-template <Elementwise op, int kInRegisters = (1 << InfoOf(op).inputs) - 1>
+template <Elementwise op, int kInRegisters = (1 << InputsOf(op)) - 1>
 RealStage StageOf(int in_registers) {
   if constexpr (!IsSimple(op)) {
     return FunctionStage<op>;
@@ -119,11 +123,15 @@ StageFunction FindStage(Elementwise op, int in_registers) {
   return reinterpret_cast<StageFunction>(kFinders[static_cast<int>(op)](in_registers));
 }
 
+StageFunction FindClearUnused(int in_registers) {
+  return reinterpret_cast<StageFunction>(StageOf<kClearUnused>(in_registers));
+}
+
 void RunChunks(const Stage* stages, Cursor* cursors, int moving, int streams, int64_t chunks) {
-  static const int64_t kAhead = getenv("AHEAD") ? atoi(getenv("AHEAD")) : 512;
+  constexpr int64_t kAhead = 512;
   constexpr int64_t kLine = 16;
   for (; chunks > 0; --chunks) {
-    for (int i = 0; i < streams && kAhead; ++i) {
+    for (int i = 0; i < streams; ++i) {
 #pragma GCC unroll 8
       for (int64_t line = 0; line < kChunk; line += kLine)
         __builtin_prefetch(cursors[i].at + kAhead + line);
@@ -226,7 +234,7 @@ void ReduceBlock(const float* values, int64_t count, const ReduceLayout& layout,
 
 ChunkCode FindChunkCode() {
   const RealStage last = LastStage;
-  return {kChunk, FindStage, reinterpret_cast<StageFunction>(last), RunChunks};
+  return {kChunk, FindStage, FindClearUnused, reinterpret_cast<StageFunction>(last), RunChunks};
 }
 
 ReduceFunction FindReduce(Reduction reduction) {

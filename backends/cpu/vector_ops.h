@@ -39,6 +39,8 @@ struct ChunkCode {
   // Bit i of `in_registers` says that operand i is the result of the stage before. Unless both ops
   // are simple that cannot be so, and the result of any other is always stored.
   StageFunction (*stage)(Elementwise op, int in_registers);
+  // A simple op of its own: `a` unless that is NaN and `b` is 0, and then `c`.
+  StageFunction (*clear_unused)(int in_registers);
   StageFunction last;  // Follows the ops.
   // The first `moving` cursors go on by a chunk each time, and the first `streams` are read ahead.
   void (*run)(const Stage* stages, Cursor* cursors, int moving, int streams, int64_t chunks);

@@ -108,6 +108,10 @@ class LoopOracle {
     if (std::isinf(inherited)) return {0, kAnything};
     Estimate result = {at(0, 0)};
     if (is_exact && inherited == 0) return result;
+    bool is_surely_nan = std::isnan(result.value);
+    for (int corner = 0; is_surely_nan && corner < 8; ++corner)
+      is_surely_nan = std::isnan(at(corner, 2));
+    if (is_surely_nan) return result;
     if (!std::isfinite(result.value)) return {0, kAnything};
     for (int corner = 0; inherited > 0 && corner < 1 << InfoOf(op.op).inputs; ++corner) {
       const double distance = std::abs(at(corner, 1) - result.value);

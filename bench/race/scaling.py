@@ -7,7 +7,7 @@ Start it in the project's root. The entrants take turns, and each keeps its best
 import argparse
 import os
 
-from race import HERE, WORKLOADS, measure, python_of
+from race import HERE, STEPS, measure, python_of
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -16,7 +16,7 @@ if __name__ == "__main__":
     args = parser.parse_args()
     cores = [str(core) for core in sorted(os.sched_getaffinity(0))[:2]]
     one, two = (["taskset", "-c", ",".join(cores[:count])] for count in (1, 2))
-    common = [args.workload, "--steps", str(WORKLOADS[args.workload][0])]
+    common = [args.workload, "--steps", str(STEPS[args.workload])]
     entrants = {
         "one tower on one core": [*one, "./run", "bench", *common, "--towers", "1"],
         "two towers": [*two, "./run", "bench", *common, "--towers", "2"],

@@ -10,7 +10,7 @@ namespace {
 
 class Mlp final : public GanModelDesc, public Recipe {
  public:
-  Mlp() : model_(internal::FindWorkload("mlp")->model) {}
+  Mlp() : model_(internal::FindWorkload("mlp")->gan) {}
 
   InputSpecs Inputs() const override { return model_->Inputs(); }
   GanLosses BuildGraph(const TowerInputs& in) const override { return model_->BuildGraph(in); }

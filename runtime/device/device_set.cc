@@ -3,12 +3,37 @@
 #include <algorithm>
 #include <ranges>
 
+#include "belfry/base/fill_random.h"
 #include "belfry/base/random.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/graph/initial_value_internal.h"
 
 namespace belfry::internal {
+namespace {
+
+// A large table is drawn in pieces, so that it never exists twice.
+constexpr int64_t kPiece = 1 << 20;
+
+bool IsDrawnInPieces(const VariableInfo& variable) {
+  using enum InitialValue::Kind;
+  return variable.type.dtype == kF32 && variable.type.shape.num_elements() > kPiece &&
+         (variable.initial.kind == kNormal || variable.initial.kind == kUniform);
+}
+
+// What Draw() gives from the element `first` on.
+absl::StatusOr<Tensor> DrawPiece(const VariableInfo& variable, uint64_t key, int64_t first) {
+  const TensorType type = {kF32, {std::min(kPiece, variable.type.shape.num_elements() - first)}};
+  InitialValue piece = variable.initial;
+  BELFRY_ASSIGN_OR_RETURN(piece.values, Tensor::Allocate(type));
+  FillRandom(
+      piece.kind == InitialValue::Kind::kNormal ? Distribution::kNormal : Distribution::kUniform,
+      key, 0, first, piece.values.values<float>());
+  piece.kind = InitialValue::Kind::kValues;
+  return Draw(piece, type, key);
+}
+
+}  // namespace
 
 DeviceSet::DeviceSet(const GraphData& graph, std::unique_ptr<Backend> backend, uint64_t seed,
                      Network* network)
@@ -117,6 +142,17 @@ absl::Status DeviceSet::InitializeVariable(const VariableInfo& variable) {
   const bool copy = &primary != &variable && IsOurs(primary.device);
   // By name, so that the value does not depend on what else the graph holds.
   const uint64_t key = DeriveKey(DeriveKey(seed_, "variable"), primary.name);
+  if (!copy && IsDrawnInPieces(primary)) {
+    const int device = IndexOf(variable.device);
+    BELFRY_ASSIGN_OR_RETURN(Buffer buffer, this->device(device).Allocate(variable.type.bytes()));
+    for (int64_t first = 0; first < variable.type.shape.num_elements(); first += kPiece) {
+      BELFRY_ASSIGN_OR_RETURN(const Tensor piece, DrawPiece(primary, key, first));
+      BELFRY_RETURN_IF_ERROR(CopyNow(device, buffer.get() + first * sizeof(float),
+                                     piece.bytes().data(), piece.type().bytes()));
+    }
+    variables_.push_back(std::move(buffer));
+    return absl::OkStatus();
+  }
   BELFRY_ASSIGN_OR_RETURN(Tensor value, copy ? Tensor::Allocate(variable.type)
                                              : Draw(primary.initial, variable.type, key));
   if (copy) BELFRY_RETURN_IF_ERROR(ReadVariable(variable.replica_of, value));

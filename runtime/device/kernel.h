@@ -69,6 +69,9 @@ class Kernel {
   virtual bool MayOverwrite(int /*input*/, int /*output*/) const { return false; }
   // Called once, before the first run.
   virtual std::vector<Packing> TakePackings() { return {}; }
+  // From now on it writes only that share of each output, which lies in place of an input; kernels
+  // like it write the others at the same time. False if it cannot.
+  virtual bool TakeShare(int /*index*/, int /*shares*/) { return false; }
 
   // The rest are for GPUs. Before the first run, a plan's kernels compile side by side, and then
   // each in turn shows on the card that it computes what it should.

@@ -61,8 +61,11 @@ inline constexpr int64_t kMaxShortGradient = 128;
 
 inline bool HasShortGradient(const ConvGeometry& conv) {
   constexpr int64_t kMaxPatch = 1 << 16;
-  return conv.groups == 1 && conv.batch * conv.h.output * conv.w.output <= kMaxShortGradient &&
-         conv.h.kernel * conv.w.kernel * conv.in_channels <= kMaxPatch;
+  const int64_t taps = conv.h.kernel * conv.w.kernel;
+  // Winograd's algorithm overtakes it sooner.
+  const int64_t most = taps > 1 ? kMaxShortGradient / 2 : kMaxShortGradient;
+  return conv.groups == 1 && conv.batch * conv.h.output * conv.w.output <= most &&
+         taps * conv.in_channels <= kMaxPatch;
 }
 
 // Which of a step's inputs and outputs hold their float32 as bfloat16. Only a GPU's ever do.

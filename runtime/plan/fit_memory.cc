@@ -3,7 +3,7 @@
 // a refusal names will do.
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <map>
 
 #include "absl/strings/str_format.h"
 #include "belfry/base/log.h"
@@ -56,7 +56,7 @@ std::vector<int64_t> Shrink(Plan& plan, const DeviceSet& devices,
   std::vector<int64_t> least = plan.arena_bytes;
   std::vector<int64_t> budgets(limits.size(), INT64_MAX);
   std::vector<double> further_work(limits.size());
-  for (int attempt = 1; attempt <= kAttempts; ++attempt) {
+  for (int attempt = 0; attempt <= kAttempts; ++attempt) {
     bool goes_on = false;
     for (size_t device = 0; device < limits.size(); ++device) {
       if (least[device] <= limits[device] || further_work[device] >= kMostFurtherWork) continue;
@@ -66,17 +66,18 @@ std::vector<int64_t> Shrink(Plan& plan, const DeviceSet& devices,
     }
     if (!goes_on) break;
     Recomputed trial = Recompute(plan, budgets);
-    PlanMemory(trial.plan, devices.size(), /*reuse=*/true);
+    PlanMemory(trial.plan, devices.size(), MemoryReuse::kTight);
     further_work = trial.further_work;
     std::ranges::transform(least, trial.plan.arena_bytes, least.begin(), std::ranges::min);
     if (!std::ranges::equal(trial.plan.arena_bytes, limits, std::less_equal())) continue;
 
     const auto worst =
         static_cast<int>(std::ranges::max_element(further_work) - further_work.begin());
-    Log(absl::StrFormat(
-        "To need %s on %s, and not %s, a run computes some values again: about %.0f%% more work.",
-        Mib(trial.plan.arena_bytes[worst]), devices.name(worst).ToString(),
-        Mib(plan.arena_bytes[worst]), std::ceil(100 * further_work[worst])));
+    if (further_work[worst] > 0)
+      Log(absl::StrFormat(
+          "To need %s on %s, and not %s, a run computes some values again: about %.0f%% more work.",
+          Mib(trial.plan.arena_bytes[worst]), devices.name(worst).ToString(),
+          Mib(plan.arena_bytes[worst]), std::ceil(100 * further_work[worst])));
     plan.values = std::move(trial.plan.values);
     plan.steps = std::move(trial.plan.steps);
     plan.arena_bytes = std::move(trial.plan.arena_bytes);

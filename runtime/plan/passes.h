@@ -45,6 +45,10 @@ void BoundChecks(Plan& plan, const DeviceSet& devices);
 // rows.
 void UpdateRows(Plan& plan, const DeviceSet& devices);
 
+// Moves the sum of a tower's short gradients to the CPU that reads it, whose loop can then compute
+// all.
+void MoveShortSums(Plan& plan, const DeviceSet& devices);
+
 // Makes the run fail at the value where the NaN or infinity in its results began, and commit
 // nothing.
 void AddFiniteChecks(Plan& plan);
@@ -88,14 +92,19 @@ absl::Status CreateKernels(Plan& plan, DeviceSet& devices);
 // first; otherwise it is copied there afterwards.
 void Schedule(Plan& plan, const DeviceSet& devices);
 
+// Spreads the largest updates over the CPUs.
+absl::Status ShareUpdates(Plan& plan, DeviceSet& devices);
+
 // Lets a GPU's small steps and updates share launches.
 void MergeLaunches(Plan& plan, const DeviceSet& devices);
 
 // Compiles the GPUs' kernels on all cores, and has each check itself.
 absl::Status CompileAndCheck(Plan& plan, DeviceSet& devices);
 
+enum class MemoryReuse { kNone, kQuick, kTight };
+
 // Gives temporaries and scratch their offsets in the arenas.
-void PlanMemory(Plan& plan, int devices, bool reuse);
+void PlanMemory(Plan& plan, int devices, MemoryReuse how);
 
 // Where an arena is larger than the options or its device allow, plans the memory anew, with steps
 // that compute values again in place of keeping them.

@@ -19,6 +19,10 @@ struct Planning {
   Plan plan;
 
   bool optimizes() const { return purpose == PlanPurpose::kRun; }
+  bool fuses() const {
+    return optimizes() && options.plan.fuse &&
+           std::ranges::count(options.plan.skipped_passes, "fuse-loops") == 0;
+  }
   bool tunes_gpus() const { return optimizes() && devices.has_gpus(); }
   bool has_owners() const { return tunes_gpus() && devices.network() == nullptr; }
 };
@@ -75,6 +79,10 @@ const std::vector<Pass>& Passes() {
             [](Planning& p) {
               if (p.optimizes()) UpdateRows(p.plan, p.devices);
             }),
+      Named("move-short-sums", kOptional,
+            [](Planning& p) {
+              if (p.fuses()) MoveShortSums(p.plan, p.devices);
+            }),
       Named("join-epilogues", kOptional,
             [](Planning& p) {
               if (p.tunes_gpus()) JoinEpilogues(p.plan, p.devices);
@@ -90,15 +98,15 @@ const std::vector<Pass>& Passes() {
             }),
       Named("fuse-loops", kOptional,
             [](Planning& p) {
-              if (p.optimizes() && p.options.plan.fuse) FuseLoops(p.plan);
+              if (p.fuses()) FuseLoops(p.plan);
             }),
       Named("repeat-cheap-ops", kOptional,
             [](Planning& p) {
-              if (p.optimizes() && p.options.plan.fuse) RepeatCheapOps(p.plan, p.devices);
+              if (p.fuses()) RepeatCheapOps(p.plan, p.devices);
             }),
       Named("fuse-gradients", kOptional,
             [](Planning& p) {
-              if (p.optimizes() && p.options.plan.fuse) FuseGradients(p.plan, p.devices);
+              if (p.fuses()) FuseGradients(p.plan, p.devices);
             }),
       Named("read-bytes", kOptional,
             [](Planning& p) {
@@ -130,6 +138,8 @@ const std::vector<Pass>& Passes() {
       Named("create-kernels", kRequired,
             [](Planning& p) { return CreateKernels(p.plan, p.devices); }),
       Named("schedule", kRequired, [](Planning& p) { Schedule(p.plan, p.devices); }),
+      Named("share-updates", kOptional,
+            [](Planning& p) { return ShareUpdates(p.plan, p.devices); }),
       Named("merge-launches", kOptional,
             [](Planning& p) {
               if (p.tunes_gpus() && p.options.plan.fuse) MergeLaunches(p.plan, p.devices);
@@ -139,7 +149,10 @@ const std::vector<Pass>& Passes() {
               return p.devices.has_gpus() ? CompileAndCheck(p.plan, p.devices) : absl::OkStatus();
             }),
       Named("plan-memory", kRequired,
-            [](Planning& p) { PlanMemory(p.plan, p.devices.size(), p.options.plan.reuse_memory); }),
+            [](Planning& p) {
+              PlanMemory(p.plan, p.devices.size(),
+                         p.options.plan.reuse_memory ? MemoryReuse::kQuick : MemoryReuse::kNone);
+            }),
       Named("fit-memory", kRequired, [](Planning& p) {
         if (p.options.plan.reuse_memory) {
           BELFRY_RETURN_IF_ERROR(

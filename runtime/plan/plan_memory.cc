@@ -9,6 +9,8 @@ namespace {
 
 constexpr int64_t kAlignment = 64;
 
+int64_t Aligned(int64_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
+
 // Best fit among the gaps; the arena grows where none fits.
 class Arena {
  public:
@@ -43,10 +45,6 @@ class Arena {
   }
 
  private:
-  static int64_t Aligned(int64_t bytes) {
-    return (bytes + kAlignment - 1) / kAlignment * kAlignment;
-  }
-
   void AddGap(int64_t offset, int64_t bytes) {
     by_offset_[offset] = bytes;
     by_size_.insert({bytes, offset});
@@ -66,6 +64,62 @@ class Arena {
 };
 
 constexpr int kEndOfRun = INT32_MAX;
+
+// Notes when each block of an arena is taken and released, so that all can be placed anew.
+class Ledger {
+ public:
+  int Take(int64_t bytes) {
+    blocks_.push_back({arena_.Take(bytes), bytes, now_++});
+    return static_cast<int>(blocks_.size()) - 1;
+  }
+  void Release(int block) {
+    arena_.Release(blocks_[block].offset, blocks_[block].bytes);
+    blocks_[block].end = now_++;
+  }
+  int64_t offset(int block) const { return blocks_[block].offset; }
+  int64_t size() const { return packed_size_.value_or(arena_.size()); }
+
+  // The largest first, each as low as those allow that are alive at the same time. That leaves
+  // fewer gaps, but takes quadratic time.
+  void Pack() {
+    constexpr size_t kMostBlocks = 20000;
+    if (blocks_.size() > kMostBlocks) return;
+    std::vector<Block> blocks = blocks_;
+    std::vector<Block*> by_size;
+    for (Block& block : blocks) {
+      if (block.bytes > 0) by_size.push_back(&block);
+    }
+    std::ranges::stable_sort(by_size, std::greater(), &Block::bytes);
+    std::vector<Block> placed;  // By offset.
+    int64_t size = 0;
+    for (Block* const block : by_size) {
+      block->offset = 0;
+      for (const Block& other : placed) {
+        if (other.offset >= block->offset + block->bytes) break;
+        if (other.begin < block->end && block->begin < other.end)
+          block->offset = std::max(block->offset, other.offset + Aligned(other.bytes));
+      }
+      placed.insert(std::ranges::upper_bound(placed, block->offset, {}, &Block::offset), *block);
+      size = std::max(size, block->offset + Aligned(block->bytes));
+    }
+    if (size >= arena_.size()) return;
+    blocks_ = std::move(blocks);
+    packed_size_ = size;
+  }
+
+ private:
+  struct Block {
+    int64_t offset;
+    int64_t bytes;
+    int begin;
+    int end = kEndOfRun;
+  };
+
+  Arena arena_;
+  std::vector<Block> blocks_;
+  int now_ = 0;
+  std::optional<int64_t> packed_size_;
+};
 
 // Whether the step touches the value in turn with the other users of that arena.
 bool IsInTurn(const Step& step, const Value& value) {
@@ -92,14 +146,16 @@ std::vector<int> LastUses(const Plan& plan) {
 
 }  // namespace
 
-void PlanMemory(Plan& plan, int devices, bool reuse) {
-  std::vector<Arena> arenas(devices);
+// Until the end, places and offsets are the numbers of blocks.
+void PlanMemory(Plan& plan, int devices, MemoryReuse how) {
+  const bool reuse = how != MemoryReuse::kNone;
+  std::vector<Ledger> arenas(devices);
   std::vector<int> last = reuse ? LastUses(plan) : std::vector<int>(plan.values.size(), kEndOfRun);
   const auto place = [&](Value& value) { value.place = arenas[value.device].Take(value.bytes()); };
   const auto release = [&](int id, int index) {
     if (id == kNone || last[id] != index) return;
     last[id] = kEndOfRun;
-    arenas[plan.values[id].device].Release(plan.values[id].place, plan.values[id].bytes());
+    arenas[plan.values[id].device].Release(plan.values[id].place);
   };
 
   // What another device or stream writes may arrive at any time.
@@ -132,12 +188,22 @@ void PlanMemory(Plan& plan, int devices, bool reuse) {
     }
     if (step.kernel && step.stream == StreamUse::kCompute) {
       step.scratch_offset = arenas[step.device].Take(step.kernel->scratch_bytes());
-      if (reuse) arenas[step.device].Release(step.scratch_offset, step.kernel->scratch_bytes());
+      if (reuse) arenas[step.device].Release(step.scratch_offset);
     }
     for (const PlanOperand& operand : step.inputs) release(operand.value, index);
     for (const int output : step.outputs) release(output, index);
   }
-  for (const Arena& arena : arenas) plan.arena_bytes.push_back(arena.size());
+  for (Ledger& arena : arenas) {
+    if (how == MemoryReuse::kTight) arena.Pack();
+    plan.arena_bytes.push_back(arena.size());
+  }
+  for (Step& step : plan.steps) {
+    if (step.kernel) step.scratch_offset = arenas[step.device].offset(step.scratch_offset);
+    for (const int output : step.outputs) {
+      Value& value = plan.values[output];
+      if (value.home == Value::Home::kArena) value.place = arenas[value.device].offset(value.place);
+    }
+  }
 }
 
 }  // namespace belfry::internal

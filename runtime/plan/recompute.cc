@@ -85,7 +85,7 @@ class Recomputer {
       const Value& value = plan_.values[output];
       touch(output).is_counted = value.home == Value::Home::kArena &&
                                  value.bytes() > plan_.arena_bytes[value.device] / kSmallestShare;
-      if (value.home == Value::Home::kVariable) writers_[value.place] = index;
+      if (value.home == Value::Home::kVariable) writers_[value.place].push_back(index);
     }
     arenas_[step.device].work += WorkOf(plan_, step);
   }
@@ -97,12 +97,12 @@ class Recomputer {
     }
   }
 
-  // The step that writes over the variable's old value, if this is one.
-  int WriterOver(int id) const {
+  // The steps that write over the variable's old value, if this is one.
+  std::span<const int> WritersOver(int id) const {
     const Value& value = plan_.values[id];
-    if (value.home != Value::Home::kVariable || producers_[id] != kNone) return kNone;
+    if (value.home != Value::Home::kVariable || producers_[id] != kNone) return {};
     const auto found = writers_.find(value.place);
-    return found == writers_.end() ? kNone : found->second;
+    return found == writers_.end() ? std::span<const int>() : found->second;
   }
 
   // Just before the step `when`.
@@ -111,7 +111,8 @@ class Recomputer {
     const Step& step = plan_.steps[index];
     bool can = step.kind == kLoop || step.kind == kPack || step.kind == kMerged ||
                (step.kind == kOp && !step.node->op->has_effects);
-    ForEachInput(step, [&](int id) { can &= WriterOver(id) == kNone || WriterOver(id) >= when; });
+    ForEachInput(
+        step, [&](int id) { can &= WritersOver(id).empty() || WritersOver(id).front() >= when; });
     return can;
   }
 
@@ -218,8 +219,7 @@ class Recomputer {
       GiveOwnOutputs(step);
       arena.further_work += WorkOf(plan_, original);
       ForEachInput(original, [&](int id) {
-        if (const int writer = WriterOver(id); writer != kNone)
-          awaited_[writer].push_back(step.outputs[0]);
+        for (const int writer : WritersOver(id)) awaited_[writer].push_back(step.outputs[0]);
       });
     } else if (const auto found = awaited_.find(index); found != awaited_.end()) {
       step.after.insert(step.after.end(), found->second.begin(), found->second.end());
@@ -255,7 +255,7 @@ class Recomputer {
   std::vector<int> producers_;
   std::vector<State> states_;  // By original value.
   std::vector<Arena> arenas_;
-  std::map<int64_t, int> writers_;  // By variable.
+  std::map<int64_t, std::vector<int>> writers_;  // By variable.
   std::map<int, std::vector<int>>
       awaited_;  // By writer: results of the repeats that read its variable.
   int now_ = 0;

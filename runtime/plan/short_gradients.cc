@@ -41,6 +41,23 @@ std::optional<ConvGeometry> ShortGradientOf(const Plan& plan, const Step& step,
   return conv && HasShortGradient(*conv) ? conv : std::nullopt;
 }
 
+void MoveShortSums(Plan& plan, const DeviceSet& devices) {
+  std::vector<bool> is_short(plan.values.size());
+  for (const Step& step : plan.steps) {
+    is_short[step.outputs[0]] =
+        step.op == "Add" ? is_short[step.inputs[0].value] && is_short[step.inputs[1].value]
+                         : ShortGradientOf(plan, step, devices).has_value();
+  }
+  const std::vector<std::vector<int>> readers = plan.Readers();
+  for (auto step = plan.steps.rbegin(); step != plan.steps.rend(); ++step) {
+    const int sum = step->outputs[0];
+    if (step->op != "Add" || !is_short[sum] || readers[sum].size() != 1) continue;
+    const Step& reader = plan.steps[readers[sum][0]];
+    if (reader.kind == Step::Kind::kOp && !devices.IsGpu(reader.device))
+      plan.values[sum].device = step->device = reader.device;
+  }
+}
+
 void FuseGradients(Plan& plan, const DeviceSet& devices) {
   const std::vector<int> producers = plan.Producers();
   const std::vector<std::vector<int>> readers = plan.Readers();

@@ -291,15 +291,15 @@ events = json.load(open(sys.argv[1]))["traceEvents"]
 spans = sorted((e["tid"], e["ts"], e["ts"] + e["dur"]) for e in events if e["ph"] == "X")
 print([e["args"]["name"] for e in events if e["ph"] == "M"],
       any(a[0] == b[0] and a[2] > b[1] + 0.002 for a, b in itertools.pairwise(spans)),
-      round(sum(e["args"]["flops"] for e in events if e["name"].startswith("MatMul")) / 1e9, 2))
+      round(sum(e["args"]["flops"] for e in events if e["name"].startswith(("MatMul", "Gradients"))) / 1e9, 2))
 )";
 
 TEST_F(BenchCommandTest, ProfilesEachOp) {
   EXPECT_THAT(Expect(0, "bench mlp --steps 1 --profile"),
               AllOf(HasSubstr("GFLOP/s"), HasSubstr("MatMul [32, "), HasSubstr("Waiting")));
-  // PyTorch counts 0.294 GFLOP in a step.
+  // PyTorch counts 0.294 GFLOP in a step's products. The Adam that is fused with some adds 0.008.
   EXPECT_EQ(Must(RunPython({"-c", kReadTrace, scratch / "train_log/bench-mlp.trace.json"})),
-            "['cpu:0', 'cpu:1'] False 0.29\n");
+            "['cpu:0', 'cpu:1'] False 0.3\n");
 }
 
 TEST_F(TrainCommandTest, ProfilingChangesNoBit) {

@@ -4,6 +4,7 @@
 namespace belfry {
 namespace {
 
+using ::testing::AllOf;
 using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
 

@@ -6,6 +6,7 @@
 #include "belfry/belfry.h"
 #include "belfry/ops/recurrent_cells.h"
 #include "belfry/ops/standardize.h"
+#include "belfry/tests/gpu/simulation.h"
 #include "belfry/tests/support/graph_test.h"
 
 namespace belfry {
@@ -110,13 +111,16 @@ TEST_P(FusedKernelTest, AttentionsMemoryGrowsLinearly) {
   const Output x = Placeholder("x", kF32, {1, kAny, 64});
   const Output cost = Sum(Square(x | MultiHeadAttention("attention", 4, {.causal = true})));
   const std::vector<Output> gradients = Gradients(cost, graph.variables());
+  Session unchecked = internal::SimulatedSession(graph, {});
   const auto bytes = [&](int64_t length) {
     int64_t total = 0;
     for (const auto& [name, size] :
-         Must(session.Summarize({gradients, {}, {{x, Tensor(kF32, {1, length, 64})}}})).arena_bytes)
+         Must(unchecked.Summarize({gradients, {}, {{x, Tensor(kF32, {1, length, 64})}}}))
+             .arena_bytes)
       total += size;
     return total;
   };
+  std::cout << bytes(8192) << " bytes, and " << bytes(819) << " for a tenth\n";
   EXPECT_LE(bytes(8192), 12 * bytes(819));
 }
 

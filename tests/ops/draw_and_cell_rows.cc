@@ -5,6 +5,7 @@
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/print.h"
 #include "belfry/ops/recurrent_cells.h"
+#include "belfry/ops/reduction_ops.h"
 #include "belfry/ops/shape_ops.h"
 #include "belfry/tests/ops/op_table.h"
 
@@ -19,8 +20,10 @@ const Argument kMatrix{{3, 7}};
 OpRow Cell(std::string name, const OpDef& op, const std::vector<int64_t>& widths, int results) {
   std::vector<Argument> arguments;
   for (const int64_t width : widths) arguments.push_back({{3, 5 * width}});
-  return {std::move(name), std::move(arguments),
-          [&op, results](X x) { return Concat(internal::AddResults(op, x, {}, results), 1); }};
+  return {std::move(name), std::move(arguments), [&op, results](X x) {
+            const CallSite site(Location::current());
+            return Concat(internal::AddResults(op, x, {}, results), 1);
+          }};
 }
 
 }  // namespace
@@ -46,7 +49,7 @@ std::vector<OpRow> DrawAndCellRows() {
        {{{6, 5}}, kMatrix},
        [](X x) {
          const Dim rows = DimOf(x[1], 0);
-         return Reshape(x[0], {DimOf(x[0], 0) / rows, rows * rows + DimOf(x[0], 0)});
+         return Reshape(x[0], {DimOf(x[0], 0) / rows, rows * rows + DimOf(x[0], 0)}) + Sum(x[1]);
        }},
       Cell("LstmCell", internal::kLstmCell, {4, 1}, 2),
       Cell("LstmCellGrad", internal::kLstmCellGrad, {4, 1, 1, 1}, 2),

@@ -102,7 +102,7 @@ TEST_F(PassesTest, ASparseGradientUpdatesOnlyItsRowsAndKeepsTheBits) {
                .feeds = {{rows, Tensor::Of<int32_t>({2, 3}, {5, 63, 5, 0, 5, 63})}}};
     options.plan.skipped_passes = {};
     EXPECT_THAT(Before("update-rows"), HasSubstr("[64, 3] = Sub"));
-    EXPECT_THAT(After(""), AllOf(ContainsRegex("@... = belfry.Put"),
+    EXPECT_THAT(After(""), AllOf(ContainsRegex("@... = belfry.(Put|UpdateRows)"),
                                  Not(ContainsRegex(R"(\[64, 3\][^ ]* = [^b])"))));
     const auto updated = [&] {
       Session own = NewSession(graph, options);
@@ -113,6 +113,49 @@ TEST_F(PassesTest, ASparseGradientUpdatesOnlyItsRowsAndKeepsTheBits) {
     options.plan.skipped_passes = {"update-rows"};
     EXPECT_TRUE(updated().SameBits(sparse));
   }
+}
+
+TEST_F(PassesTest, ACheckOfAShortGradientReadsOnlyItsOperands) {
+  const Output gradient = MatMul(Fed("x", {2, 128}), Fed("dy", {2, 128}), {.transpose_a = true});
+  request.targets = {CheckFinite(Sum(gradient * 2), "the gradient")};
+  EXPECT_THAT(Before("bound-checks"), HasSubstr("MatMul"));
+  EXPECT_THAT(After("bound-checks"), Not(HasSubstr("MatMul")));
+  EXPECT_OK(session.Run(request));
+  for (const auto& [x, dy] : {std::pair(NAN, 0.0F), {0, -INFINITY}, {-1e20, 1e20}}) {
+    request.feeds[0].value.values<float>()[3] = x;
+    request.feeds[1].value.values<float>()[5] = dy;
+    EXPECT_ERROR(session.Run(request), "the gradient");
+  }
+  request.fetches = {CheckFinite(Sum(gradient), "a result")};
+  EXPECT_THAT(After("bound-checks"), HasSubstr("MatMul"));
+}
+
+TEST_F(PassesTest, AnUpdateComputesItsTowersShortGradientsOnBothCpus) {
+  const Variable w = GetVariable("w", {256, 256});
+  std::vector<Output> sums;
+  for (int index = 0; index < 2; ++index) {
+    const DeviceScope device(Cpu(index));
+    const Output x = Fed("x", {4, 256});
+    const Output y = MatMul(x, w);
+    sums.push_back(
+        AddN({MatMul(x, y, {.transpose_a = true}), MatMul(y, x, {.transpose_a = true})}));
+  }
+  request.targets = {Assign(w, w - AddN(sums))};
+  EXPECT_EQ(Count(Before("move-short-sums"), "cpu:1 [^\n]*Add"), 1);
+  EXPECT_EQ(Count(After("move-short-sums"), "cpu:1 [^\n]*Add"), 0);
+  EXPECT_EQ(Count(Before("fuse-gradients"), "= MatMul"), 6);
+  EXPECT_EQ(Count(After("fuse-gradients"), "= MatMul"), 2);
+  EXPECT_EQ(Count(Before("share-updates"), "@w = Loop.Gradients.4"), 1);
+  EXPECT_THAT(After("share-updates"), ContainsRegex("cpu:0 [^\n]*@w = [^\n]*\ncpu:1 [^\n]*@w = "));
+}
+
+TEST_F(PassesTest, ALoopRepeatsCheapOpsInPlaceOfReadingThem) {
+  const Output x = Fed("x", {4, 4});
+  const Output shifted = x + 1;
+  request.fetches = {MatMul(MatMul(Relu(shifted), x) * shifted * x, x)};
+  EXPECT_THAT(Before("repeat-cheap-ops"), ContainsRegex(", %1:f32.4, 4. = Loop.Add Relu"));
+  EXPECT_THAT(After("repeat-cheap-ops"), AllOf(HasSubstr("cpu:0 %0:f32[4, 4] = Loop{Add Relu}"),
+                                               HasSubstr("Loop{Add Mul Mul}")));
 }
 
 TEST_F(PassesTest, LoopsAreMadeAndFusedButNotAcrossAProduct) {

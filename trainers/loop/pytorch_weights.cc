@@ -174,15 +174,16 @@ std::optional<PyTorchWeights::Array> PyTorchWeights::TakeWeight(const Variable& 
     return Arranged(variable, **plain, true);
   }
   for (const auto& [g, v] : kWeightNormNames) {
-    const std::optional<Array> directions = Extract(absl::StrCat(module, v));
-    if (!directions) continue;
-    BELFRY_RETURN_IF_ERROR(directions->status());
+    // The lengths first, as a spectral norm has a weight_v too.
+    const std::optional<Array> stored = Extract(absl::StrCat(module, g));
+    if (!stored) continue;
+    BELFRY_ASSIGN_OR_RETURN(const Tensor lengths, *stored);
     BELFRY_ASSIGN_OR_RETURN(
-        const Tensor lengths,
-        Extract(absl::StrCat(module, g)).value_or(Invalid("the file lacks its lengths")));
-    BELFRY_ASSIGN_OR_RETURN(const Tensor whole, WithLengths(**directions, lengths));
+        const Tensor directions,
+        Extract(absl::StrCat(module, v)).value_or(Invalid("the file has only its lengths")));
+    BELFRY_ASSIGN_OR_RETURN(const Tensor whole, WithLengths(directions, lengths));
     if (has_lengths) parts_[own_lengths] = lengths.Reshaped({lengths.num_elements()});
-    return Arranged(variable, has_lengths ? **directions : whole, true);
+    return Arranged(variable, has_lengths ? directions : whole, true);
   }
   for (const SpectralNames& names : kSpectralNames) {
     const std::optional<Array> original = Extract(absl::StrCat(module, names.original));

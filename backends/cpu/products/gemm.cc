@@ -23,25 +23,34 @@ constexpr int kMaxRows = 8;
 constexpr int MaxRows(int64_t vectors) { return vectors >= kMaxVectors ? 6 : kMaxRows; }
 constexpr int64_t kStepsPerPrefetch = 8;
 
+// One part of the sum, and the prefetches that are left.
+struct Progress {
+  Prefetches next;
+  int64_t pace;  // Steps between prefetches.
+  int64_t first = 0;
+  int64_t steps = 0;
+};
+
 // The tile of c that starts at (row, column). A partial tile holds the last columns, which do not
 // fill a vector.
 template <int kRows, int kVectors, bool kPartial>
-void Tile(const GemmBlock& block, int64_t row, int64_t column, Prefetches& next) {
+void Tile(const GemmBlock& block, int64_t row, int64_t column, Progress& progress) {
   const Tag d;
   const int64_t a_row = block.transpose_a ? 1 : block.a_stride;
   const int64_t a_step = block.transpose_a ? block.a_stride : 1;
   const int64_t b_step = block.b_stride;
   const size_t rest = block.n - column;
-  const float* a = block.a + row * a_row;
-  const float* b = block.b + column;
+  const float* a = block.a + row * a_row + progress.first * a_step;
+  const float* b = block.b + column + progress.first * b_step;
 
   Vector sums[kRows][kVectors];
 #pragma GCC unroll 32
   for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(d);
 
-  const float* const end = b + block.k * b_step;
+  const float* const end = b + progress.steps * b_step;
   do {
-    const float* const stop = FetchRows(next) ? std::min(b + kStepsPerPrefetch * b_step, end) : end;
+    const float* const stop =
+        FetchRows(progress.next) ? std::min(b + progress.pace * b_step, end) : end;
     do {
       Vector columns[kVectors];
 #pragma GCC unroll 4
@@ -60,7 +69,7 @@ void Tile(const GemmBlock& block, int64_t row, int64_t column, Prefetches& next)
   } while (b < end);
 
   const int64_t c_row = block.c_stride;
-  const bool add = block.add;
+  const bool add = block.add || progress.first > 0;
   float* c = block.c + row * c_row + column;
 #pragma GCC unroll 8
   for (int i = 0; i < kRows; ++i, c += c_row) {
@@ -78,7 +87,7 @@ void Tile(const GemmBlock& block, int64_t row, int64_t column, Prefetches& next)
   }
 }
 
-using TileFunction = void (*)(const GemmBlock&, int64_t, int64_t, Prefetches&);
+using TileFunction = void (*)(const GemmBlock&, int64_t, int64_t, Progress&);
 
 template <int kVectors, int... kRows>
 constexpr std::array<TileFunction, kMaxRows> TilesOfWidth(std::integer_sequence<int, kRows...>) {
@@ -95,13 +104,20 @@ constexpr auto AllTiles(std::integer_sequence<int, kVectors...>) {
 constexpr auto kTiles = AllTiles(std::make_integer_sequence<int, kMaxVectors + 1>());
 
 void GemmImpl(const GemmBlock& block) {
-  Prefetches next = block.next;
   const int64_t max_rows = MaxRows(block.n / kLanes);
+  const int64_t depth = block.depth > 0 ? block.depth : block.k;
+  int64_t fetches = 1;
+  for (const StridedRows& source : block.next) fetches = std::max(fetches, source.rows);
+  const int64_t steps = block.m * block.k * ((block.n - 1) / (kMaxVectors * kLanes) + 1);
+  Progress progress = {block.next, std::max(steps / (kMaxRows * fetches), kStepsPerPrefetch)};
   for (int64_t row = 0; row < block.m;) {
     const int64_t rows = TileRows(block.m - row, max_rows);
     for (int64_t column = 0; column < block.n;) {
       const int64_t vectors = std::min<int64_t>((block.n - column) / kLanes, kMaxVectors);
-      kTiles[vectors][rows - 1](block, row, column, next);
+      for (progress.first = 0; progress.first < block.k; progress.first += depth) {
+        progress.steps = std::min(depth, block.k - progress.first);
+        kTiles[vectors][rows - 1](block, row, column, progress);
+      }
       column += std::max<int64_t>(vectors, 1) * kLanes;
     }
     row += rows;

@@ -18,7 +18,8 @@ struct StridedRows {
 };
 
 // Rows of kPanel floats to fetch into the cache while the arithmetic runs; any address will do.
-// A product takes one row from each source for every eight steps along k of each of its tiles.
+// A product takes one row from each source at a time, spread evenly over its work, but with at
+// least eight steps along k of a tile in between.
 using Prefetches = std::array<StridedRows, 4>;
 
 // Takes a row from each source. Returns false if none was left.
@@ -57,6 +58,7 @@ struct GemmBlock {
   int64_t c_stride = 0;
   bool add = false;  // Whether the finished sums are added to c.
   Prefetches next = {};
+  int64_t depth = 0;  // If not 0, the sum goes in parts this long, each of which is added to c.
 };
 
 void Gemm(const GemmBlock& block);

@@ -16,8 +16,12 @@ namespace {
 constexpr int64_t kMaxDepth = 128;  // A panel of b this deep fits the L1 cache.
 constexpr int64_t kMaxRows = 192;   // With kMaxColumns, a task's part of c fits the L2 cache.
 constexpr int64_t kMaxColumns = 512;
+constexpr int64_t kMinTallRows = 96;
 constexpr int64_t kLeadRows = 8;           // How far prefetches of a run ahead.
 constexpr int64_t kMinTaskWork = 1 << 17;  // Multiplications that repay waking a thread.
+
+// A sum goes in parts of this length.
+int64_t DepthFor(int64_t k) { return RoundUp(EvenPiece(k, kMaxDepth), kLineFloats); }
 
 // Two sources of prefetches, for rows that are two panels wide or that must come twice as fast.
 std::pair<StridedRows, StridedRows> TwoWide(const StridedRows& all) {
@@ -67,7 +71,7 @@ class BlockedKernel final : public Kernel {
         packs_(packs),
         exchanged_(exchanged),
         transpose_c_(exchanged && p_.m > 1 && p_.n > 1),
-        depth_(RoundUp(EvenPiece(p_.k, kMaxDepth), kLineFloats)),
+        depth_(DepthFor(p_.k)),
         rows_(EvenPiece(p_.m, kMaxRows)),
         columns_(RoundUp(EvenPiece(p_.n, kMaxColumns), kPanel)) {
     while (threads > 1 && Tasks() < 2 * threads && rows_ * columns_ * p_.k > 2 * kMinTaskWork) {
@@ -233,6 +237,8 @@ std::unique_ptr<Kernel> MakeBlockedMatMul(const MatMulGeometry& product, int thr
   }
   const bool packs = shares_weights && p.batch == 1 && p.m <= kMaxRows && p.n >= kPanel;
   const bool exchange = !packs && Cost(exchanged, true) < Cost(p, false);
+  if (!packs && !exchange && p.m >= kMinTallRows && p.n > kPanel)
+    return MakeTallMatMul(p, DepthFor(p.k), threads);
   return std::make_unique<BlockedKernel>(exchange ? exchanged : p, exchange, packs, threads);
 }
 

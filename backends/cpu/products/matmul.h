@@ -13,6 +13,9 @@ namespace belfry::internal::cpu {
 std::unique_ptr<Kernel> MakeBlockedMatMul(const MatMulGeometry& product, int threads,
                                           bool shares_weights = false);
 
+// What that gives for many rows. Each sum goes in parts of `depth` terms.
+std::unique_ptr<Kernel> MakeTallMatMul(const MatMulGeometry& product, int64_t depth, int threads);
+
 }  // namespace belfry::internal::cpu
 
 #endif  // BELFRY_BACKENDS_CPU_PRODUCTS_MATMUL_H_

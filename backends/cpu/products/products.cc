@@ -18,11 +18,10 @@ namespace belfry::internal::cpu {
 namespace {
 
 constexpr double kSmallWork = 1 << 23;  // Multiplications too few for their speed to matter.
-constexpr double kLargeWork = 1 << 28;
-constexpr int64_t kMaxOneDnnDepth = 1024;
 constexpr int64_t kMaxPatchFilter = 1 << 16;
 constexpr int64_t kThinChannels = 8;
-constexpr int64_t kFewPixels = 1024;  // Too few to repay reordering the filter for oneDNN.
+constexpr int64_t kFewestPixels = 32;  // Reading the filter takes longer than the arithmetic.
+constexpr int64_t kFewPixels = 1024;   // Too few to repay reordering the filter for oneDNN.
 constexpr double kOneDnnShareOfPeak = 0.8;
 constexpr double kGain = 0.95;
 constexpr int kMaxBFloat16Points = 5;     // Each further one doubles the rounding error.
@@ -42,13 +41,6 @@ bool IsPointwise(const ConvGeometry& conv) {
     return axis.kernel == 1 && axis.stride == 1 && axis.pad == 0 && axis.input == axis.output;
   };
   return conv.groups == 1 && plain(conv.h) && plain(conv.w);
-}
-
-// oneDNN is faster once it pays to pack both operands. It would cut a longer sum by the number of
-// threads, which changes its bits, and there it is no faster.
-bool IsLarge(const MatMulGeometry& p) {
-  return !getenv("NOLARGE") && std::min({p.m, p.n, p.k}) >= 256 && p.k <= kMaxOneDnnDepth &&
-         static_cast<double>(p.m * p.n) * p.k >= kLargeWork;
 }
 
 // Whether the padding is negative or another output would fit, both of which oneDNN refuses.
@@ -80,9 +72,7 @@ Choice ChooseWinograd(const ConvGeometry& conv, Storage storage) {
 ConvAlgorithm ChooseConvAlgorithm(const ConvGeometry& conv) {
   const auto& [batch, in, out, groups, h, w] = conv;
   if (IsDepthwise(conv)) return ConvAlgorithm::kDepthwise;
-  if (IsPointwise(conv) && !IsLarge(ProductOfPatches(ConvPass::kForward, conv))) {
-    return ConvAlgorithm::kPointwise;
-  }
+  if (IsPointwise(conv)) return ConvAlgorithm::kPointwise;
   if (groups == 1 && (IsCropped(h) || IsCropped(w))) return ConvAlgorithm::kInputPatches;
   if (groups == 1 && FilterSize(conv) <= kMaxPatchFilter) {
     const bool mirror = out < in && h.stride == 1 && w.stride == 1;
@@ -132,8 +122,9 @@ absl::StatusOr<std::unique_ptr<Kernel>> MakeConvKernel(ConvPass pass, const Conv
                           pass, conv, threads);
   }
   const ConvAlgorithm algorithm = ChooseConvAlgorithm(conv);
-  if (algorithm == ConvAlgorithm::kOneDnn && conv.groups == 1 && !IsPointwise(conv) &&
-      conv.batch * conv.h.output * conv.w.output <= kFewPixels) {
+  const int64_t pixels = conv.batch * conv.h.output * conv.w.output;
+  if (!IsPointwise(conv) &&
+      pixels <= (algorithm == ConvAlgorithm::kOneDnn ? kFewPixels : kFewestPixels)) {
     if (std::unique_ptr<Kernel> unfolded = MakeUnfoldedConv(pass, conv, threads)) return unfolded;
   }
   if (algorithm == ConvAlgorithm::kOneDnn && conv.groups == 1 &&
@@ -146,7 +137,6 @@ absl::StatusOr<std::unique_ptr<Kernel>> MakeConvKernel(ConvPass pass, const Conv
 
 absl::StatusOr<std::unique_ptr<Kernel>> MakeMatMulKernel(const MatMulGeometry& product, int threads,
                                                          bool shares_weights) {
-  if (IsLarge(product)) return MakeOneDnnMatMul(product, threads);
   return MakeBlockedMatMul(product, threads, shares_weights);
 }
 

@@ -224,6 +224,19 @@ TEST(Winograd, GivesTheSameBitsHoweverThreadsCutTheWork) {
   }
 }
 
+TEST(Depthwise, ComputesAnyWindow) {
+  Draws draws;
+  for (int i = 0; i < 30; ++i) {
+    const int64_t channels = draws.Between(2, 40);
+    CheckConv(
+        {draws.Between(1, 3), channels, channels, channels, draws.AnyAxis(3), draws.AnyAxis(3)},
+        {kDepthwise});
+  }
+  const ConvAxis cropped = {23, 5, 3, 2, 1, -2};
+  CheckConv({2, 5, 5, 5, cropped, Axis(4, 3, 1, 1, 1)}, {kDepthwise});
+  CheckConv({3, 48, 48, 48, Axis(41, 3, 1, 1, 1), Axis(39, 3, 1, 1, 1)}, {kDepthwise});
+}
+
 TEST(Algorithms, TheChosenOneIsRightAtEverySize) {
   const ConvAxis cropped = {23, 5, 3, 2, 1, -2};
   for (const ConvGeometry& conv :
@@ -283,9 +296,10 @@ TEST(Algorithms, GiveTheSameBitsOnAnyNumberOfThreads) {
 }
 
 TEST(MatMul, ComputesEveryForm) {
-  std::vector<MatMulGeometry> products = {
-      {1, 1, 1, 1},  {2, 37, 1, 301}, {2, 1, 37, 301},  {2, 33, 130, 1},   {1, 5, 1, 3},
-      {1, 1, 70, 5}, {1, 9, 1, 7001}, {1, 203, 531, 9}, {1, 32, 256, 200}, {1, 400, 10, 99}};
+  std::vector<MatMulGeometry> products = {{1, 1, 1, 1},     {2, 37, 1, 301},   {2, 1, 37, 301},
+                                          {2, 33, 130, 1},  {1, 5, 1, 3},      {1, 1, 70, 5},
+                                          {1, 9, 1, 7001},  {1, 203, 531, 9},  {1, 32, 256, 200},
+                                          {1, 400, 10, 99}, {2, 101, 67, 301}, {1, 197, 290, 270}};
   Draws draws;
   for (int i = 0; i < 20; ++i) {
     products.push_back(
@@ -300,6 +314,22 @@ TEST(MatMul, ComputesEveryForm) {
       CheckOwnKernel(problem, kDirectBound,
                      [&](int threads) { return MakeMatMulKernel(p, threads); });
     }
+  }
+}
+
+TEST(MatMul, ARowHasTheSameBitsInAnyBatchAndWithPackedWeights) {
+  for (const bool transposed : {false, true}) {
+    const auto first_row = [&](int64_t rows, bool shares_weights) {
+      const MatMulGeometry p = {1, rows, 150, 300, false, transposed};
+      Problem problem = MakeProblem(MatMulGeometry{1, 120, p.n, p.k, false, transposed});
+      problem = {problem.first, problem.second, std::vector<double>(rows * p.n)};
+      std::vector<float> values =
+          RunGuarded(*Must(MakeMatMulKernel(p, 2, shares_weights)), problem, 2).values;
+      values.resize(p.n);
+      return values;
+    };
+    EXPECT_EQ(first_row(7, false), first_row(120, false));
+    EXPECT_EQ(first_row(7, true), first_row(120, false));
   }
 }
 
