@@ -5,7 +5,7 @@ context: 64
 width: 384
 layers: 1
 
-steps: 2500
+steps: 2000
 steps_per_epoch: 500  # Between validations and previews.
 batch_size: 32
 towers: 2
@@ -19,7 +19,7 @@ optimization:
   learning_rate: 0.005
   beta2: 0.99
   clip_norm: 1
-  decay: {kind: cosine, steps: 2500, warmup_steps: 100, end: 0.0001}
+  decay: {kind: cosine, steps: 2000, warmup_steps: 100, end: 0.0001}
 
 validation:
   enabled: true

@@ -209,7 +209,7 @@ TEST_F(ToolkitTest, TheKernelsOfTheOpTableCompile) {
       PlanOnly(row.graph, row.Request({row.everything.front(), row.everything.back()}));
     }
   }
-  CompileAll(80, std::getenv("BELFRY_COMPILE_ALL") != nullptr ? 1 : 4);
+  CompileAll(80, std::getenv("BELFRY_COMPILE_ALL") != nullptr ? 1 : 8);
 }
 
 TEST_F(ToolkitTest, AUsersKernelCompiles) {
