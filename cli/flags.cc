@@ -61,7 +61,8 @@ Flag CountFlag(const std::string& name, std::string help, Bounds<int64_t> bounds
 Flag ChoiceFlag(const std::string& name, const std::vector<std::string>& choices, std::string help,
                 std::string& to) {
   return {name, absl::StrJoin(choices, "|"), std::move(help), [=, &to](const std::string& text) {
-            if (std::ranges::count(choices, to = text) > 0) return absl::OkStatus();
+            to = text;
+            if (std::ranges::count(choices, text) > 0) return absl::OkStatus();
             return Invalid(name, " must be one of ", absl::StrJoin(choices, ", "), ", not ",
                            Quoted(text));
           }};

@@ -195,7 +195,7 @@ absl::StatusOr<fs::path> Fetch(const PublicDataset& dataset, const fs::path& fol
 absl::StatusOr<fs::path> FetchOneFile(const PublicDataset& dataset, const std::string& name) {
   BELFRY_ASSIGN_OR_RETURN(const fs::path cache, CacheFolder());
   BELFRY_ASSIGN_OR_RETURN(const fs::path folder, Fetch(dataset, cache / "datasets" / name));
-  const fs::path plain = folder / dataset.files[0].name;
+  fs::path plain = folder / dataset.files[0].name;
   std::error_code ignored;
   if (fs::exists(plain, ignored)) return plain;
   return absl::UnavailableError(

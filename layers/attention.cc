@@ -79,8 +79,8 @@ Output BuildAttention(const Output& x, int64_t heads, const MultiHeadOptions& op
 
 Layer MultiHeadAttention(std::string name, int64_t heads, MultiHeadOptions options,
                          Location location) {
-  const auto build = [heads, own = std::move(options)](const Output& x) {
-    return BuildAttention(x, heads, ArgScope<MultiHeadOptions>::Resolve(own));
+  const auto build = [heads, options](const Output& x) {
+    return BuildAttention(x, heads, ArgScope<MultiHeadOptions>::Resolve(options));
   };
   return ScopedLayer(std::move(name), build, location);
 }

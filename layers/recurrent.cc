@@ -32,9 +32,9 @@ Output ExchangeBatchAndTime(const Output& x) { return Transpose(x, {1, 0, 2}); }
 // the steps need no mask: their results for it are just not used.
 class RecurrentStack {
  public:
-  RecurrentStack(const Output& x, int64_t size, int states, RecurrentOptions options)
+  RecurrentStack(const Output& x, int64_t size, int states, const RecurrentOptions& options)
       : size_(size),
-        options_(std::move(options)),
+        options_(options),
         layers_(options_.layers.value_or(1)),
         directions_(options_.bidirectional.value_or(false) ? 2 : 1),
         last_(states) {

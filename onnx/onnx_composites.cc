@@ -117,7 +117,7 @@ class CompositeWriter {
       OnnxWriter::Describe(nested.Add("Identity", {results[i]}), step.node(wanted[i]).type,
                            *body.add_outputs());
 
-    const Name steps =
+    Name steps =
         w_.Add("Scan", outer, {{"num_scan_inputs", int64_t{1}}}, static_cast<int>(results.size()));
     onnx::Attribute& attribute = *w_.LatestIfMaking(steps)->add_attributes();
     attribute.set_name("body");

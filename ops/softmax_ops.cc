@@ -22,7 +22,6 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 using internal::AddComposite;
-using internal::CheckShape;
 using internal::Outputs;
 using internal::ResultTypes;
 using Inputs = std::span<const Output>;

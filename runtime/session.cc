@@ -61,12 +61,12 @@ absl::Status Prepare(Tensor& tensor, const TensorType& type) {
 
 class Session::Impl {
  public:
-  Impl(Graph graph, std::unique_ptr<internal::Backend> backend, const SessionOptions& options)
+  Impl(Graph graph, std::unique_ptr<internal::Backend> backend, SessionOptions options)
       : graph_(std::move(graph)),
-        options_(options),
-        network_(options.cluster != nullptr ? &options.cluster->network() : nullptr),
-        devices_(graph_.data(), std::move(backend), options.seed, network_) {
-    if (network_ != nullptr) network_->SetTimeout(options.mpi.timeout_seconds);
+        options_(std::move(options)),
+        network_(options_.cluster != nullptr ? &options_.cluster->network() : nullptr),
+        devices_(graph_.data(), std::move(backend), options_.seed, network_) {
+    if (network_ != nullptr) network_->SetTimeout(options_.mpi.timeout_seconds);
     devices_.BeforeArenaMoves([this] {
       ForgetAddresses();
       has_lost_captures_ = true;
@@ -359,7 +359,7 @@ class Session::Impl {
 };
 
 Session::Session(Graph graph, std::unique_ptr<internal::Backend> backend, SessionOptions options)
-    : impl_(std::make_unique<Impl>(std::move(graph), std::move(backend), options)) {}
+    : impl_(std::make_unique<Impl>(std::move(graph), std::move(backend), std::move(options))) {}
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;

@@ -99,7 +99,7 @@ class Bounder {
   }
 
   PlanOperand Combine(const Step& step) {
-    const PlanOperand first = BoundOf(step.inputs[0], step);
+    PlanOperand first = BoundOf(step.inputs[0], step);
     if (IsScatter(step)) return first;
     return Add(step, step.is_product() ? "Mul" : step.op, {first, BoundOf(step.inputs[1], step)});
   }

@@ -40,7 +40,8 @@ class Probes final : public DataSource {
     for (uint8_t& value : noise.values<uint8_t>()) value = random.Below(256);
     Datapoint sample(1);
     BELFRY_ASSIGN_OR_RETURN(sample[0], ToSample(noise, format_));
-    if (classes_ > 0) sample.push_back(Tensor::Scalar(index * classes_ / kProbes, kI32));
+    const int64_t label = index * classes_ / kProbes;
+    if (classes_ > 0) sample.push_back(Tensor::Scalar(label, kI32));
     return sample;
   }
 

@@ -83,7 +83,7 @@ Preprocessing FromJson(const Json& json) {
 DataFlow Preprocessing::Apply(const DataFlow& pictures) const {
   std::vector<Augmentor> augmentors;
   std::ranges::transform(steps, std::back_inserter(augmentors), AugmentorOf);
-  const DataFlow shaped = augmentors.empty() ? pictures : pictures.Augment(augmentors);
+  DataFlow shaped = augmentors.empty() ? pictures : pictures.Augment(augmentors);
   if (mean.empty()) return shaped;
   return shaped.Map([mean = mean, deviation = deviation](Datapoint sample) {
     const bool is_bytes = sample[0].dtype() == kU8;

@@ -141,7 +141,7 @@ TEST(SchemaNote, DamageIsAnError) {
 }
 
 TEST(TableDistances, SeeWhatColumnsAloneDoNot) {
-  const auto categories = [](std::vector<int> codes) {
+  const auto categories = [](const std::vector<int>& codes) {
     return ColumnSample{codes, std::vector<double>(codes.size())};
   };
   const std::vector<ColumnSample> alike = {categories({0, 0, 1, 1}), categories({0, 0, 1, 1})};

@@ -92,7 +92,7 @@ struct RowOptions {
   double epsilon;
 };
 
-BELFRY_INLINE float IsFiniteFlag(float x) { return IsNan(x - x) ? 0 : 1; }
+BELFRY_INLINE float IsFiniteFlag(float x) { return IsNan(x * 0) ? 0 : 1; }
 
 // The first input, less the first total. Infinity less itself would be NaN.
 BELFRY_INLINE float Shifted(const Block& block, const Place& place, const RowTotals& totals) {
