@@ -11,7 +11,7 @@ while (($#)) && [[ $1 != -* ]]; do
 done
 
 # The links have a prefix of their own, so that .build/bin stays the default configuration's.
-bazel build --config=fuzz --show_result=0 --symlink_prefix=.build/fuzz/ //tests/fuzz >&2 ||
+bazel build --config=fuzz --keep_going --show_result=0 --symlink_prefix=.build/fuzz/ //tests/fuzz >&2 ||
   fail "The build failed."
 program=$root/.build/fuzz/bin/tests/fuzz/fuzz
 ((${#targets[@]})) || mapfile -t targets < <("$program")

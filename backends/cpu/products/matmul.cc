@@ -25,9 +25,11 @@ int64_t DepthFor(int64_t k) { return RoundUp(EvenPiece(k, kMaxDepth), kLineFloat
 
 // Two sources of prefetches, for rows that are two panels wide or that must come twice as fast.
 std::pair<StridedRows, StridedRows> TwoWide(const StridedRows& all) {
+  if (all.rows <= 0) return {};
   return {all, {all.row + kPanel, all.stride, all.rows}};
 }
 std::pair<StridedRows, StridedRows> Halves(const StridedRows& all) {
+  if (all.rows <= 0) return {};
   return {{all.row, 2 * all.stride, (all.rows + 1) / 2},
           {all.row + all.stride, 2 * all.stride, all.rows / 2}};
 }
