@@ -1,5 +1,6 @@
 #include "belfry/backends/cpu/cpu_backend.h"
 
+#include <hwy/targets.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -7,11 +8,13 @@
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
+#include <mutex>
 #include <set>
 
 #include "belfry/backends/cpu/gradient_loop_kernel.h"
 #include "belfry/backends/cpu/kernels.h"
 #include "belfry/backends/cpu/loop_kernel.h"
+#include "belfry/backends/cpu/products/onednn.h"
 #include "belfry/backends/cpu/products/products.h"
 #include "belfry/backends/cpu/shared_memory_collective.h"
 #include "belfry/base/status.h"
@@ -132,6 +135,11 @@ class CpuBackend final : public Backend {
 }  // namespace
 
 std::unique_ptr<Backend> NewBackend(int threads_per_device) {
+  // One variable limits all kernels, so that machines of two generations can give the same bits.
+  static std::once_flag once;
+  std::call_once(once, [] {
+    if (!MayUseAvx512()) hwy::DisableTargets(HWY_AVX3);
+  });
   return std::make_unique<CpuBackend>(threads_per_device);
 }
 

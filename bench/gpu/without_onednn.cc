@@ -11,6 +11,8 @@ absl::Status LeftOut() { return absl::UnimplementedError("this program was built
 
 BFloat16Unit FindBFloat16Unit() { return BFloat16Unit::kNone; }
 
+bool MayUseAvx512() { return true; }
+
 bool OneDnnHasOnlyPlainLoops(ConvPass /*pass*/, const ConvGeometry& /*conv*/) { return true; }
 
 absl::StatusOr<std::unique_ptr<Kernel>> MakeOneDnnConv(ConvPass /*pass*/,

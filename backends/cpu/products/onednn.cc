@@ -18,6 +18,9 @@ namespace belfry::internal::cpu {
 namespace {
 
 using Layout = dnnl::memory::desc;
+
+// Each instruction set's number has the bits of those that it includes.
+bool MayUse(unsigned isa) { return (dnnl_get_effective_cpu_isa() & isa) == isa; }
 using Dims = dnnl::memory::dims;
 using Tag = dnnl::memory::format_tag;
 constexpr auto kFloat = dnnl::memory::data_type::f32;
@@ -302,13 +305,11 @@ absl::StatusOr<std::unique_ptr<Kernel>> Guarded(int threads,
 }  // namespace
 
 BFloat16Unit FindBFloat16Unit() {
-  // Each instruction set's number has the bits of those that it includes.
-  const auto has = [](unsigned wanted) {
-    return (dnnl_get_effective_cpu_isa() & wanted) == wanted;
-  };
-  if (has(dnnl_cpu_isa_avx512_core_amx)) return BFloat16Unit::kMatrix;
-  return has(dnnl_cpu_isa_avx512_core_bf16) ? BFloat16Unit::kVector : BFloat16Unit::kNone;
+  if (MayUse(dnnl_cpu_isa_avx512_core_amx)) return BFloat16Unit::kMatrix;
+  return MayUse(dnnl_cpu_isa_avx512_core_bf16) ? BFloat16Unit::kVector : BFloat16Unit::kNone;
 }
+
+bool MayUseAvx512() { return MayUse(dnnl_cpu_isa_avx512_core); }
 
 bool OneDnnHasOnlyPlainLoops(ConvPass pass, const ConvGeometry& conv) {
   try {

@@ -16,6 +16,9 @@ bool OneDnnHasOnlyPlainLoops(ConvPass pass, const ConvGeometry& conv);
 enum class BFloat16Unit { kNone, kVector, kMatrix };  // AVX512-BF16, or AMX as well.
 BFloat16Unit FindBFloat16Unit();
 
+// False also where ONEDNN_MAX_CPU_ISA rules it out.
+bool MayUseAvx512();
+
 // With Storage::kBFloat16 the kernel asks for both of its operands to be packed.
 absl::StatusOr<std::unique_ptr<Kernel>> MakeOneDnnConv(ConvPass pass, const ConvGeometry& conv,
                                                        int threads,
