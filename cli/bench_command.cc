@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "absl/strings/str_format.h"
+#include "belfry/base/random.h"
 #include "belfry/base/status.h"
 #include "belfry/bench/workloads/workloads.h"
 #include "belfry/cli/command.h"
@@ -11,9 +12,11 @@
 #include "belfry/jobs/choices.h"
 #include "belfry/jobs/job_devices.h"
 #include "belfry/jobs/job_losses.h"
+#include "belfry/reports/json_text.h"
 #include "belfry/reports/profile_report.h"
 #include "belfry/runtime/cluster/cluster.h"
 #include "belfry/runtime/cluster/network.h"
+#include "belfry/serving/predictor.h"
 #include "belfry/tasks/output.h"
 
 namespace belfry::internal {
@@ -28,10 +31,33 @@ struct BenchArguments {
   std::string reduction = "auto";
   std::string wire = "f32";
   int64_t batch = 0;  // 0 leaves it to the workload.
+  int64_t size = 128;
   int64_t memory_mib = 0;
   bool autotune = false;
   bool profile = false;
 };
+
+struct Figures {
+  std::string workload;
+  int64_t batch = 0;
+  int64_t towers = 1;
+  std::string dtype;
+  int64_t steps = 0;
+  double step_seconds = 0;
+  std::chrono::duration<double> first_step;
+  double memory = 0;
+  int processes = 1;
+  int64_t sent_bytes = 0;
+};
+
+absl::Status Print(const Figures& f) {
+  return PrintResult(absl::StrFormat(
+      R"({"workload": %s, "batch": %d, "towers": %d, "dtype": "%s", "steps": %d, "images_per_s": %.2f, )"
+      R"("step_ms": %.3f, "first_step_s": %.3f, "peak_rss_mib": %.1f, "processes": %d, "sent_bytes_per_step": %d})"
+      "\n",
+      JsonText(f.workload), f.batch, f.towers, f.dtype, f.steps, f.batch / f.step_seconds,
+      1000 * f.step_seconds, f.first_step.count(), f.memory, f.processes, f.sent_bytes));
+}
 
 // Not getrusage's figure, which counts the parent's memory from before exec.
 absl::StatusOr<double> PeakResidentMib() {
@@ -58,7 +84,55 @@ std::string DtypeInUse(Trainer& trainer, const std::string& wanted) {
   return trainer.session().precision() == Precision::kFloat32 ? kDtypeNames[0] : wanted;
 }
 
+// Floats are uniform in [-1, 1], and integers 1, which suits tokens, labels and masks.
+Datapoint RandomInputs(const InputSpecs& inputs, int64_t batch, int64_t size) {
+  RandomStream random(0);
+  Datapoint tensors;
+  for (InputSpec input : inputs) {
+    for (int axis = 0; axis < input.shape.rank(); ++axis) {
+      if (input.shape[axis] == kAny) input.shape[axis] = axis == 0 ? batch : size;
+    }
+    Tensor values = Tensor::Full(kF32, input.shape, 1);
+    for (float& value : values.values<float>())
+      value = IsFloat(input.dtype) ? random.Uniform(-1, 1) : value;
+    tensors.push_back(values.Cast(input.dtype));
+  }
+  return tensors;
+}
+
+absl::Status BenchPredictor(const BenchArguments& arguments) {
+  using Clock = std::chrono::steady_clock;
+  const absl::StatusOr<DeviceList> devices =
+      ParseDeviceList(arguments.devices.empty() ? "cpu:0" : arguments.devices);
+  BELFRY_RETURN_IF_ERROR(WrongCall(devices.status()));
+  if (arguments.towers > 1 || devices->size() > 1)
+    return WrongCall(Invalid("the Predictor runs on one device"));
+  const auto start = Clock::now();
+  const absl::StatusOr<Predictor> predictor = Predictor::Load(
+      arguments.workload,
+      {.device = devices->front(), .precision = Chosen<Precision>(kDtypeNames, arguments.dtype)});
+  BELFRY_RETURN_IF_ERROR(WrongCallIfNotFound(predictor.status()));
+  const Datapoint inputs =
+      RandomInputs(predictor->inputs(), std::max<int64_t>(arguments.batch, 1), arguments.size);
+  Figures figures{
+      .workload = arguments.workload,
+      .batch = inputs.empty() || inputs[0].shape().rank() == 0 ? 1 : inputs[0].shape()[0],
+      .dtype = arguments.dtype,
+      .steps = arguments.steps > 0 ? arguments.steps : 20};
+  std::vector<double> times;
+  for (int64_t call = -kWarmUpSteps; call < figures.steps; ++call) {
+    const auto before = Clock::now();
+    BELFRY_RETURN_IF_ERROR(predictor->Run(inputs).status());
+    if (call == -kWarmUpSteps) figures.first_step = Clock::now() - start;
+    if (call >= 0) times.push_back(std::chrono::duration<double>(Clock::now() - before).count());
+  }
+  figures.step_seconds = MedianOf(times);
+  BELFRY_ASSIGN_OR_RETURN(figures.memory, PeakResidentMib());
+  return Print(figures);
+}
+
 absl::Status RunBench(const BenchArguments& arguments, const Cluster* cluster) {
+  if (std::filesystem::path(arguments.workload).has_extension()) return BenchPredictor(arguments);
   const absl::StatusOr<Workload> found = FindWorkload(arguments.workload);
   BELFRY_RETURN_IF_ERROR(WrongCall(found.status()));
   Workload workload = *found;
@@ -94,13 +168,9 @@ absl::Status RunBench(const BenchArguments& arguments, const Cluster* cluster) {
                                          "train_log/bench-" + workload.name + ".trace.json"));
   }
   if (!IsChief(cluster)) return absl::OkStatus();
-  return PrintResult(absl::StrFormat(
-      R"({"workload": "%s", "batch": %d, "towers": %d, "dtype": "%s", "steps": %d, "images_per_s": %.2f, )"
-      R"("step_ms": %.3f, "first_step_s": %.3f, "peak_rss_mib": %.1f, "processes": %d, "sent_bytes_per_step": %d})"
-      "\n",
-      workload.name, workload.batch_size, devices.size(), DtypeInUse(trainer, arguments.dtype),
-      timed_steps, workload.batch_size / step, 1000 * step, first_step.count(), memory,
-      cluster != nullptr ? cluster->size() : 1, sent));
+  return Print({workload.name, workload.batch_size, std::ssize(devices),
+                DtypeInUse(trainer, arguments.dtype), timed_steps, step, first_step, memory,
+                cluster != nullptr ? cluster->size() : 1, sent});
 }
 
 class BenchCommand final : public Command {
@@ -109,7 +179,7 @@ class BenchCommand final : public Command {
     return {
         Required(TextFlag("WORKLOAD", "",
                           "mlp, dcgan28, wgan_gp28, dcgan64, srgan, resnet50, mobilenet, unet, "
-                          "gpt, lstm or embedding",
+                          "gpt, lstm or embedding; or an export or ONNX file for the Predictor",
                           arguments_.workload)),
         CountFlag("--towers", "2 by default", {1, DeviceName::kMaxIndex + 1}, arguments_.towers),
         Excluding({"--towers"},
@@ -117,6 +187,8 @@ class BenchCommand final : public Command {
         CountFlag("--steps", "To time, after three to warm up", {1, 10'000'000}, arguments_.steps),
         CountFlag("--batch", "In place of the workload's batch size", {1, 1 << 20},
                   arguments_.batch),
+        CountFlag("--size", "Of a file's free heights, widths and lengths; 128 by default",
+                  {1, 1 << 20}, arguments_.size),
         CountFlag("--memory-mib", "A limit for the temporaries on each device", {1, 1 << 30},
                   arguments_.memory_mib),
         SwitchFlag("--autotune", "Times the libraries' engines on a GPU", arguments_.autotune),
@@ -134,7 +206,9 @@ class BenchCommand final : public Command {
   BenchArguments arguments_;
 };
 
-const CommandRegistration<BenchCommand> kRegistration({"bench", "Times a training step", 80,
+const CommandRegistration<BenchCommand> kRegistration({"bench",
+                                                       "Times a training step, or the Predictor",
+                                                       80,
                                                        /*spans_processes=*/true});
 
 }  // namespace

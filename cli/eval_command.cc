@@ -21,14 +21,20 @@ namespace {
 absl::Status Print(int64_t step, const Scores& scores) {
   std::vector<std::vector<std::string>> rows = {{"step", absl::StrCat(step)}};
   std::string json = absl::StrCat("{\"step\": ", step);
+  std::string details;
   for (const auto& [name, value] : scores) {
-    const double* const number = std::get_if<double>(&value);
-    if (number != nullptr) rows.push_back({PrintableName(name), absl::StrCat(*number)});
-    absl::StrAppend(
-        &json, ", ", JsonText(name), ": ",
-        number != nullptr ? JsonNumber(*number) : JsonText(std::get<std::string>(value)));
+    absl::StrAppend(&json, ", ", JsonText(name), ": ");
+    if (const double* const number = std::get_if<double>(&value)) {
+      rows.push_back({PrintableName(name), absl::StrCat(*number)});
+      json += JsonNumber(*number);
+    } else if (const ScoreDetail* const detail = std::get_if<ScoreDetail>(&value)) {
+      if (!detail->text.empty()) absl::StrAppend(&details, Printable(detail->text), "\n\n");
+      json += detail->json;
+    } else {
+      json += JsonText(std::get<std::string>(value));
+    }
   }
-  return PrintResult(absl::StrCat(FormatTable(rows), "\n", json, "}\n"));
+  return PrintResult(absl::StrCat(details, FormatTable(rows), "\n", json, "}\n"));
 }
 
 class EvalCommand final : public Command {

@@ -7,6 +7,8 @@
 #include "belfry/formats/safetensors_internal.h"
 #include "belfry/graph/graph_file.h"
 #include "belfry/jobs/stored_job.h"
+#include "belfry/onnx/onnx_file.h"
+#include "belfry/onnx/onnx_model.h"
 #include "belfry/ops/registry.h"
 #include "belfry/reports/graph_dot.h"
 #include "belfry/reports/graph_report.h"
@@ -23,11 +25,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
+std::string NotesAsText(const std::map<std::string, std::string>& notes) {
+  std::string text;
+  for (const auto& [name, note] : notes)
+    absl::StrAppend(&text, "\n", PrintableName(name), ": ", PrintableName(note));
+  return text.empty() ? text : text + "\n";
+}
+
 class InspectCommand final : public Command {
  public:
   std::vector<Flag> Flags() override {
     return {
-        TextFlag("FILE", "", "A graph, a checkpoint or an export", file_),
+        TextFlag("FILE", "", "A graph, a checkpoint, an export or an ONNX file", file_),
         SwitchFlag("--json", "For programs", json_),
         Excluding({"--json"}, SwitchFlag("--dot", "A graph for Graphviz", dot_)),
         Excluding(
@@ -50,8 +59,9 @@ class InspectCommand final : public Command {
     std::error_code error;
     if (fs::is_directory(file_, error))
       return WrongCall(Invalid(file_, " is a folder; name its graph.pb or a checkpoint"));
-    const absl::StatusOr<std::string> text =
-        IsSafetensors(file_) ? DescribeTensors() : DescribeGraph();
+    const absl::StatusOr<std::string> text = IsOnnx(file_)          ? DescribeOnnx()
+                                             : IsSafetensors(file_) ? DescribeTensors()
+                                                                    : DescribeGraph();
     if (!text.ok()) return fs::exists(file_, error) ? text.status() : WrongCall(text.status());
     return PrintResult(*text);
   }
@@ -69,11 +79,20 @@ class InspectCommand final : public Command {
     std::vector<std::vector<std::string>> outputs = {{"Output", "Type"}};
     for (const auto& [name, value] : frozen.outputs)
       outputs.push_back({PrintableName(name), absl::StrCat(value.type())});
-    std::string notes;
-    for (const auto& [name, text] : frozen.notes)
-      absl::StrAppend(&notes, "\n", PrintableName(name), ": ", PrintableName(text));
     return absl::StrCat("An export, whose checksum matches. ", GraphSummary(frozen.graph), "\n",
-                        FormatTable(outputs), "\n", notes, notes.empty() ? "" : "\n");
+                        FormatTable(outputs), "\n", NotesAsText(frozen.notes));
+  }
+
+  absl::StatusOr<std::string> DescribeOnnx() const {
+    if (plan_) return WrongCall(Invalid("--plan takes a run's graph.pb"));
+    BELFRY_ASSIGN_OR_RETURN(const OnnxModel model, OnnxModel::Load(file_));
+    const absl::StatusOr<FrozenGraph> frozen = model.Freeze();
+    if (text_ || dot_ || json_) return frozen.ok() ? Converted(frozen->graph) : frozen.status();
+    return absl::StrCat(
+        model.Describe(), NotesAsText(model.notes()), "\n",
+        frozen.ok() ? absl::StrCat("It imports as ", frozen->graph.num_nodes(), " of Belfry's ops.")
+                    : Printable(frozen.status().message()),
+        "\n");
   }
 
   absl::StatusOr<std::string> DescribeTensors() const {

@@ -5,9 +5,11 @@
 #include "belfry/base/status.h"
 #include "belfry/cli/command.h"
 #include "belfry/config/wrong_call.h"
+#include "belfry/data/hub.h"
 #include "belfry/jobs/array_prediction.h"
 #include "belfry/jobs/trained_export.h"
 #include "belfry/jobs/trained_run.h"
+#include "belfry/onnx/onnx_file.h"
 
 namespace belfry::internal {
 namespace {
@@ -24,7 +26,7 @@ class PredictCommand final : public Command {
                   request_.out),
          CountFlag("--top", "Classes to give; 5 by default", {1, 1'000'000}, top_),
          SwitchFlag("--reverse", "Translates pictures the other way", request_.reverse)},
-        "A run's folder, or an export");
+        "A run's folder, an export, or any ONNX file");
   }
 
   absl::Status Run(CommandContext& context) override {
@@ -32,7 +34,12 @@ class PredictCommand final : public Command {
     const bool takes_arrays = std::ranges::any_of(request_.inputs, IsArrayFile);
     if (takes_arrays && request_.inputs.size() > 1)
       return WrongCall(Invalid("a file of arrays must be the only input"));
-    if (std::error_code error; std::filesystem::is_regular_file(run_.folder, error)) {
+    if (takes_arrays && IsOnnx(run_.folder)) {
+      BELFRY_ASSIGN_OR_RETURN(const DeviceName device, DeviceForExport(run_));
+      return PredictArraysByOnnx(run_.folder, device, request_.inputs[0], request_.out);
+    }
+    if (std::error_code error;
+        IsOnHub(run_.folder) || std::filesystem::is_regular_file(run_.folder, error)) {
       BELFRY_ASSIGN_OR_RETURN(const TrainedExport exported, LoadExport(run_));
       if (!takes_arrays) return exported.task->Predict(exported.model, request_);
       ExportOptions ports;

@@ -1,19 +1,16 @@
 #include "belfry/data/fetch.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
 #include <zlib.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 
-#include "absl/cleanup/cleanup.h"
 #include "belfry/base/file.h"
 #include "belfry/base/log.h"
 #include "belfry/data/debian_package.h"
-#include "belfry/data/download.h"
+#include "belfry/data/folder_lock.h"
+#include "belfry/data/http.h"
 #include "belfry/data/subprocess.h"
 #include "belfry/formats/gzip.h"
 
@@ -141,16 +138,6 @@ class Installer {
 
 // An error lists what was tried, a line each.
 absl::Status Install(const PublicDataset& dataset, const fs::path& folder) {
-  const std::string failure = absl::StrCat("\n  cannot write to ", folder.string());
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) return absl::ErrnoToStatus(error.value(), failure);
-  const int lock = open((folder / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  if (lock < 0) return absl::ErrnoToStatus(errno, failure);
-  const absl::Cleanup unlocker = [lock] { close(lock); };
-  // A file system that has no locks is used without one.
-  if (flock(lock, LOCK_EX) != 0 && errno == EINTR) return absl::CancelledError("interrupted");
-
   Installer installer(dataset, folder);
   std::string tried;
   for (const auto way : {&Installer::FromCache, &Installer::FromInstalledPackage,
@@ -168,7 +155,7 @@ absl::Status Install(const PublicDataset& dataset, const fs::path& folder) {
 
 absl::StatusOr<fs::path> Fetch(const PublicDataset& dataset, const fs::path& folder) {
   if (HoldsAll(dataset, folder)) return folder;
-  absl::Status status = Install(dataset, folder);
+  absl::Status status = WhileLocked(folder / ".lock", [&] { return Install(dataset, folder); });
   if (status.ok()) return folder;
   if (absl::IsCancelled(status)) return status;
 

@@ -10,6 +10,7 @@
 #include "belfry/examples/srgan/srgan.h"
 #include "belfry/examples/super_resolution/super_resolution.h"
 #include "belfry/examples/table_gan/table_gan.h"
+#include "belfry/examples/transfer/transfer.h"
 #include "belfry/examples/wgan_gp/wgan_gp.h"
 
 namespace examples {
@@ -17,7 +18,7 @@ namespace examples {
 std::vector<belfry::Model> Models() {
   return {DcganModel(),    WganGpModel(),          ConditionalGanModel(), Pix2pixModel(),
           SrganModel(),    SuperResolutionModel(), DorefaModel(),         ResnetModel(),
-          CycleGanModel(), TableGanModel(),        LanguageModel()};
+          CycleGanModel(), TableGanModel(),        LanguageModel(),       TransferModel()};
 }
 
 }  // namespace examples

@@ -60,7 +60,7 @@ class MemberSource final : public ByteSource {
  public:
   static absl::StatusOr<MemberSource> Open(zip_t* archive, const std::string& name) {
     zip_stat_t info;
-    zip_file_t* file = zip_stat(archive, (name + ".npy").c_str(), 0, &info) == 0
+    zip_file_t* file = zip_stat(archive, name.c_str(), 0, &info) == 0
                            ? zip_fopen_index(archive, info.index, 0)
                            : nullptr;
     if (file == nullptr) return Invalid(zip_strerror(archive));
@@ -122,7 +122,7 @@ std::string Where(const fs::path& path, const std::string& name) {
 }
 
 absl::StatusOr<Tensor> ReadMember(zip_t* archive, const std::string& name) {
-  BELFRY_ASSIGN_OR_RETURN(MemberSource source, MemberSource::Open(archive, name));
+  BELFRY_ASSIGN_OR_RETURN(MemberSource source, MemberSource::Open(archive, name + ".npy"));
   return ReadNpyFrom(source);
 }
 
@@ -147,7 +147,7 @@ class StoredMember {
 
 absl::StatusOr<ArrayReader> OpenMember(Archive& archive, const fs::path& path,
                                        const std::string& name, int64_t min_bytes) {
-  BELFRY_ASSIGN_OR_RETURN(MemberSource source, MemberSource::Open(archive.get(), name));
+  BELFRY_ASSIGN_OR_RETURN(MemberSource source, MemberSource::Open(archive.get(), name + ".npy"));
   BELFRY_ASSIGN_OR_RETURN(const ArrayLayout layout, ReadNpyHeader(source));
   const int64_t bytes = source.remaining();
   if (bytes < min_bytes || !source.can_seek() || layout.column_major) {
@@ -197,6 +197,19 @@ absl::Status WriteArchive(const fs::path& path, const std::map<std::string, Tens
 }
 
 }  // namespace
+
+absl::Status ForEachZipMember(
+    const fs::path& path, absl::FunctionRef<absl::Status(const std::string&, ByteSource&)> visit) {
+  BELFRY_ASSIGN_OR_RETURN(const Archive archive, OpenToRead(path));
+  for (zip_int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
+    const char* const name = zip_get_name(archive.get(), i, 0);
+    if (name == nullptr) continue;
+    BELFRY_ASSIGN_OR_RETURN(MemberSource member,
+                            InFile(path, MemberSource::Open(archive.get(), name)));
+    BELFRY_RETURN_IF_ERROR(WithContext(visit(name, member), path.string()));
+  }
+  return absl::OkStatus();
+}
 
 absl::StatusOr<std::vector<std::string>> ListNpz(const fs::path& path) {
   BELFRY_ASSIGN_OR_RETURN(const Archive archive, OpenToRead(path));

@@ -2,13 +2,19 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "belfry/backends/backends.h"
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/config/wrong_call.h"
+#include "belfry/formats/byte_source.h"
 #include "belfry/formats/npy.h"
 #include "belfry/formats/npz_internal.h"
+#include "belfry/graph/build_state.h"
 #include "belfry/graph/graph_data.h"
+#include "belfry/graph/scopes.h"
+#include "belfry/jobs/job_devices.h"
+#include "belfry/onnx/onnx_model.h"
 #include "belfry/tasks/output.h"
 
 namespace belfry::internal {
@@ -63,12 +69,32 @@ Needs NeedsOf(const TowerHandle& tower, const std::vector<Output>& outputs,
   return found;
 }
 
+absl::Status NotOneArray(size_t inputs) {
+  return Invalid("it is one array, but the model takes ", inputs, "; save them in an npz file");
+}
+
+absl::Status CheckPaths(const fs::path& in, const fs::path& out) {
+  if (!HasExtension(out, ".npz"))
+    return WrongCall(Invalid("for arrays, --out must name an npz file"));
+  if (std::error_code error; !fs::exists(in, error))
+    return WrongCall(Invalid(in.string(), " does not exist"));
+  return RefuseToOverwrite(in, out);
+}
+
+absl::Status RunAndWrite(Session& session, const RunRequest& request,
+                         const std::vector<std::string>& names, const fs::path& out) {
+  BELFRY_ASSIGN_OR_RETURN(const std::vector<Tensor> results, session.Run(request));
+  std::map<std::string, Tensor> arrays;
+  for (size_t i = 0; i < results.size(); ++i) arrays[names[i]] = results[i];
+  CreateParent(out);
+  BELFRY_RETURN_IF_ERROR(WriteNpz(out, arrays));
+  Log(absl::StrCat("Wrote ", absl::StrJoin(names, ", "), " to ", out.string(), "."));
+  return absl::OkStatus();
+}
+
 absl::StatusOr<std::vector<Feed>> ReadFeeds(const fs::path& in, Needs needs) {
   const bool is_single = HasExtension(in, ".npy");
-  if (is_single && needs.values.size() != 1) {
-    return Invalid("it is one array, but the model takes ", needs.values.size(),
-                   "; save them in an npz file");
-  }
+  if (is_single && needs.values.size() != 1) return NotOneArray(needs.values.size());
   BELFRY_ASSIGN_OR_RETURN(const std::vector<std::string> names,
                           is_single ? std::vector{needs.values.begin()->first} : ListNpz(in));
   for (const std::string& name : names) {
@@ -104,11 +130,7 @@ bool IsArrayFile(const fs::path& path) {
 
 absl::Status PredictArrays(const Inference& inference, const ExportOptions& ports,
                            const fs::path& in, const fs::path& out) {
-  if (!HasExtension(out, ".npz"))
-    return WrongCall(Invalid("for arrays, --out must name an npz file"));
-  if (std::error_code error; !fs::exists(in, error))
-    return WrongCall(Invalid(in.string(), " does not exist"));
-  BELFRY_RETURN_IF_ERROR(RefuseToOverwrite(in, out));
+  BELFRY_RETURN_IF_ERROR(CheckPaths(in, out));
   const TowerHandle& tower = inference.towers()[0];
   RunRequest request{.run_count = 0, .full_precision = true};
   for (const std::string& name : ports.outputs) {
@@ -122,14 +144,46 @@ absl::Status PredictArrays(const Inference& inference, const ExportOptions& port
   absl::StatusOr<std::vector<Feed>> feeds = ReadFeeds(in, NeedsOf(tower, request.fetches, cuts));
   if (!feeds.ok()) return WithContext(feeds.status(), in.string());
   request.feeds = *std::move(feeds);
-  BELFRY_ASSIGN_OR_RETURN(const std::vector<Tensor> results, inference.session().Run(request));
+  return RunAndWrite(inference.session(), request, ports.outputs, out);
+}
 
-  std::map<std::string, Tensor> arrays;
-  for (size_t i = 0; i < results.size(); ++i) arrays[ports.outputs[i]] = results[i];
-  CreateParent(out);
-  BELFRY_RETURN_IF_ERROR(WriteNpz(out, arrays));
-  Log(absl::StrCat("Wrote ", absl::StrJoin(ports.outputs, ", "), " to ", out.string(), "."));
-  return absl::OkStatus();
+absl::Status PredictArraysByOnnx(const fs::path& file, const DeviceName& device, const fs::path& in,
+                                 const fs::path& out) {
+  constexpr int64_t kMaxKnownElements = 1024;
+  BELFRY_RETURN_IF_ERROR(CheckPaths(in, out));
+  const absl::StatusOr<OnnxModel> model = OnnxModel::Load(file);
+  BELFRY_RETURN_IF_ERROR(WrongCallIfNotFound(model.status()));
+  std::vector<OnnxPort> ports = model->inputs();
+  std::erase_if(ports, [](const OnnxPort& port) { return !port.dtype.ok(); });
+  const bool is_single = HasExtension(in, ".npy");
+  if (is_single && ports.size() != 1) return NotOneArray(ports.size());
+  BELFRY_ASSIGN_OR_RETURN(const std::vector<std::string> names,
+                          is_single ? std::vector{ports[0].name} : ListNpz(in));
+
+  const Graph graph;
+  const GraphScope scope(graph);
+  const DeviceScope placed(device);
+  const SourceGuard in_file({graph.data().Intern(file.filename().string())});
+  OnnxRequest import;
+  RunRequest request{.run_count = 0, .full_precision = true};
+  for (const auto& [name, dtype, shape] : ports) {
+    if (std::ranges::count(names, name) == 0)
+      return Invalid(in.string(), " has no array ", Quoted(name),
+                     ", which the model takes; it has ", absl::StrJoin(names, ", "));
+    BELFRY_ASSIGN_OR_RETURN(const Tensor array, is_single ? ReadNpy(in) : ReadNpzArray(in, name));
+    BELFRY_ASSIGN_OR_RETURN(
+        const Tensor value,
+        InFile(in, Fitted(array, name, {*dtype, shape.value_or(array.shape())})));
+    request.feeds.push_back(
+        {import.inputs[name] = Placeholder("input", *dtype, value.shape()), value});
+    if (value.shape().rank() <= 1 && value.num_elements() <= kMaxKnownElements)
+      import.known[name] = value;
+  }
+  for (const OnnxPort& port : model->outputs()) import.outputs.push_back(port.name);
+  BELFRY_ASSIGN_OR_RETURN(request.fetches, model->Import(import));
+  Session session = NewSession(graph, {.gpu = {.tf32 = false}});
+  BELFRY_RETURN_IF_ERROR(OpenDevices(session));
+  return RunAndWrite(session, request, import.outputs, out);
 }
 
 }  // namespace belfry::internal

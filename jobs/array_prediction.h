@@ -18,6 +18,11 @@ bool IsArrayFile(const std::filesystem::path& path);
 absl::Status PredictArrays(const Inference& inference, const ExportOptions& ports,
                            const std::filesystem::path& in, const std::filesystem::path& out);
 
+// The same for an ONNX model, which is imported for just these arrays. So its operators may take
+// their sizes, and the values of short ones, for constants.
+absl::Status PredictArraysByOnnx(const std::filesystem::path& file, const DeviceName& device,
+                                 const std::filesystem::path& in, const std::filesystem::path& out);
+
 }  // namespace belfry::internal
 
 #endif  // BELFRY_JOBS_ARRAY_PREDICTION_H_

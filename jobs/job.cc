@@ -9,6 +9,7 @@
 #include "belfry/base/status.h"
 #include "belfry/config/wrong_call.h"
 #include "belfry/jobs/job_keys.h"
+#include "belfry/jobs/kind_table.h"
 #include "belfry/jobs/stored_config.h"
 #include "belfry/jobs/stored_job.h"
 #include "belfry/jobs/tower_keys.h"
@@ -41,7 +42,11 @@ absl::Status ApplyOverrides(JobSource& source) {
     std::erase_if(root.children, [](const ConfigNode& node) { return node.key == "towers"; });
   }
   for (const Override& one : overrides) DropGoalOfOtherMetric(one, root);
-  for (const Override& one : overrides) BELFRY_RETURN_IF_ERROR(ApplyOverride(one, root));
+  BELFRY_RETURN_IF_ERROR(NameListedAugmentors(root));
+  for (const Override& one : overrides) {
+    BELFRY_RETURN_IF_ERROR(ApplyOverride(one, root));
+    BELFRY_RETURN_IF_ERROR(NameListedAugmentors(root));
+  }
   return absl::OkStatus();
 }
 

@@ -11,6 +11,7 @@
 
 #include "belfry/config/config_tree.h"
 #include "belfry/data/data_record.h"
+#include "belfry/data/mixing.h"
 #include "belfry/jobs/job_losses.h"
 #include "belfry/jobs/model.h"
 #include "belfry/tasks/task.h"
@@ -34,6 +35,7 @@ struct DataSettings {
   DataRequest request;
   const NamedDataset* dataset = nullptr;  // The request then has no path yet.
   std::vector<Augmentor> augmentors;      // Of the training pictures.
+  Mixing mixing;
   int workers = 0;
 
   // Opening the data follows it and adds to it. See run_data.h.
@@ -83,6 +85,7 @@ struct Job {
 
   std::filesystem::path initial_weights;
   WeightOptions weight_options;
+  int64_t freeze_until = 0;  // 0 is for ever.
 };
 
 struct JobSource {

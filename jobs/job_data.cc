@@ -102,6 +102,10 @@ DataFlow TrainingBatches(const Job& job, const DataFlow& samples, RowRange rows,
     }
     flow = flow.Augment(job.data.augmentors, pictures);
   }
+  if (const Mixing& mixing = job.data.mixing;
+      mixing.mixup.probability + mixing.cutmix.probability > 0) {
+    flow = MixSamples(flow, mixing, inputs.size() == 2 ? ClassesOf(inputs[1]) : 0);
+  }
   return ToInputTypes(flow.BatchRows(job.batch_size, rows.first, rows.count), inputs, keeps_bytes)
       .Repeat();
 }

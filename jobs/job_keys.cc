@@ -7,6 +7,8 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/data/augment.h"
+#include "belfry/data/hub.h"
+#include "belfry/jobs/freezing.h"
 #include "belfry/jobs/job_data.h"
 #include "belfry/jobs/job_task.h"
 #include "belfry/jobs/kind_table.h"
@@ -123,7 +125,7 @@ class JobReader {
   // In force as an absolute path, so that config.yaml serves from any folder.
   fs::path ReadPath(const Config& section, const std::string& section_key) {
     std::string text = section.Text("path", "");
-    if (text.empty()) return {};
+    if (text.empty() || IsOnHub(text)) return text;
     typed_paths_[section_key] = text;
     if (const char* home = std::getenv("HOME"); home != nullptr && text.starts_with("~/")) {
       text.replace(0, 1, home);
@@ -162,7 +164,7 @@ class JobReader {
     if (section.Flag("flip", false)) augmentors.push_back(augment::RandomFlip());
     const Config further = section.Section("augment");
     if (trains_) {
-      std::ranges::move(ReadAugmentors(further), std::back_inserter(augmentors));
+      std::ranges::move(ReadAugmentors(further, job_.data.mixing), std::back_inserter(augmentors));
     } else {
       document_.IgnoreUnread(std::vector<std::string>{"data", "augment"});
     }
@@ -271,6 +273,8 @@ class JobReader {
     job_.initial_weights = ReadPath(section, "fine_tune");
     job_.weight_options = {.scope = section.Text("scope", ""),
                            .exclude = ReadPattern(section, "exclude", "")};
+    job_.trainer.freeze = ReadPattern(section, "freeze", "");
+    job_.freeze_until = section.Integer("freeze_until", 0, kSteps);
   }
 
   void ReadOutputs() {
@@ -312,6 +316,7 @@ absl::StatusOr<Job> ReadKeys(ConfigDocument& document, const KeyContext& context
 }
 
 bool IsHarmlessKey(std::string_view key) {
+  if (key == kFreezeKey) return false;
   for (const char* section : {"checkpoint.", "samples.", "log.", "fine_tune."}) {
     if (key.starts_with(section)) return true;
   }

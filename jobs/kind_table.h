@@ -11,6 +11,8 @@
 #include "absl/strings/match.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
+#include "belfry/config/config_tree.h"
+#include "belfry/data/mixing.h"
 #include "belfry/jobs/tables.h"
 
 namespace belfry::internal {
@@ -55,7 +57,9 @@ KindTable<OptimizerKind>& Optimizers();
 KindTable<ScheduleKind>& Schedules();
 
 // In the order of the section's keys.
-std::vector<Augmentor> ReadAugmentors(const Config& section);
+std::vector<Augmentor> ReadAugmentors(const Config& section, Mixing& mixing);
+// Makes a list at data.augment a section, so that each of its keys has a path.
+absl::Status NameListedAugmentors(ConfigNode& config);
 
 }  // namespace belfry::internal
 

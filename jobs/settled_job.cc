@@ -7,7 +7,9 @@
 #include "belfry/config/wrong_call.h"
 #include "belfry/graph/graph_file.h"
 #include "belfry/graph/leniency.h"
+#include "belfry/jobs/freezing.h"
 #include "belfry/jobs/graph_changes.h"
+#include "belfry/jobs/job_data.h"
 #include "belfry/jobs/job_in_cluster.h"
 #include "belfry/jobs/job_task.h"
 #include "belfry/jobs/stored_job.h"
@@ -48,7 +50,8 @@ class Settler {
     BELFRY_RETURN_IF_ERROR(RequireSameJob(job_, source_.cluster));
     BELFRY_ASSIGN_OR_RETURN(const FolderChoice choice,
                             ChooseFolderTogether(arguments_, source_.cluster));
-    if (choice.existing == ExistingRun::kResume) BELFRY_RETURN_IF_ERROR(OpenEarlierRun(choice));
+    BELFRY_RETURN_IF_ERROR(choice.existing == ExistingRun::kResume ? OpenEarlierRun(choice)
+                                                                   : SettleClasses());
     return SettledJob{std::move(job_), choice, std::move(folder_), std::move(earlier_)};
   }
 
@@ -113,7 +116,13 @@ class Settler {
       BELFRY_RETURN_IF_ERROR(earlier_->graph().status());
       BELFRY_RETURN_IF_ERROR(KeepTo(*earlier_->graph(), "the earlier run"));
     }
+    BELFRY_RETURN_IF_ERROR(SettleClasses());
     if (!folder_->resume_point()) return absl::OkStatus();
+    if (!job_.trainer.freeze.empty() && job_.freeze_until > 0 &&
+        folder_->resume_point()->step >= job_.freeze_until) {
+      source_.overrides.push_back({kFreezeKey, "", "fine_tune.freeze_until"});
+      BELFRY_RETURN_IF_ERROR(Reread());
+    }
     if (const uint64_t seed = folder_->resume_point()->seed; seed != job_.loop.seed) {
       if (Overrides("seed")) {
         return WrongCall(Invalid("the run in ", choice.path.string(), " has the seed ", seed,
@@ -129,6 +138,27 @@ class Settler {
       BELFRY_RETURN_IF_ERROR(graph.ok() ? PreferGraph(*graph) : RefuseStaleSeal(graph.status()));
     }
     return earlier_->Compare(job_, models_);
+  }
+
+  // A run that goes on keeps the number that it found.
+  absl::Status SettleClasses() {
+    const std::string key = job_.model.recipe->KeyForClasses();
+    if (key.empty() || job_.model.recipe->NumClasses() > 0) return absl::OkStatus();
+    std::string classes = folder_ && folder_->resume_point() ? earlier_->ValueOf(key) : "";
+    if (classes.empty()) {
+      const LogCapture quiet([](std::string_view) {});
+      BELFRY_ASSIGN_OR_RETURN(Job counting, ReadJob(source_, models_));
+      BELFRY_RETURN_IF_ERROR(PrepareTask(counting, nullptr));
+      BELFRY_ASSIGN_OR_RETURN(const Dataset data, OpenSamples(counting, DataSplit::kTrain));
+      if (data.num_classes < 2)
+        return WrongCall(
+            Invalid("the data must have at least two classes, such as a folder of pictures for "
+                    "each, but has ",
+                    data.num_classes));
+      classes = absl::StrCat(data.num_classes);
+    }
+    source_.overrides.push_back({key, classes, "the data"});
+    return Reread();
   }
 
   // Defaults that depend on the GPUs or the release must not change a run under way.

@@ -1,4 +1,4 @@
-// What `train` decides before it opens any data: the job, its folder, and whether the run's graph
+// What `train` decides before it trains: the job, its folder, and whether the run's graph
 // or the model's code goes on.
 #ifndef BELFRY_JOBS_SETTLED_JOB_H_
 #define BELFRY_JOBS_SETTLED_JOB_H_

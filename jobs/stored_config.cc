@@ -14,7 +14,8 @@ namespace fs = std::filesystem;
 
 // Told apart from a pattern such as "/W$" by its key, or else by its being on the disk.
 bool IsAbsolutePath(std::string_view key, const std::string& text) {
-  if (!text.starts_with('/') || key.ends_with("pattern") || key == "exclude") return false;
+  if (!text.starts_with('/') || key.ends_with("pattern") || key == "exclude" || key == "freeze")
+    return false;
   std::error_code error;
   return key.ends_with("path") || key.ends_with("file") || key.ends_with("folder") ||
          key.ends_with("dir") || (text.size() > 1 && fs::exists(text, error));

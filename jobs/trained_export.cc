@@ -30,21 +30,22 @@ TowerHandle TowerOf(const FrozenGraph& frozen) {
 
 }  // namespace
 
-absl::StatusOr<TrainedExport> LoadExport(const RunArguments& arguments) {
-  const std::string& file = arguments.folder;
+absl::StatusOr<DeviceName> DeviceForExport(const RunArguments& arguments) {
   std::vector<Override> overrides = arguments.overrides;
   BELFRY_ASSIGN_OR_RETURN(const DeviceList devices, ChooseDevices(overrides));
-  if (!overrides.empty() || !arguments.checkpoint.empty()) {
-    return WrongCall(Invalid(file, " is no run's folder, so it has neither keys nor checkpoints"));
-  }
-  if (HasExtension(file, ".onnx")) {
-    return WrongCall(Invalid("Belfry does not run ONNX; export the run as a .belfry file"));
-  }
-  BELFRY_ASSIGN_OR_RETURN(const FrozenGraph frozen, ReadExport(file, devices[0]));
+  if (overrides.empty() && arguments.checkpoint.empty()) return devices[0];
+  return WrongCall(
+      Invalid(arguments.folder, " is no run's folder, so it has neither keys nor checkpoints"));
+}
+
+absl::StatusOr<TrainedExport> LoadExport(const RunArguments& arguments) {
+  const std::string& file = arguments.folder;
+  BELFRY_ASSIGN_OR_RETURN(const DeviceName device, DeviceForExport(arguments));
+  BELFRY_ASSIGN_OR_RETURN(const FrozenGraph frozen, ReadExport(file, device));
   const TowerHandle tower = TowerOf(frozen);
   auto session = std::make_unique<Session>(NewSession(frozen.graph, {.gpu = {.tf32 = false}}));
   BELFRY_RETURN_IF_ERROR(OpenDevices(*session));
-  if (devices[0] != Cpu(0)) Log(absl::StrCat("Running on ", devices[0], "."));
+  if (device != Cpu(0)) Log(absl::StrCat("Running on ", device, "."));
 
   InputSpecs inputs;
   for (const Output& input : frozen.inputs)

@@ -23,6 +23,7 @@ struct TrainedExport {
 
 // `arguments` name the file in place of a folder.
 absl::StatusOr<TrainedExport> LoadExport(const RunArguments& arguments);
+absl::StatusOr<DeviceName> DeviceForExport(const RunArguments& arguments);
 
 }  // namespace belfry::internal
 

@@ -78,11 +78,18 @@ absl::StatusOr<Job> ReadJobOfRun(JobSource source, const absl::StatusOr<Graph>& 
   return job;
 }
 
+bool HasStoredWeights(const VariableInfo& variable) {
+  constexpr int64_t kMostTypedValues = 256;
+  return variable.initial.values.num_elements() > kMostTypedValues;
+}
+
 // Whoever has changed the model's code must hear that this has no effect.
 void WarnOfOtherOps(const JobSource& source, const std::vector<Model>& models,
                     const TrainedRun& run, bool averaged) {
   const Graph& stored = run.trainer.graph();
   if (GraphUseOf(source.config, source.overrides) != GraphUse::kAuto || !IsAsBuilt(stored)) return;
+  // Building such a model may mean a download.
+  if (std::ranges::any_of(stored.data().variables(), HasStoredWeights)) return;
   try {
     const LogCapture quiet([](std::string_view) {});
     absl::StatusOr<Job> job = ReadJob(source, models);

@@ -6,6 +6,7 @@
 #include "belfry/base/status.h"
 #include "belfry/config/wrong_call.h"
 #include "belfry/graph/leniency.h"
+#include "belfry/jobs/freezing.h"
 #include "belfry/jobs/job_data.h"
 #include "belfry/jobs/job_devices.h"
 #include "belfry/jobs/job_in_cluster.h"
@@ -74,11 +75,15 @@ class Training {
     BELFRY_RETURN_IF_ERROR(OpenDevices(trainer.session()));
     BELFRY_ASSIGN_OR_RETURN(InputSource input, OpenInput(trainer, samples));
     if (!resuming) BELFRY_RETURN_IF_ERROR(LoadInitialWeights(trainer.session()));
+    if (resuming)
+      BELFRY_RETURN_IF_ERROR(
+          RestartOptimizersIfThawed(job_, trainer.session(), *folder_->resume_point()));
     if (resuming) earlier_->CompleteNotes(job_, samples.size(), *folder_->resume_point());
     const auto recorder = std::make_shared<RunRecorder>(
         job_, data, console_,
         /*keeps_graph=*/resuming && earlier_->HasOtherOpsThan(trainer.graph()));
     TrainOptions options = job_.loop;
+    if (ThawsOnTheWay(job_)) options.steps = job_.freeze_until;
     options.batch_size = job_.batch_size;
     options.batches_per_pass = BatchesPerPass(samples.size(), job_.batch_size);
     options.monitors.insert(options.monitors.begin(), recorder);
@@ -97,9 +102,17 @@ class Training {
     const absl::StatusOr<TrainResult> result = Train(trainer, input, *folder_, options);
     console_.SetStatus("");
     if (!result.ok()) return Explained(result.status(), recorder->has_begun());
-    if (recorder->has_begun()) SayWhereThingsAre(*result, std::chrono::steady_clock::now() - start);
+    if (ThawsOnTheWay(job_) && result->signal == 0 && result->step == job_.freeze_until) {
+      Log(absl::StrCat("The frozen variables thaw after step ", result->step, "."));
+      thawing_run_ = folder_->path();
+    } else if (recorder->has_begun()) {
+      SayWhereThingsAre(*result, std::chrono::steady_clock::now() - start);
+    }
     return result->signal;
   }
+
+  // The folder of a run that has only paused in order to thaw; or empty.
+  const fs::path& thawing_run() const { return thawing_run_; }
 
  private:
   absl::Status RequireCode(bool resuming) const {
@@ -225,6 +238,7 @@ class Training {
       callbacks.insert(callbacks.end(), more.begin(), more.end());
     }
     callbacks.push_back(Every(job_.checkpoint_every, ModelSaver()));
+    callbacks.push_back(FreezeRecorder(job_));
     if (is_chief) callbacks.push_back(ProgressBar(console_));
     return absl::OkStatus();
   }
@@ -257,6 +271,7 @@ class Training {
   std::optional<EarlierRun> earlier_;
   std::optional<TaskModel> model_;
   bool draws_samples_ = false;
+  fs::path thawing_run_;
 };
 
 }  // namespace
@@ -273,7 +288,15 @@ absl::StatusOr<int> TrainJob(const TrainArguments& arguments, const std::vector<
   if (settled.ok()) Log(absl::StrCat("Running on ", DescribeDevices(settled->job.trainer), "."));
   for (const std::string& remark : remarks) Log(remark);
   BELFRY_RETURN_IF_ERROR(settled.status());
-  return Training(arguments, *std::move(settled), console, cluster).Run();
+  TrainArguments rest = arguments;
+  {
+    Training training(arguments, *std::move(settled), console, cluster);
+    BELFRY_ASSIGN_OR_RETURN(const int signal, training.Run());
+    if (training.thawing_run().empty()) return signal;
+    rest.logdir = training.thawing_run();
+  }
+  rest.resume = true;
+  return TrainJob(rest, models, console, cluster);
 }
 
 }  // namespace belfry::internal

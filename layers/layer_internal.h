@@ -12,6 +12,13 @@ namespace belfry::internal {
 int64_t ChannelsOf(const Output& x, int min_rank);
 // Throws outside a tower, where the layer's `training` option must say so.
 bool IsTrainingTower(std::string_view layer);
+// For an ArgScope: TrainerOptions::freeze.
+struct FrozenLayers {
+  std::optional<std::string> pattern;
+
+  auto fields() { return std::tie(pattern); }
+};
+
 // Whether a Dropout with these options would act here.
 bool DropsOut(const DropoutOptions& options);
 

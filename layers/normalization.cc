@@ -8,6 +8,7 @@
 #include "belfry/graph/build_state.h"
 #include "belfry/graph/layer_updates.h"
 #include "belfry/graph/leniency.h"
+#include "belfry/graph/name_pattern.h"
 #include "belfry/graph/tower_context.h"
 #include "belfry/graph/variables.h"
 #include "belfry/layers/arg_scope.h"
@@ -106,12 +107,24 @@ void WarnIfOverOneValue(const Output& x, const Axes& axes) {
                    " by itself, so it puts out a constant."));
 }
 
+// Of the layer whose scope is open.
+BatchNormMode ModeInForce(BatchNormMode mode) {
+  const std::string pattern = ArgScope<internal::FrozenLayers>::Resolve({}).pattern.value_or("");
+  const auto is_frozen = [&](const char* name) {
+    return internal::NameMatches(internal::CurrentState().variable_scope + name, pattern);
+  };
+  if (pattern.empty() || (!is_frozen("gamma") && !is_frozen("mean/EMA"))) return mode;
+  return mode == BatchNormMode::kByTower || mode == BatchNormMode::kFrozen
+             ? BatchNormMode::kFrozen
+             : BatchNormMode::kBatchOnly;
+}
+
 Output BuildBatchNorm(const Output& x, const BatchNormOptions& options) {
   const Shape channels = {internal::ChannelsOf(x, 2)};
   const double momentum = options.momentum.value_or(0.9);
   if (!(momentum >= 0 && momentum <= 1))
     internal::Fail("the momentum must be from 0 to 1, not ", momentum);
-  const BatchNormMode mode = options.mode.value_or(BatchNormMode::kByTower);
+  const BatchNormMode mode = ModeInForce(options.mode.value_or(BatchNormMode::kByTower));
   const bool by_batch = mode == BatchNormMode::kByTower ? internal::IsTrainingTower("BatchNorm")
                                                         : mode != BatchNormMode::kFrozen;
   const Variable mean =

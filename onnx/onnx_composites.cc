@@ -98,31 +98,31 @@ class CompositeWriter {
   // the result. ONNX's own LSTM would give no c but the last.
   absl::StatusOr<Name> Scan() {
     const Expansion step = OneStep();
-    onnx::Network body;
+    onnx::GraphProto body;
     body.set_name(w_.NewName());
     OnnxWriter nested = w_.Nested(step.graph.data(), &body);
     std::vector<Name> inner = {w_.NewName(), In(1), In(2)};
     std::vector<Name> outer;
     for (size_t state = inner.size(); state < types_.size(); ++state) {
       outer.push_back(In(state));
-      OnnxWriter::Describe(inner.emplace_back(w_.NewName()), types_[state], *body.add_inputs());
+      OnnxWriter::Describe(inner.emplace_back(w_.NewName()), types_[state], *body.add_input());
     }
     outer.push_back(In(0));
-    OnnxWriter::Describe(inner[0], step.node(0).type, *body.add_inputs());
+    OnnxWriter::Describe(inner[0], step.node(0).type, *body.add_input());
     std::vector<int> wanted = step.results;
     wanted.back() = step.results[ResultOf(node_.attrs)];
     BELFRY_ASSIGN_OR_RETURN(const std::vector<Name> results,
                             WriteBody(step, inner, wanted, nested));
     for (size_t i = 0; i < results.size(); ++i)
       OnnxWriter::Describe(nested.Add("Identity", {results[i]}), step.node(wanted[i]).type,
-                           *body.add_outputs());
+                           *body.add_output());
 
     Name steps =
         w_.Add("Scan", outer, {{"num_scan_inputs", int64_t{1}}}, static_cast<int>(results.size()));
-    onnx::Attribute& attribute = *w_.LatestIfMaking(steps)->add_attributes();
+    onnx::AttributeProto& attribute = *w_.LatestIfMaking(steps)->add_attribute();
     attribute.set_name("body");
-    attribute.set_kind(onnx::Attribute::NETWORK);
-    *attribute.mutable_network() = std::move(body);
+    attribute.set_type(onnx::AttributeProto::GRAPH);
+    *attribute.mutable_g() = std::move(body);
     return steps;
   }
 

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "belfry/onnx/onnx_writer.h"
+#include "belfry/onnx/operators.h"
 #include "belfry/ops/elementwise_table.h"
 
 namespace belfry::internal {
@@ -133,14 +134,6 @@ Name Formula(Elementwise op, const Node& node, Layout layout, OnnxWriter& w) {
       return w.Add("Mul", {w.Add("Sub", {in(0), in(1)}), in(2)});
     case kSquaredDeviation:
       return square(w.Add("Sub", {in(0), in(1)}));
-    case kAdd:
-    case kSub:
-    case kMul:
-    case kDiv:
-    case kPow:
-      return w.Add(node.op->name, {in(0), in(1)});
-    case kErf:
-      return w.Add("Erf", {in(0)});
     case kLog1p:
       return DerivedFunctions(w, dtype).Log1p(in(0));
     case kExpm1:
@@ -157,22 +150,12 @@ Name Formula(Elementwise op, const Node& node, Layout layout, OnnxWriter& w) {
     }
     case kBroadcastTo:
       return w.Add("Expand", {in(0), w.Dims(node)});
-    case kNeg:
-    case kAbs:
-    case kSqrt:
-    case kExp:
-    case kLog:
-    case kSin:
-    case kCos:
-    case kFloor:
-    case kRound:
-    case kTanh:
-    case kSoftplus:
-    case kElu:
-    case kRelu:
+    default:
       break;
   }
-  return w.Add(node.op->name, {in(0)});
+  std::vector<Name> operands;
+  for (int i = 0; i < InfoOf(op).inputs; ++i) operands.push_back(in(i));
+  return w.Add(importing::OperatorFor(op).name, operands);
 }
 
 }  // namespace

@@ -1,7 +1,5 @@
 #include "belfry/onnx/onnx_export.h"
 
-#include <limits>
-
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/onnx/onnx_writer.h"
@@ -25,9 +23,9 @@ bool JoinBias(int id, const std::vector<int>& readers, OnnxWriter& writer) {
     return false;
   }
   const OnnxWriter::Name result = writer.Value(node.inputs[0], OnnxWriter::Layout::kChannelsFirst);
-  onnx::Operator* const convolution = writer.LatestIfMaking(result);
+  onnx::NodeProto* const convolution = writer.LatestIfMaking(result);
   if (convolution == nullptr) return false;
-  convolution->add_inputs(writer.Value(node.inputs[1]));
+  convolution->add_input(writer.Value(node.inputs[1]));
   writer.Define(id, result, OnnxWriter::Layout::kChannelsFirst);
   return true;
 }
@@ -53,33 +51,34 @@ absl::Status TranslateOp(int id, OnnxWriter& writer) {
   return is_windowed ? absl::OkStatus() : TranslateArrayOp(id, writer);
 }
 
-absl::StatusOr<std::string> SerializeOnnx(const FrozenGraph& frozen) {
+absl::Status ExportOnnx(const std::filesystem::path& path, const FrozenGraph& frozen,
+                        int64_t max_bytes) {
   const GraphData& graph = frozen.graph.data();
-  onnx::Model model;
+  onnx::ModelProto model;
   model.set_ir_version(kIrVersion);
   model.set_producer_name("Belfry");
   model.set_producer_version(kVersion);
-  onnx::Model::OperatorSet& operators = *model.add_operator_sets();
+  onnx::OperatorSetIdProto& operators = *model.add_opset_import();
   operators.set_domain("");
   operators.set_version(kOperatorSet);
   for (const auto& [key, value] : frozen.notes) {
-    onnx::Model::Note& note = *model.add_metadata_props();
+    onnx::StringStringEntryProto& note = *model.add_metadata_props();
     note.set_key(key);
     note.set_value(value);
   }
-  onnx::Network& network = *model.mutable_graph();
+  onnx::GraphProto& network = *model.mutable_graph();
   network.set_name("belfry");
 
   std::set<std::string> ports;
   std::vector<int> readers(graph.num_nodes());
   for (const Output& input : frozen.inputs) {
     ports.insert(input.name());
-    OnnxWriter::Describe(input.name(), input.type(), *network.add_inputs());
+    OnnxWriter::Describe(input.name(), input.type(), *network.add_input());
   }
   for (const auto& [name, value] : frozen.outputs) {
     if (!ports.insert(name).second)
       return Invalid(Quoted(name), " cannot be both an input and an output");
-    OnnxWriter::Describe(name, value.type(), *network.add_outputs());
+    OnnxWriter::Describe(name, value.type(), *network.add_output());
     ++readers[value.id()];
   }
   for (const Node& node : graph.nodes()) {
@@ -92,14 +91,9 @@ absl::StatusOr<std::string> SerializeOnnx(const FrozenGraph& frozen) {
                                        " cannot be exported to ONNX"));
   }
   for (const auto& [name, value] : frozen.outputs) {
-    writer.LatestIfMaking(writer.Add("Identity", {writer.Value(value.id())}))->set_outputs(0, name);
+    writer.LatestIfMaking(writer.Add("Identity", {writer.Value(value.id())}))->set_output(0, name);
   }
-  if (model.ByteSizeLong() > std::numeric_limits<int32_t>::max()) {
-    return Invalid(
-        "the model is past the 2 GiB that an ONNX file holds; Belfry's own export has no such "
-        "limit");
-  }
-  return model.SerializeAsString();
+  return WriteOnnxFile(path, model, max_bytes);
 }
 
 }  // namespace belfry::internal

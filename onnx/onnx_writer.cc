@@ -1,54 +1,52 @@
 #include "belfry/onnx/onnx_writer.h"
 
 #include <limits>
+#include <stdexcept>
 
 #include "belfry/formats/elements.h"
+#include "belfry/onnx/operators.h"
 #include "belfry/proto/onnx.pb.h"
 
 namespace belfry::internal {
 namespace {
 
-void Write(const AttrValue& value, onnx::Attribute& out) {
+void Write(const AttrValue& value, onnx::AttributeProto& out) {
   if (const auto* integer = std::get_if<int64_t>(&value)) {
-    out.set_kind(onnx::Attribute::INTEGER);
-    out.set_integer(*integer);
+    out.set_type(onnx::AttributeProto::INT);
+    out.set_i(*integer);
   } else if (const auto* number = std::get_if<double>(&value)) {
-    out.set_kind(onnx::Attribute::NUMBER);
-    out.set_number(static_cast<float>(*number));
+    out.set_type(onnx::AttributeProto::FLOAT);
+    out.set_f(static_cast<float>(*number));
   } else if (const auto* text = std::get_if<std::string>(&value)) {
-    out.set_kind(onnx::Attribute::TEXT);
-    out.set_text(*text);
+    out.set_type(onnx::AttributeProto::STRING);
+    out.set_s(*text);
   } else {
-    out.set_kind(onnx::Attribute::INTEGERS);
-    for (const int64_t each : std::get<Integers>(value)) out.add_integers(each);
+    out.set_type(onnx::AttributeProto::INTS);
+    for (const int64_t each : std::get<Integers>(value)) out.add_ints(each);
   }
 }
 
 }  // namespace
 
-OnnxWriter::OnnxWriter(const GraphData& graph, onnx::Network& network, std::set<Name> reserved)
+OnnxWriter::OnnxWriter(const GraphData& graph, onnx::GraphProto& network, std::set<Name> reserved)
     : graph_(graph), network_(network), reserved_(std::move(reserved)) {}
 
-OnnxWriter OnnxWriter::Nested(const GraphData& body, onnx::Network* network) {
+OnnxWriter OnnxWriter::Nested(const GraphData& body, onnx::GraphProto* network) {
   OnnxWriter nested(body, network != nullptr ? *network : network_, reserved_);
   nested.prefix_ = nested.stem_ = NewName() + "/";
   return nested;
 }
 
-int64_t OnnxWriter::CodeOf(DType dtype) {
-  constexpr int64_t kCodes[] = {1, 11, 6, 7, 2};  // In the order of DType.
-  return kCodes[static_cast<int>(dtype)];
-}
-
-void OnnxWriter::Describe(const std::string& name, const TensorType& type, onnx::Port& port) {
+void OnnxWriter::Describe(const std::string& name, const TensorType& type,
+                          onnx::ValueInfoProto& port) {
   port.set_name(name);
-  onnx::Port::ArrayType& array = *port.mutable_type()->mutable_array();
-  array.set_dtype(static_cast<int32_t>(CodeOf(type.dtype)));
-  onnx::Port::Sizes& shape = *array.mutable_shape();
+  onnx::TypeProto::Tensor& array = *port.mutable_type()->mutable_tensor_type();
+  array.set_elem_type(static_cast<int32_t>(OnnxCodeOf(type.dtype)));
+  onnx::TensorShapeProto& shape = *array.mutable_shape();
   for (int axis = 0; axis < type.shape.rank(); ++axis) {
-    onnx::Port::Size& size = *shape.add_sizes();
-    type.shape[axis] == kAny ? size.set_symbol(absl::StrCat(name, "_", axis))
-                             : size.set_value(type.shape[axis]);
+    onnx::TensorShapeProto::Dimension& size = *shape.add_dim();
+    type.shape[axis] == kAny ? size.set_dim_param(absl::StrCat(name, "_", axis))
+                             : size.set_dim_value(type.shape[axis]);
   }
 }
 
@@ -61,25 +59,27 @@ OnnxWriter::Name OnnxWriter::NewName() {
 
 OnnxWriter::Name OnnxWriter::Add(std::string_view op, const std::vector<Name>& inputs,
                                  const Attrs& attrs, int results) {
-  onnx::Operator& node = *network_.add_nodes();
-  node.set_op(op);
-  for (const Name& input : inputs) node.add_inputs(input);
-  for (int i = 0; i < results; ++i) node.add_outputs(NewName());
-  node.set_name(node.outputs(0));
+  if (importing::FindOperator(op) == nullptr)
+    throw std::logic_error(absl::StrCat("ONNX's ", op, " is written, but could not be read again"));
+  onnx::NodeProto& node = *network_.add_node();
+  node.set_op_type(op);
+  for (const Name& input : inputs) node.add_input(input);
+  for (int i = 0; i < results; ++i) node.add_output(NewName());
+  node.set_name(node.output(0));
   for (const auto& [name, value] : attrs.entries()) {
-    onnx::Attribute& attribute = *node.add_attributes();
+    onnx::AttributeProto& attribute = *node.add_attribute();
     attribute.set_name(name);
     Write(value, attribute);
   }
-  return node.outputs(results - 1);
+  return node.output(results - 1);
 }
 
 OnnxWriter::Name OnnxWriter::Constant(const Tensor& value) {
-  onnx::Array& array = *network_.add_initializers();
+  onnx::TensorProto& array = *network_.add_initializer();
   array.set_name(NewName());
-  array.set_dtype(static_cast<int32_t>(CodeOf(value.dtype())));
-  for (const int64_t size : value.shape()) array.add_sizes(size);
-  array.set_data(BytesOf(value));
+  array.set_data_type(static_cast<int32_t>(OnnxCodeOf(value.dtype())));
+  for (const int64_t size : value.shape()) array.add_dims(size);
+  array.set_raw_data(BytesOf(value));
   return array.name();
 }
 
@@ -99,10 +99,10 @@ OnnxWriter::Name OnnxWriter::SaturatingCast(Name x, DType from, DType to) {
   return wide == to ? result : Cast(result, to);
 }
 
-onnx::Operator* OnnxWriter::LatestIfMaking(const Name& name) const {
-  if (network_.nodes().empty()) return nullptr;
-  onnx::Operator* const latest = network_.mutable_nodes(network_.nodes_size() - 1);
-  return latest->outputs(latest->outputs_size() - 1) == name ? latest : nullptr;
+onnx::NodeProto* OnnxWriter::LatestIfMaking(const Name& name) const {
+  if (network_.node().empty()) return nullptr;
+  onnx::NodeProto* const latest = network_.mutable_node(network_.node_size() - 1);
+  return latest->output(latest->output_size() - 1) == name ? latest : nullptr;
 }
 
 OnnxWriter::Layout OnnxWriter::LayoutOf(int id) const {

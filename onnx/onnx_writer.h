@@ -9,13 +9,14 @@
 #include <vector>
 
 #include "belfry/graph/graph_data.h"
+#include "belfry/onnx/onnx_file.h"
 
 namespace belfry::internal {
 
 namespace onnx {
-class Network;
-class Operator;
-class Port;
+class GraphProto;
+class NodeProto;
+class ValueInfoProto;
 }  // namespace onnx
 
 // Values are known by their ONNX names. Convolutions want channels first, so a node's value is kept
@@ -26,13 +27,12 @@ class OnnxWriter {
   enum class Layout { kPlain, kChannelsFirst };
 
   // `reserved` are the names of the inputs and outputs.
-  OnnxWriter(const GraphData& graph, onnx::Network& network, std::set<Name> reserved);
+  OnnxWriter(const GraphData& graph, onnx::GraphProto& network, std::set<Name> reserved);
 
   // For a graph that stands for the current node, within that network or else this one's.
-  OnnxWriter Nested(const GraphData& body, onnx::Network* network = nullptr);
+  OnnxWriter Nested(const GraphData& body, onnx::GraphProto* network = nullptr);
 
-  static int64_t CodeOf(DType dtype);
-  static void Describe(const std::string& name, const TensorType& type, onnx::Port& port);
+  static void Describe(const std::string& name, const TensorType& type, onnx::ValueInfoProto& port);
 
   const GraphData& graph() const { return graph_; }
   // New values are named after it.
@@ -46,13 +46,13 @@ class OnnxWriter {
   Name Constant(const Integers& values) {
     return Constant(Tensor::Of({std::ssize(values)}, values));
   }
-  Name Cast(const Name& x, DType dtype) { return Add("Cast", {x}, {{"to", CodeOf(dtype)}}); }
+  Name Cast(const Name& x, DType dtype) { return Add("Cast", {x}, {{"to", OnnxCodeOf(dtype)}}); }
   // As Belfry's Cast: ONNX's wraps around, or is undefined, outside the range of `to`.
   Name SaturatingCast(Name x, DType from, DType to);
   // Narrow integers are computed as i64, so that their results can saturate.
   static DType ComputedIn(DType dtype) { return IsFloat(dtype) ? dtype : kI64; }
   // The operator that was added last, if it makes `name`.
-  onnx::Operator* LatestIfMaking(const Name& name) const;
+  onnx::NodeProto* LatestIfMaking(const Name& name) const;
 
   void Define(int id, Name name, Layout layout) { names_[{id, layout}] = std::move(name); }
   // A value of lower rank is given channels first in a shape that broadcasts likewise.
@@ -70,7 +70,7 @@ class OnnxWriter {
   Name ToChannelsFirst(int id);
 
   const GraphData& graph_;
-  onnx::Network& network_;
+  onnx::GraphProto& network_;
   std::set<Name> reserved_;
   std::map<std::pair<int, Layout>, Name> names_;
   std::string prefix_;

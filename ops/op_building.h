@@ -63,6 +63,9 @@ MeanAndVariance UncorrectedMoments(Input x, const Axes& axes, KeepDims keep = Ke
 // Whether a tensor of the shape `from` could be broadcast to `to`.
 bool BroadcastsTo(const Shape& from, const Shape& to);
 
+// Keys's kernel with the parameter `a`.
+Output CubicKernel(const Output& distance, double a);
+
 // weight * loss, but 0 where an infinite loss has no weight.
 Output WeightedLoss(const Output& loss, const Output& weight);
 

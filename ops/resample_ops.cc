@@ -19,6 +19,7 @@
 namespace belfry {
 namespace {
 
+using internal::CubicKernel;
 using internal::Fail;
 
 constexpr int64_t kMaxFactor = 1024;
@@ -44,7 +45,7 @@ class Resampling {
   Output Bicubic() const {
     const Output centre = InInputs(0.5) - 0.5;
     const Output places = Places(Floor(centre) - 1, 4);
-    return Weighed(places, Cubic(Abs(places - centre), -0.75));
+    return Weighed(places, CubicKernel(Abs(places - centre), -0.75));
   }
 
   // The filter is as wide as an output pixel, where that is wider than an input pixel.
@@ -55,7 +56,7 @@ class Resampling {
     const Output first = Maximum(Floor(centre - scale * radius + 0.5), 0);
     const Output places = Places(first, from_ * (2 * radius) / to_ + 2 * radius);
     const Output distance = Abs(places + 0.5 - centre) / scale;
-    const Output weights = radius == 2 ? Cubic(distance, -0.5) : Maximum(1 - distance, 0);
+    const Output weights = radius == 2 ? CubicKernel(distance, -0.5) : Maximum(1 - distance, 0);
     return Averaged(places, weights * Less(places, inputs_));
   }
 
@@ -72,14 +73,6 @@ class Resampling {
   }
 
  private:
-  // Keys's kernel.
-  static Output Cubic(const Output& d, double a) {
-    const Output near = (d * (a + 2) - (a + 3)) * d * d + 1;
-    const Output far = (((d - 5) * d + 8) * d - 4) * a;
-    const Output outer = Select(Less(d, 2), far, 0);
-    return Select(Less(d, 1), near, outer);
-  }
-
   // Where the point at that offset into each output lies.
   Output InInputs(double offset) const { return (positions_ + offset) * inputs_ / outputs_; }
   static Output Places(const Output& first, const Dim& taps) { return first + Range(taps, kF64); }
@@ -150,6 +143,14 @@ Output ByFactor(const Input& x, std::vector<double> taps, int64_t up, int64_t do
 }
 
 }  // namespace
+
+Output internal::CubicKernel(const Output& distance, double a) {
+  const Output& d = distance;
+  const Output near = (d * (a + 2) - (a + 3)) * d * d + 1;
+  const Output far = (((d - 5) * d + 8) * d - 4) * a;
+  const Output outer = Select(Less(d, 2), far, 0);
+  return Select(Less(d, 1), near, outer);
+}
 
 Output ResizeBicubic(Input x, const Dims& size) {
   return OnBothAxes(x, size, &Resampling::Bicubic);

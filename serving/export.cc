@@ -41,9 +41,8 @@ absl::StatusOr<InputSpecs> ExportModel(const Inference& inference,
     }
     frozen.notes[name] = text;
   }
-  if (absl::EqualsIgnoreCase(path.extension().string(), ".onnx")) {
-    BELFRY_ASSIGN_OR_RETURN(const std::string model, SerializeOnnx(frozen));
-    BELFRY_RETURN_IF_ERROR(internal::WriteFileDurably(path, model));
+  if (internal::IsOnnx(path)) {
+    BELFRY_RETURN_IF_ERROR(ExportOnnx(path, frozen));
   } else {
     BELFRY_RETURN_IF_ERROR(WriteExport(path, frozen));
   }

@@ -5,10 +5,13 @@
 #include "absl/strings/numbers.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
+#include "belfry/data/hub.h"
 #include "belfry/formats/byte_source.h"
 #include "belfry/formats/elements.h"
 #include "belfry/formats/safetensors_internal.h"
 #include "belfry/graph/graph_file.h"
+#include "belfry/onnx/onnx_file.h"
+#include "belfry/onnx/onnx_model.h"
 #include "belfry/ops/op_lists.h"
 #include "belfry/ops/registry.h"
 
@@ -109,7 +112,12 @@ absl::Status WriteExport(const std::filesystem::path& path, const FrozenGraph& f
 
 absl::StatusOr<FrozenGraph> ReadExport(const std::filesystem::path& path,
                                        const DeviceName& device) {
-  BELFRY_ASSIGN_OR_RETURN(const TensorFile file, ReadChecksummedSafetensors(path));
+  if (IsOnnx(path)) {
+    BELFRY_ASSIGN_OR_RETURN(const OnnxModel model, OnnxModel::Load(path));
+    return model.Freeze(device);
+  }
+  BELFRY_ASSIGN_OR_RETURN(const std::filesystem::path local, LocalFile(path));
+  BELFRY_ASSIGN_OR_RETURN(const TensorFile file, ReadChecksummedSafetensors(local));
   return InFile(path, Read(file, device));
 }
 

@@ -16,7 +16,7 @@ inline constexpr char kExportKey[] = "belfry_export";
 // Leaves the old file or the new one.
 absl::Status WriteExport(const std::filesystem::path& path, const FrozenGraph& frozen);
 
-// With all of it on `device`. Errors name the path.
+// Also an ONNX file, and one on the hub. With all of it on `device`. Errors name the path.
 absl::StatusOr<FrozenGraph> ReadExport(const std::filesystem::path& path,
                                        const DeviceName& device = Cpu(0));
 

@@ -23,7 +23,8 @@ struct PredictorOptions {
 // Thread-safe: calls take turns, each on all of its threads. Copies share the model.
 class Predictor {
  public:
-  // A model with a user's own op needs that op registered.
+  // Takes an export or an ONNX file, which may be hf://owner/name/file. A model with a user's own
+  // op needs that op registered.
   static absl::StatusOr<Predictor> Load(const std::filesystem::path& path,
                                         const PredictorOptions& options = {});
 

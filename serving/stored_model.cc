@@ -5,12 +5,17 @@
 #include "absl/strings/strip.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
+#include "belfry/data/hub.h"
 #include "belfry/formats/safetensors_internal.h"
 #include "belfry/graph/build_state.h"
 #include "belfry/graph/graph_file.h"
 #include "belfry/graph/variables.h"
+#include "belfry/networks/published.h"
+#include "belfry/onnx/onnx_file.h"
+#include "belfry/onnx/operators.h"
 #include "belfry/ops/registry.h"
 #include "belfry/serving/export_file.h"
+#include "belfry/serving/stored_model_internal.h"
 #include "belfry/trainers/loop/run_folder.h"
 #include "belfry/trainers/trainer_parts.h"
 
@@ -23,35 +28,49 @@ using internal::Fail;
 using internal::GraphData;
 using internal::Node;
 using internal::Quoted;
-
-struct StoredWeight {
-  std::string name;
-  InitialValue initial;
-  bool is_trainable = false;
-};
-
-struct StoredNetwork {
-  std::string file;
-  Graph graph;
-  TowerHandle tower;                    // Finds tensors by name.
-  std::map<std::string, int> outputs;   // Of an export, whose nodes have other names.
-  std::map<int, StoredWeight> weights;  // By the node that gives one.
-};
+using internal::StoredNetwork;
+using internal::StoredWeight;
 
 InitialValue StartingAt(Tensor values) {
   return {.kind = InitialValue::Kind::kValues, .values = std::move(values)};
 }
 
+void Adopt(const internal::FrozenGraph& frozen, StoredNetwork& network) {
+  network.graph = frozen.graph;
+  network.tower = {.inputs = frozen.inputs, .graph = &network.graph.data()};
+  network.outputs = frozen.outputs;
+  network.notes = frozen.notes;
+}
+
 absl::Status ReadFromExport(const fs::path& path, StoredNetwork& network) {
   BELFRY_ASSIGN_OR_RETURN(const internal::FrozenGraph frozen, internal::ReadExport(path));
-  network.graph = frozen.graph;
-  network.tower = {.graph = &network.graph.data()};
-  for (const auto& [name, value] : frozen.outputs) network.outputs[name] = value.id();
+  Adopt(frozen, network);
   for (const int id : frozen.weights) {
     const Node& node = frozen.graph.data().node(id);
     network.weights[id] = {node.name, StartingAt(node.attrs.tensor("value")), true};
   }
   return absl::OkStatus();
+}
+
+absl::Status ReadFromWeights(const fs::path& path, StoredNetwork& network) {
+  BELFRY_ASSIGN_OR_RETURN(internal::StoredArrays arrays, internal::ReadWeightFiles(path));
+  if (arrays.contains("graph")) return ReadFromExport(path, network);
+  BELFRY_ASSIGN_OR_RETURN(const auto published,
+                          internal::RecognizeNetwork(std::move(arrays), path));
+  Adopt(published.network, network);
+  for (const Operation& read : network.graph.operations()) {
+    if (read.node().op->kind != OpKind::kRead) continue;
+    const Variable variable(read.graph(), read.node().variable);
+    network.weights[read.id()] = {variable.name(), StartingAt(published.values.at(variable.name())),
+                                  variable.role() == VariableRole::kTrainable};
+  }
+  return absl::OkStatus();
+}
+
+bool HoldsWeights(const fs::path& path) {
+  const fs::path extension = path.extension();
+  return internal::IsOnHub(path) || internal::IsSafetensors(path) || extension == ".npz" ||
+         extension == ".pth" || extension == ".pt" || extension == ".bin";
 }
 
 // A weight and its moving average become one variable, which starts at the average if that has
@@ -102,6 +121,44 @@ absl::Status ReadFromGraph(const fs::path& path, const Checkpoint* checkpoint,
   return absl::OkStatus();
 }
 
+Output ReadWeight(const StoredWeight& weight, const TensorType& type, const CallOptions& call) {
+  const bool trains = call.trainable && weight.is_trainable && IsFloat(type.dtype);
+  const VariableOptions options{[&](const Shape&) { return weight.initial; }, type.dtype,
+                                trains ? VariableRole::kTrainable : VariableRole::kModelState};
+  const Variable variable = GetVariable(weight.name, type.shape, options).primary();
+  const InitialValue& first = variable.info().initial;
+  if (variable.role() != options.role || first.kind != weight.initial.kind ||
+      !first.values.SameBits(weight.initial.values)) {
+    Fail("variable ", Quoted(variable.name()), " was created at ",
+         variable.info().source.ToString(),
+         " with other weights or options. Give this call another scope.");
+  }
+  // Getters are for what trains: a frozen network stays as it was stored.
+  return trains ? GetWeight(weight.name, type.shape, options) : variable.Read();
+}
+
+std::vector<Output> CallOnnx(const StoredNetwork& network, const StoredModel::Inputs& inputs,
+                             const std::vector<std::string>& outputs, const CallOptions& options) {
+  internal::OnnxRequest request{
+      .inputs = inputs, .outputs = outputs, .frees_batch = network.frees_batch};
+  request.weight = [&](const std::string& name, const Tensor& values, bool trainable) {
+    return ReadWeight({name, StartingAt(values), trainable}, values.type(), options);
+  };
+  for (auto [name, dtype, shape] : network.onnx->inputs()) {
+    if (!inputs.contains(name) || !dtype.ok() || !shape) continue;
+    Output& given = request.inputs[name];
+    internal::RequireCurrent(given);
+    if (network.frees_batch) (*shape)[0] = kAny;
+    if (given.dtype() != *dtype || !given.shape().IsCompatibleWith(*shape))
+      Fail(network.file, " takes ", TensorType{*dtype, *shape}, " as ", Quoted(name), ", not ",
+           given.type());
+    // Its ops may be right for no other sizes, so the run checks those that are open here.
+    for (int axis = 0; axis < shape->rank(); ++axis)
+      given = internal::importing::WithSize(given, axis, (*shape)[axis]);
+  }
+  return internal::importing::OrFail(network.onnx->Import(request));
+}
+
 // Copies the ops between some inputs and some outputs into the current graph.
 class Inliner {
  public:
@@ -130,12 +187,13 @@ class Inliner {
 
  private:
   int Find(const std::string& name) const {
-    if (network_.outputs.contains(name)) return network_.outputs.at(name);
+    const auto output = std::ranges::find(network_.outputs, name, &internal::NamedOutput::name);
+    if (output != network_.outputs.end()) return output->value.id();
     const absl::StatusOr<Output> found = network_.tower.Find(name);
     if (found.ok()) return found->id();
     if (network_.outputs.empty()) Fail(network_.file, ": ", found.status().message());
     std::vector<std::string> names;
-    for (const auto& [output, id] : network_.outputs) names.push_back(output);
+    for (const internal::NamedOutput& each : network_.outputs) names.push_back(each.name);
     for (const Node& node : source_.nodes()) names.push_back(node.name);
     Fail(network_.file, " has no tensor ", Quoted(name), "; the nearest is ",
          Quoted(internal::Nearest(name, names)));
@@ -160,7 +218,8 @@ class Inliner {
 
   Output Copy(int id) const {
     const Node& node = source_.node(id);
-    if (network_.weights.contains(id)) return Read(network_.weights.at(id), node.type);
+    if (network_.weights.contains(id))
+      return ReadWeight(network_.weights.at(id), node.type, options_);
     if (node.op->kind == OpKind::kPlaceholder) {
       Fail(network_.file, " needs its input ", Quoted(NameOf(node)), ", of ", node.type,
            ", for that");
@@ -173,22 +232,6 @@ class Inliner {
     return internal::Emit(*node.op, inputs, node.attrs, NameOf(node), node.custom_gradient);
   }
 
-  Output Read(const StoredWeight& weight, const TensorType& type) const {
-    const bool trains = options_.trainable && weight.is_trainable && IsFloat(type.dtype);
-    const VariableOptions options{[&](const Shape&) { return weight.initial; }, type.dtype,
-                                  trains ? VariableRole::kTrainable : VariableRole::kModelState};
-    const Variable variable = GetVariable(weight.name, type.shape, options).primary();
-    const InitialValue& first = variable.info().initial;
-    if (variable.role() != options.role || first.kind != weight.initial.kind ||
-        !first.values.SameBits(weight.initial.values)) {
-      Fail("variable ", Quoted(variable.name()), " was created at ",
-           variable.info().source.ToString(),
-           " with other weights or options. Give this call another scope.");
-    }
-    // Getters are for what trains: a frozen network stays as it was stored.
-    return trains ? GetWeight(weight.name, type.shape, options) : variable.Read();
-  }
-
   const StoredNetwork& network_;
   const GraphData& source_;
   const CallOptions& options_;
@@ -197,15 +240,18 @@ class Inliner {
 
 }  // namespace
 
-struct StoredModel::Network : StoredNetwork {};
-
 absl::StatusOr<StoredModel> StoredModel::Load(const fs::path& path, const fs::path& checkpoint) {
   const auto network = std::make_shared<Network>();
   network->file = path.string();
-  if (internal::IsSafetensors(path)) {
+  if (internal::IsOnnx(path) || HoldsWeights(path)) {
     if (!checkpoint.empty())
       return Invalid(path.string(), " has its own weights, and takes no checkpoint");
-    BELFRY_RETURN_IF_ERROR(ReadFromExport(path, *network));
+    if (internal::IsOnnx(path)) {
+      BELFRY_ASSIGN_OR_RETURN(network->onnx, internal::OnnxModel::Load(path));
+      network->notes = network->onnx->notes();
+    } else {
+      BELFRY_RETURN_IF_ERROR(ReadFromWeights(path, *network));
+    }
     return StoredModel(network);
   }
   std::error_code error;
@@ -222,6 +268,27 @@ absl::StatusOr<StoredModel> StoredModel::Load(const fs::path& path, const fs::pa
   return StoredModel(network);
 }
 
+InputSpecs StoredModel::inputs() const {
+  InputSpecs specs;
+  for (const Output& input : network_->tower.inputs)
+    specs.push_back({std::string(absl::StripPrefix(input.name(), network_->tower.name + "/")),
+                     input.dtype(), input.shape()});
+  if (!network_->onnx) return specs;
+  for (const auto& [name, dtype, shape] : network_->onnx->inputs())
+    specs.push_back({name, dtype.value_or(kF32), shape.value_or(Shape())});
+  return specs;
+}
+
+std::vector<std::string> StoredModel::outputs() const {
+  std::vector<std::string> names;
+  for (const internal::NamedOutput& output : network_->outputs) names.push_back(output.name);
+  if (!network_->onnx) return names;
+  for (const internal::OnnxPort& port : network_->onnx->outputs()) names.push_back(port.name);
+  return names;
+}
+
+const std::map<std::string, std::string>& StoredModel::notes() const { return network_->notes; }
+
 Output StoredModel::Call(std::string_view scope, const Inputs& inputs, const std::string& output,
                          const CallOptions& options, Location location) const {
   return CallAll(scope, inputs, {output}, options, location)[0];
@@ -232,6 +299,7 @@ std::vector<Output> StoredModel::CallAll(std::string_view scope, const Inputs& i
                                          const CallOptions& options, Location location) const {
   const CallSite site(location);
   const VariableScope shared(scope, Reuse::kIfExists);
+  if (network_->onnx) return CallOnnx(*network_, inputs, outputs, options);
   return Inliner(*network_, options).Run(inputs, outputs);
 }
 

@@ -14,6 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "belfry/graph/builder.h"
+#include "belfry/trainers/tower.h"
 
 namespace belfry {
 
@@ -28,11 +29,17 @@ class StoredModel {
  public:
   using Inputs = std::map<std::string, Output>;
 
-  // Takes an export, a run's folder, or a graph file. Of a run it takes an inference tower, with
-  // the newest checkpoint's weights or their moving averages. A graph file has its initial values,
-  // unless a `checkpoint` is named.
+  // Takes an ONNX file, an export, a run's folder, a graph file, or the published weights of one of
+  // networks.h's networks, whose input is "pictures". A file may be hf://owner/name[/file]. Of a
+  // run it takes an inference tower, with the newest checkpoint's weights or their moving averages.
+  // A graph file has its initial values, unless a `checkpoint` is named.
   static absl::StatusOr<StoredModel> Load(const std::filesystem::path& path,
                                           const std::filesystem::path& checkpoint = {});
+
+  // As the file declares them. A run and a graph file name no outputs.
+  InputSpecs inputs() const;
+  std::vector<std::string> outputs() const;
+  const std::map<std::string, std::string>& notes() const;
 
   // Adds the ops from `inputs` to `output` to the current graph, in the variable scope `scope`. Any
   // of the network's named tensors may be either. The variables start with the stored weights,
@@ -46,6 +53,7 @@ class StoredModel {
                               Location location = Location::current()) const;
 
  private:
+  friend class PictureNetwork;
   struct Network;
   explicit StoredModel(std::shared_ptr<const Network> network) : network_(std::move(network)) {}
 

@@ -2,6 +2,7 @@
 
 #include "belfry/base/status.h"
 #include "belfry/data/augment.h"
+#include "belfry/data/augment_internal.h"
 
 namespace belfry::internal {
 
@@ -17,6 +18,10 @@ absl::StatusOr<Tensor> ToInputType(Tensor value, DType dtype) {
   return value.dtype() == dtype ? value : value.Cast(dtype);
 }
 
+int64_t ClassesOf(const InputSpec& input) {
+  return IsFloat(input.dtype) && input.shape.rank() == 2 && input.shape[1] > 1 ? input.shape[1] : 0;
+}
+
 DataFlow ToInputTypes(const DataFlow& batches, const InputSpecs& inputs, bool keeps_bytes) {
   return batches.Map([inputs, keeps_bytes](const Datapoint& given) -> absl::StatusOr<Datapoint> {
     if (given.size() != inputs.size()) {
@@ -25,6 +30,12 @@ DataFlow ToInputTypes(const DataFlow& batches, const InputSpecs& inputs, bool ke
     }
     Datapoint batch(given.size());
     for (size_t i = 0; i < given.size(); ++i) {
+      if (const int64_t classes = ClassesOf(inputs[i]);
+          classes > 0 && given[i].shape().rank() == 1 && !IsFloat(given[i].dtype())) {
+        BELFRY_ASSIGN_OR_RETURN(batch[i], AsDistributions(given[i], classes));
+        batch[i] = batch[i].Cast(inputs[i].dtype);
+        continue;
+      }
       const bool stays = keeps_bytes && given[i].dtype() == kU8 && inputs[i].dtype == kF32;
       BELFRY_ASSIGN_OR_RETURN(batch[i], ToInputType(given[i], stays ? kU8 : inputs[i].dtype));
     }

@@ -55,6 +55,9 @@ class Recipe {
 
   // Of the labels in the second input. Data with more is refused, and grids get one class a row.
   virtual int64_t NumClasses() const { return 0; }
+  // While that is 0, `train` sets this key of the configuration to the classes that the data has.
+  virtual std::string KeyForClasses() const { return ""; }
+
   // `predict` pads a picture's height and width to multiples of this, and crops the result.
   virtual int64_t SizeMultiple() const { return 1; }
 

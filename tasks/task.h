@@ -64,8 +64,13 @@ struct ScoreRequest {
   std::string judge_name;
 };
 
+// A score that is more than a number, in both forms.
+struct ScoreDetail {
+  std::string json;
+  std::string text;  // May be empty.
+};
 // Numbers are printed in a table and as JSON, and texts as JSON only.
-using Scores = std::vector<std::pair<std::string, std::variant<double, std::string>>>;
+using Scores = std::vector<std::pair<std::string, std::variant<double, std::string, ScoreDetail>>>;
 
 // What a task does not override, its subcommand refuses or does without.
 class Task {

@@ -24,18 +24,36 @@ create_environment() {
   fi
 }
 
-# Prints the folder of the environment that the file $1 describes, creating it if need be.
-environment() {
-  local prefix
-  prefix=$cache/env-$(sha256sum <"$1" | cut -c1-12)
+unpack_package() {
+  local tool
+  rm -rf "$2"
+  tool=$(command -v micromamba || command -v mamba || command -v conda) || fail "Install micromamba, mamba or conda."
+  "$tool" create --yes --quiet --no-deps --override-channels --channel conda-forge --prefix "$2" "$1"
+}
+
+# Prints the folder $3, once the function $1 has made it from $2.
+made_once() {
+  local prefix=$3
   if [[ ! -e $prefix/.complete ]]; then
     mkdir -p "$cache" || return
     (
       flock 9
-      [[ -e $prefix/.complete ]] || { create_environment "$1" "$prefix" && touch "$prefix/.complete"; }
+      [[ -e $prefix/.complete ]] || { "$1" "$2" "$prefix" && touch "$prefix/.complete"; }
     ) >&2 9>"$prefix.lock" || return
   fi
   echo "$prefix"
+}
+
+# Prints the folder of the environment that the file $1 describes.
+environment() {
+  made_once create_environment "$1" "$cache/env-$(sha256sum <"$1" | cut -c1-12)"
+}
+
+# Prints the path of ONNX's schema. Its package comes without the Python that it would need to run.
+onnx_schema() {
+  local prefix
+  prefix=$(made_once unpack_package onnx=1.21.0 "$cache/onnx-1.21.0") || return
+  find "$prefix/lib" -name onnx.proto -print -quit
 }
 
 # Prints the release of CUDA that this machine's driver can run, or nothing if it has no driver.
@@ -76,6 +94,7 @@ bazel() {
   shift
   prefix=$(environment "$root/environment.yml") || return
   cuda_home=$(find_cuda_home) || return
+  onnx_schema >/dev/null || return # Bazel's narrow PATH has no conda.
   local tools=$prefix/bin/x86_64-conda-linux-gnu
   case $command in
     build | test | run) options=("--disk_cache=$cache/disk-cache" --experimental_disk_cache_gc_max_size=5G) ;;

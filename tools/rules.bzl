@@ -20,6 +20,7 @@ _FOLDERS = [
     "formats",
     "data",
     "trainers",
+    "networks",
     "onnx",
     "serving",
     "config",
@@ -85,7 +86,7 @@ def belfry_test(name, deps = [], srcs = None, size = "medium", uses_gpus = False
 
 def belfry_proto_library(name, src):
     """The C++ classes of one schema, included as "belfry/proto/<stem>.pb.h"."""
-    stem = src.removesuffix(".proto")
+    stem = src.split(":")[-1].removesuffix(".proto")
     native.genrule(
         name = name + "_source",
         srcs = [src],

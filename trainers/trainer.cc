@@ -12,6 +12,8 @@
 #include "belfry/graph/build_state.h"
 #include "belfry/graph/scopes.h"
 #include "belfry/graph/variables.h"
+#include "belfry/layers/arg_scope.h"
+#include "belfry/layers/layer_internal.h"
 #include "belfry/trainers/batch_split.h"
 #include "belfry/trainers/omissions.h"
 #include "belfry/trainers/tower_devices.h"
@@ -84,6 +86,7 @@ class Trainer::Impl : public internal::TrainerParts {
     devices = options.devices;
     const GraphScope scope(graph);
     internal::CompleteObjectives(objectives);
+    const ArgScope<internal::FrozenLayers> frozen({options.freeze});
     towers = BuildOnTowers(*tower, devices,
                            {.replication = replication, .batch_size = options.batch_size});
     for (const TowerHandle& each : towers) internal::NameCosts(each, objectives);

@@ -45,6 +45,9 @@ struct TrainerOptions {
   // Of the global batches, if it is known. Where it leaves a tower a single sample, batch norm
   // takes those of all towers together.
   int64_t batch_size = 0;
+  // A regular expression. The variables that it matches get no gradient, decay or optimizer state,
+  // and a batch norm among them keeps its statistics and normalizes by them. It must match one.
+  std::string freeze;
 };
 
 struct Loss {

@@ -91,11 +91,20 @@ TrainingGraph BuildTrainingGraph(const Graph& graph, const std::vector<TowerHand
   const DeviceScope on_first(options.devices[0]);
   StepBuilder builder(options.devices[0]);
   const std::vector<Output> shares = TowerWeights(towers, options.devices);
+  const auto is_frozen = [&](const Variable& variable) {
+    return !options.freeze.empty() && NameMatches(variable.name(), options.freeze);
+  };
+  if (!options.freeze.empty() && std::ranges::none_of(graph.variables(), is_frozen))
+    Fail("the pattern ", Quoted(options.freeze), " matches no variable to freeze");
   std::vector<Operation> before;
   for (size_t i = 0; i < objectives.size(); ++i) {
     const Objective& objective = objectives[i];
     const std::vector<Output> costs = CostsOf(towers, i);
-    const std::vector<Variable> variables = VariablesOf(graph, objective, costs[0]);
+    std::vector<Variable> variables = VariablesOf(graph, objective, costs[0]);
+    std::erase_if(variables, is_frozen);
+    if (variables.empty())
+      Fail("the pattern ", Quoted(options.freeze), " freezes all variables of the objective ",
+           Quoted(objective.name));
     std::optional<TowerCosts> combined;
     const auto cost = [&] { return combined.emplace(costs, shares, options.devices).mean; };
     const auto gradients = [&] {

@@ -87,6 +87,10 @@ absl::StatusOr<double> MedianStepSeconds(Trainer& trainer, const Datapoint& batc
     BELFRY_RETURN_IF_ERROR(trainer.Step(again, {}, preview));
     seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - before).count();
   }
+  return MedianOf(times);
+}
+
+double MedianOf(std::vector<double> times) {
   std::ranges::sort(times);
   return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
 }

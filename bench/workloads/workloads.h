@@ -40,6 +40,8 @@ absl::StatusOr<RunRequest> StepOf(const Workload& workload, const Trainer& train
 absl::StatusOr<double> MedianStepSeconds(Trainer& trainer, const Datapoint& batch,
                                          int untimed_steps, int timed_steps);
 
+double MedianOf(std::vector<double> times);
+
 }  // namespace belfry::internal
 
 #endif  // BELFRY_BENCH_WORKLOADS_WORKLOADS_H_

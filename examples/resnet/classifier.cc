@@ -10,7 +10,9 @@ Classifier::Classifier(const Config& config)
     : side_(config.Integer("image_size", 28, {8, 1024})),
       margin_(config.Integer("crop_margin", 0, {0, 1024})),
       channels_(config.Integer("channels", 1)),
-      classes_(config.Integer("classes", 10, {2, 1'000'000})) {
+      classes_(config.Integer("classes", 10, {0, 1'000'000})) {
+  if (classes_ == 1)
+    config.Refuse("classes", "must be 2 or more, or 0 for as many as the data has");
   if (channels_ != 1 && channels_ != 3) config.Refuse("channels", "must be 1 or 3");
 }
 

@@ -18,6 +18,7 @@ class Classifier : public belfry::ModelDesc, public belfry::Recipe {
   belfry::Output BuildGraph(const belfry::TowerInputs& in) const override;
   absl::StatusOr<belfry::Dataset> Samples(const belfry::DataRequest& request) const override;
   int64_t NumClasses() const override { return classes_; }
+  std::string KeyForClasses() const override { return "classes"; }
   std::vector<std::string> Metrics() const override { return {"top1_error", "top5_error"}; }
 
  private:

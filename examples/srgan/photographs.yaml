@@ -5,7 +5,7 @@ blocks: 4
 discriminator_width: 16
 sync_batch_norm: false  # Each tower normalizes its own part of the batch.
 vgg19:
-  layer: conv2_2  # Add `path`: a safetensors or npz file.
+  layer: conv2_2  # Of VGG16, whose weights are fetched on first use (550 MB).
 
 pretrain_steps: 3000
 steps: 3500

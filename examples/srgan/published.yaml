@@ -1,5 +1,5 @@
-# SRGAN at its published size and length. It needs many more photographs than the default twelve,
-# and VGG19's weights: --data FOLDER --set vgg19.path=FILE
+# SRGAN at its published size and length. It needs many more photographs than the default twelve:
+# --data FOLDER. VGG19's weights are fetched on first use.
 model: srgan
 design: published
 width: 64

@@ -2,7 +2,7 @@
 
 #include "belfry/examples/photographs/patches.h"
 #include "belfry/examples/photographs/quality.h"
-#include "belfry/examples/srgan/vgg19.h"
+#include "belfry/examples/srgan/perceptual.h"
 
 namespace examples {
 namespace {
@@ -21,9 +21,7 @@ class Srgan final : public GanModelDesc, public Recipe {
         discriminator_width_(config.Integer("discriminator_width", 16, {1, 256})),
         sync_batch_norm_(config.Flag("sync_batch_norm", false)),
         adversarial_weight_(config.Number("adversarial_weight", 1e-3, {0})),
-        feature_weight_(config.Number("feature_weight", 0.1, {0})),
-        vgg_path_(config.Section("vgg19").Text("path", "")),
-        vgg_layer_(config.Section("vgg19").Choice("layer", Vgg19Layers())),
+        perceptual_(config),
         sizes_(ReadPatchSizes(config, {384, 96, 384}, 16)) {}
 
   InputSpecs Inputs() const override {
@@ -38,20 +36,19 @@ class Srgan final : public GanModelDesc, public Recipe {
     const Output on_fake = Discriminator(fake);
     const GanLosses contest = SigmoidGanLosses(on_real, on_fake);
     const Output pixel = L2Loss(fake, real) | Named("pretrain_loss");
-    const Output feature = Vgg19Loss(fake, real, vgg_layer_);
+    const Output perceptual = perceptual_(fake, real);
     MeasureUpscaling(in["small"], fake, real, kScale);
-    return {pixel + feature_weight_ * feature + adversarial_weight_ * contest.generator,
-            contest.discriminator};
+    return {pixel + perceptual + adversarial_weight_ * contest.generator, contest.discriminator};
   }
 
   absl::StatusOr<Dataset> Samples(const DataRequest& request) const override {
     return UpscalingSamples(request, sizes_, kScale);
   }
-  std::vector<std::string> Metrics() const override { return UpscalingMetrics(); }
-  absl::Status InitializeWeights(Session& session) const override {
-    return vgg_path_.empty() ? absl::OkStatus() : LoadVgg19(vgg_path_, session);
+  std::vector<std::string> Metrics() const override {
+    std::vector<std::string> names = UpscalingMetrics();
+    std::ranges::copy(perceptual_.Metrics(), std::back_inserter(names));
+    return names;
   }
-  Callbacks MakeCallbacks() const override { return {Vgg19Loader(vgg_path_)}; }
 
  private:
   Output Generator(const Output& small) const {
@@ -100,9 +97,7 @@ class Srgan final : public GanModelDesc, public Recipe {
   int64_t discriminator_width_;
   bool sync_batch_norm_;
   double adversarial_weight_;
-  double feature_weight_;
-  std::string vgg_path_;
-  std::string vgg_layer_;
+  PerceptualLosses perceptual_;
   PatchSizes sizes_;
 };
 

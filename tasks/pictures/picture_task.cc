@@ -21,7 +21,9 @@ bool TakesPictures(const InputSpec& input) {
 }
 
 bool ArePicturesAndPerhapsLabels(const InputSpecs& inputs) {
-  const bool labelled = inputs.size() == 2 && inputs[1].shape.rank() == 1;
+  const bool labelled =
+      inputs.size() == 2 &&
+      (inputs[1].shape.rank() == 1 || (inputs[1].shape.rank() == 2 && IsFloat(inputs[1].dtype)));
   return (inputs.size() == 1 || labelled) && inputs[0].shape.rank() == 4;
 }
 

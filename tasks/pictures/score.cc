@@ -12,6 +12,7 @@
 #include "belfry/metrics/distances.h"
 #include "belfry/ops/activation_ops.h"
 #include "belfry/tasks/model_batches.h"
+#include "belfry/tasks/pictures/confusion.h"
 #include "belfry/tasks/pictures/picture_function.h"
 #include "belfry/tasks/pictures/picture_task.h"
 
@@ -112,7 +113,7 @@ absl::StatusOr<Scores> PictureTask::Score(const TaskModel& model,
                                           const ScoreRequest& request) const {
   const TaskModel* const judge = request.judge;
   if (!DrawsLikeItsInput(model)) {
-    if (judge == nullptr) return Scores();
+    if (judge == nullptr) return ScoreByClass(model, request);
     return WrongCall(
         Invalid("--features is for a model that names pictures \"samples\", unlike ", model.name));
   }

@@ -10,8 +10,8 @@
 
 #include "belfry/base/file.h"
 #include "belfry/base/log.h"
-#include "belfry/data/download.h"
 #include "belfry/data/fetch.h"
+#include "belfry/data/http.h"
 #include "belfry/data/subprocess.h"
 #include "belfry/tests/formats/encoders.h"
 #include "belfry/tests/formats/scratch.h"

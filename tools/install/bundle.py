@@ -13,7 +13,7 @@ from typing import Any
 NEVER_BUNDLED = re.compile(r"lib(mpi|open-pal|pmix|cuda|cublas|cudnn|nccl|nvrtc|nvidia)")
 
 # Ours, but so large that the program opens them only once it needs them.
-OPENED_AT_RUN_TIME = re.compile(r"lib(archive|arrow|curl|icui18n)\.so\.\d+")
+OPENED_AT_RUN_TIME = re.compile(r"lib(archive|arrow|crypto|curl|icui18n)\.so\.\d+")
 
 NOTICE = """# Third-party libraries
 

@@ -14,8 +14,10 @@
 #include "belfry/base/file.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
+#include "belfry/data/hub.h"
 #include "belfry/formats/npz.h"
 #include "belfry/formats/safetensors_internal.h"
+#include "belfry/formats/torch_file.h"
 #include "belfry/trainers/loop/checkpoint.h"
 #include "belfry/trainers/loop/checkpoint_internal.h"
 
@@ -113,13 +115,10 @@ absl::StatusOr<Paths> FilesOf(const fs::path& path) {
 absl::Status AddArrays(const fs::path& path, StoredArrays& arrays) {
   TensorFile file;
   UnsupportedArrays unsupported;
-  // A zip file starts with the name of its first entry.
-  if (const std::string start = StartOf(path, 512); start.starts_with("PK\3\4")) {
-    if (absl::StrContains(start, "/data.pkl")) {
-      return Invalid(path.string(),
-                     " was pickled by torch.save, which only Python reads. Save its ",
-                     "state_dict with safetensors.torch.save_file instead.");
-    }
+  const std::string start = StartOf(path, 512);
+  if (StartsLikeTorchFile(start)) {
+    BELFRY_ASSIGN_OR_RETURN(file.tensors, ReadTorchFile(path));
+  } else if (start.starts_with("PK\3\4")) {
     BELFRY_ASSIGN_OR_RETURN(file.tensors, ReadNpz(path, &unsupported));
   } else {
     BELFRY_ASSIGN_OR_RETURN(file, ReadVerifiedSafetensors(path, &unsupported));
@@ -146,9 +145,14 @@ absl::StatusOr<TensorFile> ReadVerifiedSafetensors(const fs::path& path,
 }
 
 absl::StatusOr<StoredArrays> ReadWeightFiles(const fs::path& path) {
-  BELFRY_ASSIGN_OR_RETURN(const Paths files, FilesOf(path));
+  BELFRY_ASSIGN_OR_RETURN(const fs::path local, LocalFile(path));
+  BELFRY_ASSIGN_OR_RETURN(const Paths files, FilesOf(local));
   StoredArrays arrays;
-  for (const fs::path& file : files) BELFRY_RETURN_IF_ERROR(AddArrays(file, arrays));
+  for (const fs::path& file : files) {
+    BELFRY_ASSIGN_OR_RETURN(const fs::path shard,
+                            IsOnHub(path) ? LocalFile(BesideOnHub(path, file.filename())) : file);
+    BELFRY_RETURN_IF_ERROR(AddArrays(shard, arrays));
+  }
   return arrays;
 }
 

@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "belfry/base/tensor.h"
 #include "belfry/formats/safetensors.h"
+#include "belfry/trainers/loop/weights.h"
 
 namespace belfry::internal {
 
@@ -20,9 +21,13 @@ absl::StatusOr<TensorFile> ReadVerifiedSafetensors(const std::filesystem::path& 
 // An array that no Tensor can hold is an error only for the variable that wants it.
 using StoredArrays = std::map<std::string, absl::StatusOr<Tensor>>;
 
-// `path` is an npz or safetensors file, the index of a model in shards or any one of them, or a
-// folder that holds one such model.
+// `path` may be on the hub. It is an npz, safetensors or torch.save file, the index of a model in
+// shards or any one of them, or a folder that holds one such model.
 absl::StatusOr<StoredArrays> ReadWeightFiles(const std::filesystem::path& path);
+
+// LoadWeights(), of what has been read from `path` already.
+absl::StatusOr<WeightReport> LoadArrays(StoredArrays file, const std::filesystem::path& path,
+                                        Session& session, const WeightOptions& options);
 
 }  // namespace belfry::internal
 

@@ -37,9 +37,9 @@ std::string Renamed(std::string_view stored, const WeightOptions& options) {
 }
 
 // Under the names that variables would have.
-absl::StatusOr<StoredArrays> ReadArrays(const std::filesystem::path& path, std::string_view prefix,
-                                        const WeightOptions& options) {
-  BELFRY_ASSIGN_OR_RETURN(StoredArrays file, internal::ReadWeightFiles(path));
+absl::StatusOr<StoredArrays> NamedAsVariables(StoredArrays file, const std::filesystem::path& path,
+                                              std::string_view prefix,
+                                              const WeightOptions& options) {
   StoredArrays arrays;
   for (auto& [stored, value] : file) {
     const std::string name =
@@ -242,9 +242,17 @@ std::string WeightReport::ToString() const {
 
 absl::StatusOr<WeightReport> LoadWeights(const std::filesystem::path& path, Session& session,
                                          const WeightOptions& options) {
+  BELFRY_ASSIGN_OR_RETURN(StoredArrays file, internal::ReadWeightFiles(path));
+  return internal::LoadArrays(std::move(file), path, session, options);
+}
+
+absl::StatusOr<WeightReport> internal::LoadArrays(StoredArrays file,
+                                                  const std::filesystem::path& path,
+                                                  Session& session, const WeightOptions& options) {
   const std::string_view scope = absl::StripSuffix(options.scope, "/");
   std::string prefix = absl::StrCat(scope, scope.empty() ? "" : "/");
-  BELFRY_ASSIGN_OR_RETURN(StoredArrays arrays, ReadArrays(path, prefix, options));
+  BELFRY_ASSIGN_OR_RETURN(StoredArrays arrays,
+                          NamedAsVariables(std::move(file), path, prefix, options));
   return Loader(session, options, std::move(prefix), std::move(arrays)).Run(path);
 }
 

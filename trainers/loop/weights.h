@@ -33,11 +33,12 @@ struct WeightReport {
   std::string ToString() const;
 };
 
-// `path` is a safetensors or npz file, the index of a model in shards, or a folder with one model;
-// tensorpack's ":0" is dropped from names. Optimizer state and the step stay as they are. Of a
-// weight that has a moving average in the file, that is loaded, as inference used it, and the
-// model's own average starts there too. A variable that has no array of its own name takes what
-// PyTorch would have saved, in the layout that the graph's use of it calls for.
+// `path` is a safetensors, npz or torch.save file, the index of a model in shards, a folder with
+// one model, or hf://owner/name[/file]; tensorpack's ":0" is dropped from names. Optimizer state
+// and the step stay as they are. Of a weight that has a moving average in the file, that is loaded,
+// as inference used it, and the model's own average starts there too. A variable that has no array
+// of its own name takes what PyTorch would have saved, in the layout that the graph's use of it
+// calls for.
 //
 // An array of another shape is an error that names both shapes, and so is a file of which nothing
 // fits. No variable changes then.
