@@ -2,40 +2,18 @@
 #include <algorithm>
 
 #include "belfry/base/log.h"
-#include "belfry/base/printable.h"
 #include "belfry/base/status.h"
-#include "belfry/base/text.h"
 #include "belfry/cli/command.h"
 #include "belfry/config/wrong_call.h"
 #include "belfry/jobs/job_data.h"
 #include "belfry/jobs/run_data.h"
 #include "belfry/jobs/trained_run.h"
-#include "belfry/reports/json_text.h"
 #include "belfry/tasks/model_batches.h"
-#include "belfry/tasks/output.h"
+#include "belfry/tasks/printed_scores.h"
 #include "belfry/trainers/loop/callbacks_internal.h"
 
 namespace belfry::internal {
 namespace {
-
-absl::Status Print(int64_t step, const Scores& scores) {
-  std::vector<std::vector<std::string>> rows = {{"step", absl::StrCat(step)}};
-  std::string json = absl::StrCat("{\"step\": ", step);
-  std::string details;
-  for (const auto& [name, value] : scores) {
-    absl::StrAppend(&json, ", ", JsonText(name), ": ");
-    if (const double* const number = std::get_if<double>(&value)) {
-      rows.push_back({PrintableName(name), absl::StrCat(*number)});
-      json += JsonNumber(*number);
-    } else if (const ScoreDetail* const detail = std::get_if<ScoreDetail>(&value)) {
-      if (!detail->text.empty()) absl::StrAppend(&details, Printable(detail->text), "\n\n");
-      json += detail->json;
-    } else {
-      json += JsonText(std::get<std::string>(value));
-    }
-  }
-  return PrintResult(absl::StrCat(details, FormatTable(rows), "\n", json, "}\n"));
-}
 
 class EvalCommand final : public Command {
  public:
@@ -43,7 +21,9 @@ class EvalCommand final : public Command {
     return RunFlags(
         run_,
         {DevicesFlag(run_),
-         TextFlag("--features", "DIR", "The run whose features the distances are over", features_),
+         TextFlag("--features", "NETWORK",
+                  "What the distances are over: weights, an ONNX file, a run, or pixels",
+                  features_),
          CountFlag("--count", "Scores at most so many samples", {1, 1'000'000'000}, count_),
          KeyFlag("--seed", "seed", "N", "Of the noise; the run's by default", run_.overrides),
          KeyFlag("--data", "data.path", "PATH", "Other data than the run's", run_.overrides)});
@@ -51,13 +31,6 @@ class EvalCommand final : public Command {
 
   absl::Status Run(CommandContext& context) override {
     BELFRY_ASSIGN_OR_RETURN(TrainedRun run, LoadRun(run_, context.models, RunUse::kEvaluate));
-    std::optional<TrainedRun> judge;
-    if (!features_.empty()) {
-      const std::string device = run.model.inference.towers()[0].costs[0].device().ToString();
-      const RunArguments beside{.folder = features_,
-                                .overrides = {{"devices", device, "--devices"}}};
-      BELFRY_ASSIGN_OR_RETURN(judge, LoadRun(beside, context.models, RunUse::kPredict));
-    }
     const ValidationSettings& settings = run.job.validation;
     BELFRY_ASSIGN_OR_RETURN(const DataFlow samples, HeldOutSamples(run.job));
     BELFRY_RETURN_IF_ERROR(WrongCall(CheckMetrics(*run.validation, settings.names)));
@@ -66,11 +39,7 @@ class EvalCommand final : public Command {
     if (Overrides("data.path")) {
       run.model.open = [&](DataSplit split) { return OpenOwnSamples(run_.folder, run.job, split); };
     }
-    ScoreRequest request{samples, settings.batch_size};
-    if (judge) {
-      request.judge = &judge->model;
-      request.judge_name = absl::StrCat(features_, " at step ", judge->step);
-    }
+    const ScoreRequest request{samples, settings.batch_size, features_};
     BELFRY_ASSIGN_OR_RETURN(const Scores of_task, run.job.task->Score(run.model, request));
     const DataFlow batches = OrderedBatches(run.model.request.inputs, samples, settings.batch_size);
     BELFRY_ASSIGN_OR_RETURN(const std::vector<double> means,
@@ -78,7 +47,7 @@ class EvalCommand final : public Command {
     Scores scores;
     for (size_t i = 0; i < means.size(); ++i) scores.emplace_back(settings.names[i], means[i]);
     scores.insert(scores.end(), of_task.begin(), of_task.end());
-    return Print(run.step, scores);
+    return PrintScores(scores, run.step);
   }
 
  private:

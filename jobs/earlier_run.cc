@@ -49,6 +49,7 @@ absl::Status EarlierRun::Compare(const Job& job, const std::vector<Model>& model
   std::string changes;
   for (const std::string& key : keys) {
     if (IsHarmlessKey(key) || was[key] == now[key]) continue;
+    if (key == "fine_tune.freeze" && now[key].empty() && job.freeze_until > 0) continue;
     changed_keys_.push_back(key);
     absl::StrAppend(&changes, "\n  ", key, " was ", shown(was[key]), ", and is now ",
                     shown(now[key]));

@@ -50,6 +50,8 @@ struct ValidationSettings {
   int64_t every = 0;
   int64_t batch_size = 0;
   int64_t limit = 0;
+  int64_t distances = 0;  // The pictures that they compare; 0 is off.
+  std::string features;
   bool averaged_weights = true;  // Of `eval`, `predict` and `export` too.
 };
 

@@ -16,6 +16,7 @@
 #include "belfry/jobs/stored_config.h"
 #include "belfry/jobs/stored_job.h"
 #include "belfry/jobs/tower_keys.h"
+#include "belfry/tasks/pictures/score.h"
 #include "belfry/trainers/loop/metric_goal.h"
 
 namespace belfry::internal {
@@ -181,6 +182,10 @@ class JobReader {
     if (validation.batch_size == 0) validation.batch_size = job_.batch_size;
     validation.averaged_weights = section.Flag("averaged_weights", true);
     validation.limit = section.Integer("limit", 0, {0});
+    validation.distances = section.Integer("distances", 0, {0, 1'000'000});
+    if (validation.distances == 0) return;
+    if (!validation.enabled) section.Refuse("distances", "needs validation.enabled to be true");
+    validation.features = section.Text("features", "");
   }
 
   bool ReadGoal(const Config& section, const std::string& metric) {
@@ -212,6 +217,9 @@ class JobReader {
     for (const std::string& loss : job_.losses.LoggedNames()) known.push_back(loss + "/average");
     for (const std::string& name : job_.validation.names) {
       if (job_.validation.enabled) known.push_back("test/" + name);
+    }
+    for (const char* name : kDistanceNames) {
+      if (job_.validation.distances > 0) known.push_back(absl::StrCat("test/", name));
     }
     const bool on_test_data = watch.metric.starts_with("test/");
     // A model's own callbacks may put further metrics.

@@ -67,6 +67,9 @@ class FingerprintKeeper final : public Callback {
 double Fingerprint(const Job& job, const DataFlow& samples) {
   absl::crc32c_t sum =
       absl::ComputeCrc32c(absl::StrCat(samples.size(), " ", job.validation.averaged_weights));
+  if (job.validation.distances > 0)
+    sum = absl::ExtendCrc32c(sum,
+                             absl::StrCat(job.validation.distances, " ", job.validation.features));
   for (const int64_t position : {int64_t{0}, samples.size() - 1}) {
     const FlowEntry entry = samples.Get(position).value_or(FlowEntry());
     for (const Tensor& tensor : entry.value.value_or(Datapoint())) {

@@ -13,12 +13,14 @@
 #include "belfry/jobs/job_task.h"
 #include "belfry/jobs/run_data.h"
 #include "belfry/jobs/run_recorder.h"
+#include "belfry/jobs/run_report.h"
 #include "belfry/jobs/settled_job.h"
 #include "belfry/jobs/stored_job.h"
 #include "belfry/jobs/tower_keys.h"
 #include "belfry/reports/profile_report.h"
 #include "belfry/runtime/cluster/cluster.h"
 #include "belfry/tasks/model_batches.h"
+#include "belfry/tasks/pictures/score.h"
 #include "belfry/trainers/batch_split.h"
 #include "belfry/trainers/loop/callbacks_internal.h"
 #include "belfry/trainers/loop/text.h"
@@ -87,6 +89,7 @@ class Training {
     options.batch_size = job_.batch_size;
     options.batches_per_pass = BatchesPerPass(samples.size(), job_.batch_size);
     options.monitors.insert(options.monitors.begin(), recorder);
+    options.monitors.push_back(ReportUpdater());
     BELFRY_RETURN_IF_ERROR(AddCallbacks(trainer, data, options.callbacks));
 
     if (!folder_) {
@@ -101,6 +104,7 @@ class Training {
     const auto start = std::chrono::steady_clock::now();
     const absl::StatusOr<TrainResult> result = Train(trainer, input, *folder_, options);
     console_.SetStatus("");
+    if (recorder->has_begun()) UpdateReport(folder_->path());
     if (!result.ok()) return Explained(result.status(), recorder->has_begun());
     if (ThawsOnTheWay(job_) && result->signal == 0 && result->step == job_.freeze_until) {
       Log(absl::StrCat("The frozen variables thaw after step ", result->step, "."));
@@ -199,6 +203,14 @@ class Training {
     callbacks.push_back(ValidationFingerprint(job_, scored, from));
     const DataFlow batches = OrderedBatches(job_.data.request.inputs, scored, settings.batch_size);
     callbacks.push_back(Every(settings.every, InferenceRunner(inference, batches, settings.names)));
+    if (settings.distances == 0) return absl::OkStatus();
+    if (cluster_ != nullptr)
+      return WrongCall(Invalid(
+          "validation.distances works in one process only; `eval` scores the run's checkpoints"));
+    const absl::StatusOr<CallbackPtr> scorer = DistanceScorer(
+        *model_, {held_out->samples, settings.batch_size, settings.features}, settings.distances);
+    BELFRY_RETURN_IF_ERROR(WithContext(scorer.status(), "validation.distances"));
+    callbacks.push_back(Every(settings.every, *scorer));
     return absl::OkStatus();
   }
 

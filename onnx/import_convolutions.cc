@@ -62,7 +62,7 @@ Values ConvolvedBack(Call& call) {
   std::vector<Sliding> slidings = SlidingsOf(call, in.kernel, /*pads_itself=*/false);
   const size_t count = slidings.size();
   const Integers extra = call.List("output_padding", count, 0, 0);
-  const Integers wanted = call.List("output_shape", count, 0, 1);
+  const Integers wanted = call.List("output_shape", count, 0, 0);
   const std::string mode = call.Text("auto_pad");
   Dims dims = {DimOf(in.x, 0)};
   Integers zeros;

@@ -66,6 +66,10 @@ Output Pool(Output x, Call& call, Pooling kind) {
   const auto is_padded = [](const Sliding& along) {
     return along.is_same || along.before + along.after > 0;
   };
+  if (kind == Pooling::kMeanWithPadding && rounds_up &&
+      std::ranges::max(slidings, {}, &Sliding::dilation).dilation > 1) {
+    Fail("ONNX leaves open what count_include_pad counts with both ceil_mode and dilations");
+  }
   if (kind == Pooling::kMeanWithPadding && std::ranges::none_of(slidings, is_padded))
     kind = Pooling::kMean;
   if (slidings.size() == 2 && std::ranges::all_of(slidings, SuitsOurPooling) &&

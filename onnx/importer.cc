@@ -246,7 +246,8 @@ class Importer {
         return "the shape of its result depends on data, which a static graph cannot express";
     }
     for (const char* part : {"String", "Regex", "Sequence", "Optional"}) {
-      if (absl::StrContains(op, part)) return "Belfry has no strings, sequences or optionals";
+      if (absl::StrContains(op, part) && op != "ReverseSequence")
+        return "Belfry has no strings, sequences or optionals";
     }
     return "Belfry lacks this operator";
   }

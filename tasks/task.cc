@@ -52,7 +52,7 @@ absl::Status Task::Predict(const TaskModel& /*model*/, const PredictRequest& /*r
 }
 
 absl::StatusOr<Scores> Task::Score(const TaskModel& /*model*/, const ScoreRequest& request) const {
-  if (request.judge != nullptr) return Lacks(*this, "use for --features");
+  if (!request.features.empty()) return Lacks(*this, "use for --features");
   return Scores();
 }
 

@@ -60,8 +60,7 @@ struct PredictRequest {
 struct ScoreRequest {
   DataFlow held_out;
   int64_t batch_size = 0;
-  const TaskModel* judge = nullptr;  // The run that --features names.
-  std::string judge_name;
+  std::string features;  // What --features names.
 };
 
 // A score that is more than a number, in both forms.

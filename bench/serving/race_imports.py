@@ -26,7 +26,9 @@ def inputs_for(session: Any, batch: int, size: int) -> dict[str, Any]:
         if "float" in port.type:
             arrays[port.name] = random.uniform(-1, 1, shape).astype(np.float32)
         else:
-            arrays[port.name] = random.integers(0, 1000 if port.name == "input_ids" else 1, shape) + ("mask" in port.name)
+            arrays[port.name] = random.integers(0, 1000 if port.name == "input_ids" else 1, shape) + (
+                "mask" in port.name
+            )
     return arrays
 
 
@@ -50,9 +52,15 @@ def race(model: str, batch: int, size: int, calls: int, rounds: int) -> None:
         subprocess.run(command, check=True, stderr=subprocess.DEVNULL)
         difference = np.abs(np.load(f"{folder}/out.npz")[session.get_outputs()[0].name] - wanted).max()
     bench = ["./run", "bench", model, "--batch", str(batch), "--size", str(size), "--steps", str(calls)]
-    times = [(milliseconds(session, arrays, calls), json.loads(subprocess.check_output(bench))["step_ms"]) for _ in range(rounds)]
+    times = [
+        (milliseconds(session, arrays, calls), json.loads(subprocess.check_output(bench))["step_ms"])
+        for _ in range(rounds)
+    ]
     theirs, ours = map(min, zip(*times, strict=True))
-    print(f"{pathlib.Path(model).name:20} {batch} x {size}: differs by {difference:.1e}, {ours:.1f} ms against {theirs:.1f}, {theirs / ours:.2f}x", flush=True)
+    print(
+        f"{pathlib.Path(model).name:20} {batch} x {size}: differs by {difference:.1e}, {ours:.1f} ms against {theirs:.1f}, {theirs / ours:.2f}x",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":

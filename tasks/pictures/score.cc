@@ -1,104 +1,34 @@
-// `eval` for pictures: the distances between the features of real and of drawn ones.
+#include "belfry/tasks/pictures/score.h"
+
 #include <algorithm>
 
-#include "belfry/backends/backends.h"
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/config/wrong_call.h"
 #include "belfry/data/input_source.h"
-#include "belfry/formats/pixels.h"
-#include "belfry/graph/scopes.h"
-#include "belfry/layers/linear.h"
 #include "belfry/metrics/distances.h"
-#include "belfry/ops/activation_ops.h"
+#include "belfry/metrics/neighbors.h"
 #include "belfry/tasks/model_batches.h"
 #include "belfry/tasks/pictures/confusion.h"
+#include "belfry/tasks/pictures/feature_network.h"
 #include "belfry/tasks/pictures/picture_function.h"
 #include "belfry/tasks/pictures/picture_task.h"
+#include "belfry/trainers/loop/callbacks_internal.h"
 
 namespace belfry::internal {
 namespace {
 
-constexpr int64_t kMaxComparedPictures = 50'000;
+constexpr int64_t kMaxCompared = 50'000;
+// Neighbours take quadratic time.
+constexpr int64_t kMaxCovered = 10'000;
+constexpr int64_t kMaxQueries = 2'000;
 
-// Gives 256 features. Changing it, even a name in it, changes every distance.
-PictureFunction RandomNetwork(std::optional<Session>& session) {
-  const LogCapture quiet([](std::string_view) {});
-  const Graph graph;
-  const GraphScope scope(graph);
-  const Output pictures = Placeholder("pictures", kF32, {kAny, 64, 64, 3});
-  Output x = pictures;
-  for (int i = 0; i < 5; ++i) {
-    x = x | Conv2D(absl::StrCat("conv", i), std::min(16 << i, 64), {.stride = 2}) | Relu;
-  }
-  return {session.emplace(NewSession(graph)), pictures, x};
+DataFlow ChoiceOf(const DataFlow& samples, int64_t count = kMaxCompared) {
+  return samples.Shuffle().Take(count);
 }
 
-// The features of pictures, batch by batch. Real and generated ones both pass through 8 bits.
-class FeatureSet {
- public:
-  FeatureSet(const PictureFunction& network, ResizeFit fit)
-      : network_(network), format_(FormatOf(network.input().shape(), fit)) {}
-
-  absl::Status Add(const Tensor& pictures) {
-    const Tensor pixels = pictures.dtype() == kU8 ? pictures : ToPixels(pictures);
-    const int64_t count = pixels.shape()[0];
-    Tensor batch;
-    for (int64_t i = 0; i < count; ++i) {
-      BELFRY_ASSIGN_OR_RETURN(const Tensor picture, ToFormat(SampleOf(pixels, i), format_));
-      const Shape& shape = picture.shape();
-      if (i == 0) batch = Tensor(kU8, {count, shape[0], shape[1], shape[2]});
-      std::ranges::copy(picture.bytes(), batch.Rows(i, 1).bytes().begin());
-    }
-    BELFRY_ASSIGN_OR_RETURN(const Tensor result, network_(batch));
-    const int64_t width = result.num_elements() / count;
-    if (width > kMaxFeatures || (width_ > 0 && width != width_)) {
-      return WrongCall(Invalid("\"features\" must be a fixed number of values a picture, at most ",
-                               kMaxFeatures, ", but it is ", result.type()));
-    }
-    width_ = width;
-    for (int64_t i = 0; i < result.num_elements(); ++i) values_.push_back(result.At(i));
-    return absl::OkStatus();
-  }
-
-  Tensor ToTensor() const { return Tensor::Of({std::ssize(values_) / width_, width_}, values_); }
-
- private:
-  PictureFunction network_;
-  ImageFormat format_;
-  int64_t width_ = 0;
-  std::vector<float> values_;
-};
-
-// Each held-out batch also gives the generator its size and its labels.
-absl::Status AddDistances(const TaskModel& model, const ScoreRequest& request,
-                          const PictureFunction& network, ResizeFit fit, Scores& scores) {
-  const DataFlow chosen = request.held_out.Shuffle().Take(kMaxComparedPictures);
-  const DataFlow batches = OrderedBatches(model.request.inputs, chosen, request.batch_size);
-  BELFRY_ASSIGN_OR_RETURN(InputSource input, QueueInput(batches, /*seed=*/0));
-  FeatureSet real(network, fit);
-  FeatureSet generated(network, fit);
-  while (true) {
-    BELFRY_ASSIGN_OR_RETURN(const std::optional<Datapoint> batch, input.Next());
-    if (!batch) break;
-    BELFRY_ASSIGN_OR_RETURN(const auto drawn,
-                            model.inference.Run(*batch, {kSamples}, input.position()));
-    BELFRY_RETURN_IF_ERROR(real.Add(batch->front()));
-    BELFRY_RETURN_IF_ERROR(generated.Add(drawn[0]));
-  }
-  const Tensor first = real.ToTensor();
-  const Tensor second = generated.ToTensor();
-  const int64_t count = first.shape()[0];
-  BELFRY_ASSIGN_OR_RETURN(const double frechet, FrechetDistance(first, second));
-  BELFRY_ASSIGN_OR_RETURN(const double kernel, KernelDistance(first, second));
-  if (count <= first.shape()[1]) {
-    Log(absl::StrCat("Warning: ", count, " pictures are too few for ", first.shape()[1],
-                     " features; the Fréchet distance comes out too great."));
-  }
-  scores.insert(scores.end(), {{"frechet_distance", frechet},
-                               {"kernel_distance", kernel},
-                               {"pictures_compared", static_cast<double>(count)}});
-  return absl::OkStatus();
+Tensor FirstOf(const Tensor& set, int64_t count) {
+  return set.Rows(0, std::min(count, set.shape()[0]));
 }
 
 bool DrawsLikeItsInput(const TaskModel& model) {
@@ -107,30 +37,155 @@ bool DrawsLikeItsInput(const TaskModel& model) {
   return samples.ok() && samples->rank() == 4 && tower.inputs[0].rank() == 4;
 }
 
+DeviceName DeviceOf(const TaskModel& model) {
+  return model.inference.towers()[0].costs[0].device();
+}
+
+// One for each of `real`, which give the generator its batch sizes and its labels.
+absl::StatusOr<Tensor> FeaturesOfSamples(FeatureNetwork& network, const TaskModel& model,
+                                         const DataFlow& real, int64_t batch_size) {
+  BELFRY_ASSIGN_OR_RETURN(
+      InputSource input,
+      QueueInput(OrderedBatches(model.request.inputs, real, batch_size), /*seed=*/0));
+  Tensor drawn(kU8, {0});
+  int64_t next = 0;
+  return network.Of([&]() -> absl::StatusOr<std::optional<Tensor>> {
+    while (next == drawn.shape()[0]) {
+      BELFRY_ASSIGN_OR_RETURN(const std::optional<Datapoint> batch, input.Next());
+      if (!batch) return std::nullopt;
+      BELFRY_ASSIGN_OR_RETURN(const auto results,
+                              model.inference.Run(*batch, {kSamples}, input.position()));
+      drawn = results[0];
+      next = 0;
+    }
+    return SampleOf(drawn, next++);
+  });
+}
+
+// Those of kDistanceNames that so many pictures allow.
+absl::StatusOr<Scores> Distances(const Tensor& real, const Tensor& made) {
+  BELFRY_ASSIGN_OR_RETURN(const double frechet, FrechetDistance(real, made));
+  BELFRY_ASSIGN_OR_RETURN(const double kernel, KernelDistance(real, made));
+  Scores scores = {{kDistanceNames[0], frechet}, {kDistanceNames[1], kernel}};
+  if (std::min(real.shape()[0], made.shape()[0]) < kMinCoveredSamples) return scores;
+  BELFRY_ASSIGN_OR_RETURN(const PrecisionAndRecall cover,
+                          CoverEachOther(FirstOf(real, kMaxCovered), FirstOf(made, kMaxCovered)));
+  scores.insert(scores.end(),
+                {{kDistanceNames[2], cover.precision}, {kDistanceNames[3], cover.recall}});
+  return scores;
+}
+
+absl::StatusOr<std::unique_ptr<FeatureNetwork>> OpenAndName(const std::string& features,
+                                                            const DataFlow& real,
+                                                            DeviceName device) {
+  BELFRY_ASSIGN_OR_RETURN(std::unique_ptr<FeatureNetwork> network,
+                          FeatureNetwork::Open(features, real, device));
+  Log(absl::StrCat("The distances are over the features of ", network->description(),
+                   network->gives_fid() ? ", which are those of published FIDs."
+                                        : ", and compare only with others over the same."));
+  return network;
+}
+
+// `training` is what the samples may have been copied from. If that is null, it is `real` itself.
+absl::StatusOr<Scores> AllScores(const FeatureNetwork& network, const Tensor& real,
+                                 const Tensor& made, const Tensor* training) {
+  BELFRY_ASSIGN_OR_RETURN(Scores scores, Distances(real, made));
+  if (network.gives_fid()) scores.emplace_back("fid", std::get<double>(scores[0].second));
+  const Tensor& known = training != nullptr ? *training : real;
+  BELFRY_ASSIGN_OR_RETURN(const double of_made,
+                          MedianDistanceToNearest(FirstOf(made, kMaxQueries), known));
+  BELFRY_ASSIGN_OR_RETURN(
+      const double of_real,
+      MedianDistanceToNearest(FirstOf(real, kMaxQueries), known, training == nullptr));
+  const int64_t count = std::min(real.shape()[0], made.shape()[0]);
+  if (count <= real.shape()[1]) {
+    Log(absl::StrCat("Warning: ", count, " pictures are too few for ", real.shape()[1],
+                     " features; the Fréchet distance comes out too great."));
+  }
+  scores.insert(scores.end(), {{"nearest_distance", of_made},
+                               {"real_nearest_distance", of_real},
+                               {"pictures_compared", static_cast<double>(count)},
+                               {"features", network.description()}});
+  return scores;
+}
+
+class Scorer final : public Inspection {
+ public:
+  Scorer(const TaskModel& model, std::unique_ptr<FeatureNetwork> network, DataFlow chosen,
+         int64_t batch_size)
+      : model_(model),
+        network_(std::move(network)),
+        chosen_(std::move(chosen)),
+        batch_size_(batch_size) {}
+
+ private:
+  absl::Status Look(TrainLoop& loop) override {
+    network_->check = [&loop] { return loop.CheckForSignal(); };
+    if (!real_) {
+      BELFRY_ASSIGN_OR_RETURN(real_, network_->OfReal(chosen_));
+    }
+    BELFRY_ASSIGN_OR_RETURN(const Tensor made,
+                            FeaturesOfSamples(*network_, model_, chosen_, batch_size_));
+    BELFRY_ASSIGN_OR_RETURN(const Scores scores, Distances(*real_, made));
+    for (const auto& [name, value] : scores)
+      loop.PutScalar("test/" + name, std::get<double>(value));
+    return absl::OkStatus();
+  }
+
+  const TaskModel& model_;
+  std::unique_ptr<FeatureNetwork> network_;
+  DataFlow chosen_;
+  int64_t batch_size_;
+  std::optional<Tensor> real_;
+};
+
 }  // namespace
+
+absl::StatusOr<Scores> ComparePictures(const DataFlow& real, const DataFlow& made,
+                                       const std::string& features, int64_t count,
+                                       DeviceName device) {
+  BELFRY_ASSIGN_OR_RETURN(const auto network, OpenAndName(features, real, device));
+  BELFRY_ASSIGN_OR_RETURN(const Tensor of_real, network->OfReal(ChoiceOf(real, count)));
+  BELFRY_ASSIGN_OR_RETURN(const PictureStream pictures, StreamOf(ChoiceOf(made, count)));
+  BELFRY_ASSIGN_OR_RETURN(const Tensor of_made, network->Of(pictures));
+  return AllScores(*network, of_real, of_made, nullptr);
+}
+
+absl::StatusOr<CallbackPtr> DistanceScorer(const TaskModel& model, const ScoreRequest& request,
+                                           int64_t count) {
+  if (!DrawsLikeItsInput(model))
+    return WrongCall(
+        Invalid("distances are for a model that names pictures \"samples\", unlike ", model.name));
+  const DataFlow chosen = ChoiceOf(request.held_out, count);
+  if (chosen.size() < kMinCoveredSamples)
+    return WrongCall(Invalid("distances need at least ", kMinCoveredSamples,
+                             " held-out pictures, not ", chosen.size()));
+  BELFRY_ASSIGN_OR_RETURN(auto network,
+                          OpenAndName(request.features, request.held_out, DeviceOf(model)));
+  return std::make_shared<Scorer>(model, std::move(network), chosen, request.batch_size);
+}
 
 absl::StatusOr<Scores> PictureTask::Score(const TaskModel& model,
                                           const ScoreRequest& request) const {
-  const TaskModel* const judge = request.judge;
   if (!DrawsLikeItsInput(model)) {
-    if (judge == nullptr) return ScoreByClass(model, request);
+    if (request.features.empty()) return ScoreByClass(model, request);
     return WrongCall(
         Invalid("--features is for a model that names pictures \"samples\", unlike ", model.name));
   }
-  std::optional<Session> random_session;
-  const absl::StatusOr<PictureFunction> network =
-      judge != nullptr ? PictureFunction::Of(judge->inference, kFeatures)
-                       : RandomNetwork(random_session);
-  if (!network.ok()) return WrongCall(WithContext(network.status(), request.judge_name));
-  const std::string features =
-      judge != nullptr ? request.judge_name : "a fixed, untrained random network";
-  Log(absl::StrCat("The distances are over the features of ", features,
-                   ", and compare only with others over the same."));
-  const ResizeFit fit = (judge != nullptr ? *judge : model).request.options.format.fit;
-  Scores scores;
-  BELFRY_RETURN_IF_ERROR(AddDistances(model, request, *network, fit, scores));
-  scores.emplace_back("features", features);
-  return scores;
+  BELFRY_ASSIGN_OR_RETURN(const auto network,
+                          OpenAndName(request.features, request.held_out, DeviceOf(model)));
+  const DataFlow chosen = ChoiceOf(request.held_out);
+  BELFRY_ASSIGN_OR_RETURN(const Tensor real, network->OfReal(chosen));
+  BELFRY_ASSIGN_OR_RETURN(const Tensor made,
+                          FeaturesOfSamples(*network, model, chosen, request.batch_size));
+  const absl::StatusOr<Dataset> data = model.open(DataSplit::kTrain);
+  const absl::StatusOr<Tensor> training =
+      data.ok() ? network->OfReal(ChoiceOf(data->samples, 2 * kMaxCompared)) : data.status();
+  if (!training.ok())
+    Log(absl::StrCat(
+        "The nearest pictures are held-out ones, as the training data cannot be read: ",
+        training.status().message()));
+  return AllScores(*network, real, made, training.ok() ? &*training : nullptr);
 }
 
 }  // namespace belfry::internal

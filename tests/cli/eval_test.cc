@@ -3,7 +3,9 @@
 
 #include "belfry/base/random.h"
 #include "belfry/formats/npz.h"
+#include "belfry/formats/safetensors.h"
 #include "belfry/metrics/distances.h"
+#include "belfry/metrics/neighbors.h"
 #include "belfry/tests/cli/program.h"
 #include "belfry/tests/interop/python.h"
 
@@ -43,6 +45,22 @@ TEST(DistancesTest, MatchNumpy) {
   const auto [frechet, kernel] = ByNumpy(first, second);
   EXPECT_NEAR(Must(FrechetDistance(first, second)), frechet, 1e-10);
   EXPECT_NEAR(Must(KernelDistance(first, second)), kernel, 1e-10);
+}
+
+TEST(DistancesTest, NeighborsMatchNumpy) {
+  const Tensor real = Draws(300, 6, 5, 0.7, 1).Cast(kF32);
+  const Tensor made = Draws(270, 6, 5.2, 0.66, 2).Cast(kF32);
+  const Scratch scratch;
+  ASSERT_OK(WriteNpz(scratch / "sets.npz", {{"first", real}, {"second", made}}));
+  std::istringstream printed(Must(RunPython({"tests/cli/distances.py", scratch / "sets.npz"})));
+  std::array<double, 6> wanted{};
+  for (double& value : wanted) ASSERT_TRUE(printed >> value);
+  const internal::PrecisionAndRecall cover = Must(internal::CoverEachOther(real, made));
+  EXPECT_NEAR(cover.precision, wanted[2], 1e-9);
+  EXPECT_NEAR(cover.recall, wanted[3], 1e-9);
+  EXPECT_NE(cover.precision, cover.recall);
+  EXPECT_NEAR(Must(internal::MedianDistanceToNearest(made, real)), wanted[4], 1e-4);
+  EXPECT_NEAR(Must(internal::MedianDistanceToNearest(real, real, true)), wanted[5], 1e-4);
 }
 
 TEST(DistancesTest, FrechetOfAShiftIsItsSquareEvenWithFewerSamplesThanFeatures) {
@@ -86,8 +104,7 @@ TEST_F(EvalCommandTest, DistancesAreOverTheChosenRunsFeatures) {
   Expect(0, "train classifier.yaml --logdir judge --steps 0");
   Expect(0, "train painter.yaml --logdir a --steps 0");
   EXPECT_THAT(Expect(2, "eval a"), HasSubstr("--data"));
-  EXPECT_THAT(Expect(2, "eval a --features a --data data.npz"),
-              HasSubstr("names no tensor \"features\""));
+  EXPECT_THAT(Expect(2, "eval a --features a --data data.npz"), HasSubstr("\"features\""));
   const Outcome outcome = Belfry("eval a --data data.npz --features judge");
   ASSERT_EQ(outcome.status, 0) << outcome.err;
 
@@ -104,10 +121,11 @@ TEST_F(EvalCommandTest, DistancesAreOverTheChosenRunsFeatures) {
   EXPECT_EQ(LastNumber(outcome.out, "pictures_compared"), 50);
 }
 
-TEST_F(EvalCommandTest, TheRandomNetworkIsNamedAndFixed) {
+TEST_F(EvalCommandTest, TheDefaultNetworkIsNamedAndIsNotFid) {
   Expect(0, "train painter.yaml --logdir a --steps 0 --set data.holdout=0.5");
   const Outcome outcome = Belfry("eval a");
-  EXPECT_THAT(outcome.err, AllOf(HasSubstr("untrained random network"), HasSubstr("too few")));
+  EXPECT_THAT(outcome.err,
+              AllOf(HasSubstr("hf://timm/resnet18.a1_in1k at 64x64"), HasSubstr("too few")));
   EXPECT_THAT(outcome.out + outcome.err, Not(HasSubstr("FID")));
   EXPECT_EQ(Must(RunPython({"-c",
                             "import json, sys; line = json.loads(sys.argv[1].splitlines()[-1])\n"
@@ -115,6 +133,64 @@ TEST_F(EvalCommandTest, TheRandomNetworkIsNamedAndFixed) {
                             outcome.out})),
             "25 True\n");
   EXPECT_EQ(Belfry("eval a --seed 9").out, outcome.out);  // The painter draws no noise.
+}
+
+TEST_F(EvalCommandTest, WithoutTheDefaultNetworkItNamesWhatNeedsNone) {
+  Expect(0, "train painter.yaml --logdir a --steps 0 --set data.holdout=0.5");
+  launcher = "/usr/bin/env HF_HUB_CACHE=empty ./belfry";
+  EXPECT_THAT(Belfry("eval a").err,
+              AllOf(HasSubstr("models--timm--resnet18.a1_in1k"), HasSubstr("\"pixels\"")));
+  Expect(0, "eval a --features pixels");
+}
+
+TEST_F(EvalCommandTest, DistanceTellsCopiesAndKeepsRealFeatures) {
+  const Tensor images = Must(ReadNpz(scratch / "data.npz")).at("x");
+  ASSERT_OK(WriteNpz(scratch / "part.npz", {{"x", images.Rows(0, 20)}}));
+  ASSERT_OK(WriteNpz(scratch / "grey.npz", {{"x", Tensor::Full(kU8, {9, 30, 20}, 128)}}));
+  const Outcome copies = Belfry("distance data.npz part.npz");
+  ASSERT_EQ(copies.status, 0) << copies.err;
+  EXPECT_EQ(LastNumber(copies.out, "precision"), 1);
+  EXPECT_LT(LastNumber(copies.out, "nearest_distance"),
+            0.01 * LastNumber(copies.out, "real_nearest_distance"));
+  const std::filesystem::path kept =
+      *std::filesystem::directory_iterator(scratch / "cache/features");
+  const auto written = std::filesystem::last_write_time(kept);
+  EXPECT_EQ(Belfry("distance data.npz part.npz").out, copies.out);
+  EXPECT_EQ(std::filesystem::last_write_time(kept), written);
+  const std::string name = kept.lexically_relative(scratch.path());
+  std::string damaged = scratch.Read(name);
+  damaged.back() ^= 1;
+  scratch.Write(name, damaged);
+  EXPECT_EQ(Belfry("distance data.npz part.npz").out, copies.out);
+
+  // Other features, and other pictures, are not taken for those that are kept.
+  const Outcome grey = Belfry("distance data.npz grey.npz --features pixels");
+  EXPECT_EQ(LastNumber(grey.out, "recall"), 0);
+  EXPECT_NEAR(LastNumber(Belfry("distance part.npz part.npz").out, "frechet_distance"), 0, 1e-6);
+  EXPECT_THAT(Expect(2, "distance data.npz absent.npz"), HasSubstr("absent.npz"));
+  EXPECT_THAT(Expect(2, "distance data.npz part.npz --features absent.onnx"),
+              HasSubstr("absent.onnx"));
+}
+
+TEST_F(EvalCommandTest, DistancesInTrainingAreEvalsAndChangeNoBit) {
+  const std::string train = "train gan.yaml --steps 4 --set data.holdout=0.4 ";
+  const std::string scored = "--set validation.distances=50 --set validation.features=pixels ";
+  EXPECT_THAT(Expect(2, train + scored + "--logdir a"), HasSubstr("validation.enabled"));
+  Expect(0, train + scored +
+                "--logdir a --set validation.enabled=true --set validation.every=2 --set "
+                "checkpoint.best.metric=test/frechet_distance");
+  EXPECT_TRUE(Exists("a/best.safetensors"));
+  const Outcome outcome = Belfry("eval a --features pixels");
+  for (const std::string name : {"frechet_distance", "kernel_distance", "precision", "recall"}) {
+    const double logged = LastNumber(scratch.Read("a/stats.jsonl"), "test/" + name);
+    EXPECT_NEAR(LastNumber(outcome.out, name), logged, 1e-5 * std::abs(logged)) << name;
+  }
+  Expect(0, train + "--logdir b");
+  const TensorFile with = Must(ReadSafetensors(scratch / "a/checkpoint-4.safetensors"));
+  for (const auto& [name, value] :
+       Must(ReadSafetensors(scratch / "b/checkpoint-4.safetensors")).tensors) {
+    EXPECT_TRUE(with.tensors.at(name).SameBits(value)) << name;
+  }
 }
 
 TEST_F(EvalCommandTest, PretrainingResumesAndItsEndCanBeScored) {

@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_split.h"
 #include "belfry/examples/dcgan/dcgan.h"
+#include "belfry/tests/examples/stand_in_hub.h"
 #include "models.h"
 
 namespace belfry {
@@ -22,6 +23,9 @@ void Redirect(int descriptor, const char* path, int flags) {
 }  // namespace
 
 ProgramTest::ProgramTest() {
+  static const Scratch kHub;
+  if (std::filesystem::is_empty(kHub.path())) UseStandInHub(kHub.path());
+  setenv("BELFRY_CACHE", (scratch / "cache").c_str(), 1);
   for (const char* name : {"belfry", "bare"}) {
     std::filesystem::create_symlink(std::filesystem::canonical("/proc/self/exe"), scratch / name);
   }

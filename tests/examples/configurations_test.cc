@@ -43,9 +43,12 @@ TEST_P(ConfigurationTest, TakesTwoStepsOnTwoTowersAndExports) {
   }
   const std::vector<Tensor> ours = Must(predictor.Run(batch));
   const NamedArrays theirs = RunOnnx({{scratch / "model.onnx", inputs}}).begin()->second;
+  ASSERT_OK(Belfry("predict model.onnx model.in.npz --out again.npz"));
+  const NamedArrays imported = Must(ReadNpz(scratch / "again.npz"));
   for (size_t i = 0; i < ours.size(); ++i) {
     const std::string& name = predictor.outputs()[i].name;
     EXPECT_TRUE(Close(theirs.at(name), ours[i], 1e-4)) << name;
+    EXPECT_TRUE(Close(imported.at(name), ours[i], 1e-4)) << name;
   }
 }
 

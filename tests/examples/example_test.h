@@ -8,12 +8,15 @@
 #include "absl/strings/str_split.h"
 #include "belfry/belfry.h"
 #include "belfry/data/subprocess.h"
+#include "belfry/tests/examples/stand_in_hub.h"
 #include "belfry/tests/formats/scratch.h"
 
 namespace belfry {
 
 class ExampleTest : public ::testing::Test {
  protected:
+  ExampleTest() { UseStandInHub(scratch / "hub"); }
+
   // The words of `command` are separated by spaces. One that starts with examples/ is a file of
   // the project. A failure's message holds all that the program printed.
   absl::Status Belfry(const std::string& command) const {

@@ -16,10 +16,10 @@ namespace belfry::fuzz {
 namespace {
 
 const std::map<std::string, Target (*)()> kTargets = {
-    {"graph", GraphTarget},   {"checkpoint", CheckpointTarget},
-    {"npy", NumpyTarget},     {"idx", IdxTarget},
-    {"config", ConfigTarget}, {"list", ListTarget},
-    {"table", TableTarget},   {"notes", NotesTarget}};
+    {"graph", GraphTarget}, {"checkpoint", CheckpointTarget}, {"npy", NumpyTarget},
+    {"idx", IdxTarget},     {"config", ConfigTarget},         {"list", ListTarget},
+    {"table", TableTarget}, {"notes", NotesTarget},           {"onnx", OnnxTarget},
+    {"torch", TorchTarget}};
 
 // Made on first use, and so destroyed before all that it needs.
 struct Chosen {

@@ -37,6 +37,8 @@ Target ConfigTarget();
 Target ListTarget();
 Target TableTarget();
 Target NotesTarget();
+Target OnnxTarget();
+Target TorchTarget();
 
 }  // namespace belfry::fuzz
 

@@ -23,6 +23,7 @@
 #include "belfry/jobs/job_task.h"
 #include "belfry/tasks/model_batches.h"
 #include "belfry/tests/examples/configurations.h"
+#include "belfry/tests/examples/stand_in_hub.h"
 #include "belfry/tests/formats/scratch.h"
 #include "belfry/tests/gpu/simulation.h"
 #include "belfry/tests/ops/row_graph.h"
@@ -112,11 +113,13 @@ class ToolkitTest : public GraphTest {
 
 TEST_F(ToolkitTest, NoThreadOfAnyExampleTakesLongAndItsKernelsCompile) {
   const Scratch scratch;
+  UseStandInHub(scratch / "hub");
   for (const std::string& path : Configurations()) {
     SCOPED_TRACE(path);
-    Job job = Must(LoadJob(
-        path, {{"devices", "sim:0,sim:1"}, {"data.path", WriteDataFor(path, scratch.path())}},
-        examples::Models()));
+    std::vector<Override> overrides = {{"devices", "sim:0,sim:1"},
+                                       {"data.path", WriteDataFor(path, scratch.path())}};
+    if (path.starts_with("examples/transfer/")) overrides.push_back({"classes", "2"});
+    Job job = Must(LoadJob(path, overrides, examples::Models()));
     ASSERT_OK(PrepareTask(job, nullptr));
     const DataFlow samples = Must(OpenSamples(job, DataSplit::kTrain)).samples;
     const Datapoint batch =

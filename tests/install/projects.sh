@@ -22,7 +22,7 @@ gan_has_the_subcommands() {
   bare "$1" inspect run/checkpoint-4.safetensors | grep -F gen/out/W
   bare "$1" sample run --count 4 --out samples.png
   grep -a IEND samples.png >/dev/null
-  bare "$1" eval run | grep -F '"frechet_distance"'
+  bare "$1" eval run --features pixels | grep -F '"frechet_distance"'
 }
 
 program_trains() {

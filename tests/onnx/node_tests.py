@@ -25,7 +25,9 @@ OUTDATED = re.compile(r"resize_downsample_scales_\w+_align_corners")
 def is_taken(case):
     ports = [*case.model.graph.input, *case.model.graph.output]
     is_outdated = OUTDATED.search(case.name) and onnx.__version__ < "1.22"
-    return all(port.type.tensor_type.elem_type in TYPES for port in ports) and not (RANDOM.search(case.name) or is_outdated)
+    return all(port.type.tensor_type.elem_type in TYPES for port in ports) and not (
+        RANDOM.search(case.name) or is_outdated
+    )
 
 
 def as_array(value):
@@ -64,7 +66,9 @@ def main(belfry, *words):
         if verdict == "wrong" or (verdict == "refused" and "-v" in words):
             print(verdict, case.name, " ".join(reason.split()))
     counts = collections.Counter(verdict for verdict, _ in verdicts)
-    print(f"Of {len(cases)} tests, {counts['right']} are right, {counts['refused']} refused and {counts['wrong']} wrong.")
+    print(
+        f"Of {len(cases)} tests, {counts['right']} are right, {counts['refused']} refused and {counts['wrong']} wrong."
+    )
     return counts["wrong"] > 0
 
 

@@ -24,15 +24,13 @@ TEST_F(OnnxTest, TheOpTableAgreesWithOnnxRuntime) {
       const RowGraph built(row, kF32);
       Session own = NewSession(built.graph);
       const auto frozen = internal::Freeze(own, {.outputs = {{"result", built.everything[0]}}});
-      const absl::StatusOr<std::string> model =
-          frozen.ok() ? SerializeOnnx(*frozen) : frozen.status();
+      const auto path = scratch / absl::StrCat(row.name, unknown_sizes ? "" : "-fixed", ".onnx");
+      const absl::Status model = frozen.ok() ? ExportOnnx(path, *frozen) : frozen.status();
       if (!model.ok()) {
         EXPECT_ERROR(model, " cannot be exported");
         refused.insert(row.name);
         continue;
       }
-      const auto path =
-          scratch.Write(absl::StrCat(row.name, unknown_sizes ? "" : "-fixed", ".onnx"), *model);
       const RunRequest request = built.Request(built.everything);
       NamedArrays& arrays = inputs[path];
       std::vector<Operation> draws = built.graph.operations();
@@ -62,7 +60,8 @@ class OnnxAgreementTest : public GraphTest {
                        const std::vector<Tensor>& inputs) {
     internal::FreezeRequest request;
     for (const auto& [name, function] : functions) request.outputs.push_back({name, x | function});
-    const std::string model = Must(SerializeOnnx(Must(internal::Freeze(session, request))));
+    ASSERT_OK(ExportOnnx(scratch / "model.onnx", Must(internal::Freeze(session, request))));
+    const std::string model = scratch.Read("model.onnx");
     std::map<std::filesystem::path, NamedArrays> runs;
     for (const Tensor& input : inputs) {
       runs[scratch.Write(absl::StrCat(runs.size(), ".onnx"), model)] = {{x.name(), input}};
@@ -150,7 +149,8 @@ TEST_F(OnnxTest, NamesAnOpThatItCannotExport) {
   const Output x = Placeholder("x", kF32, {1, 4, 4, 1});
   const std::string line = Line(1);
   const Output filter = ConvolveFilterGrad(x, x, {3, 3, 1, 1});
-  EXPECT_ERROR(SerializeOnnx(Must(internal::Freeze(session, {.outputs = {{"y", filter}}}))),
+  EXPECT_ERROR(ExportOnnx(Scratch() / "model.onnx",
+                          Must(internal::Freeze(session, {.outputs = {{"y", filter}}}))),
                line + ": Conv2DFilterGrad \"Conv2DFilterGrad\" cannot be exported to ONNX");
 }
 

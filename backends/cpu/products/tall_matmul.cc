@@ -19,7 +19,11 @@ class TallKernel final : public Kernel {
         rows_(p_.m),
         columns_(RoundUp(EvenPiece(p_.n, kBlockColumns), kPanel)),
         steps_(depth_ * std::min(DivideUp(p_.k, depth_), kBlockSteps / depth_)) {
-    while (threads > 1 && Tasks() < 4 * threads && rows_ > 2 * kGroupRows)
+    // Tasks that share columns each pack them, which few rows do not repay.
+    const bool has_few_rows = rows_ <= 2 * kBlockColumns;
+    while (threads > 1 && has_few_rows && Tasks() < 2 * threads && columns_ > kPanel)
+      columns_ = RoundUp(columns_ / 2, kPanel);
+    while (threads > 1 && Tasks() < (has_few_rows ? 2 : 4) * threads && rows_ > 2 * kGroupRows)
       rows_ = DivideUp(rows_, 2);
     while (threads > 1 && Tasks() < 2 * threads && columns_ > kPanel)
       columns_ = RoundUp(columns_ / 2, kPanel);

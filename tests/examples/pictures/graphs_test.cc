@@ -1,10 +1,9 @@
-// The measures and the feature network, against plain loops in double.
+// The measures, against plain loops in double.
 #include <algorithm>
 #include <cmath>
 #include <map>
 
 #include "belfry/examples/photographs/quality.h"
-#include "belfry/examples/srgan/vgg19.h"
 #include "belfry/tests/formats/scratch.h"
 #include "belfry/tests/support/graph_test.h"
 
@@ -12,7 +11,6 @@ namespace examples {
 namespace {
 
 using namespace belfry;
-using Arrays = std::map<std::string, Tensor>;
 using Plane = std::vector<std::vector<double>>;
 
 Plane Luma(const Tensor& pictures, int64_t n, int64_t border) {
@@ -102,109 +100,6 @@ TEST_F(QualityTest, BicubicIsThatOfResizeImage) {
           AreNear(ValuesOf(want), 1e-5));
     }
   }
-}
-
-// Up to conv2_1, which takes in a pooling and a gap in torchvision's numbers.
-class Vgg19Test : public GraphTest {
- protected:
-  struct Names {
-    std::string tensorpack;
-    std::string torch;
-    int64_t in;
-    int64_t out;
-  };
-
-  Vgg19Test() {
-    for (const auto& [tensorpack, torch, in, out] : layers_) {
-      const Tensor filter = RandomTensor({out, in, 3, 3}, in + out, -0.1, 0.1);
-      Tensor turned(kF32, {3, 3, in, out});
-      for (int64_t i = 0; i < turned.num_elements(); ++i) {
-        turned.values<float>()[i] = filter.At((i % out * in + i / out % in) * 9 + i / out / in);
-      }
-      torch_[torch + ".weight"] = filter;
-      tensorpack_[tensorpack + "/W:0"] = turned;
-      torch_[torch + ".bias"] = tensorpack_[tensorpack + "/b:0"] = RandomTensor({out}, in * out);
-    }
-    torch_["head.fc.weight"] = tensorpack_["fc8/W:0"] = RandomTensor({2, 2}, 0);
-  }
-
-  // `x` is [side, side, channels].
-  std::vector<double> PlainConvRelu(const std::vector<double>& x, int side, const Names& layer) {
-    const std::vector<double> filter = ValuesOf(torch_[layer.torch + ".weight"]);
-    std::vector<double> y;
-    for (int64_t i = 0; i < layer.out * side * side; ++i) {
-      const int64_t out = i % layer.out;
-      double sum = torch_[layer.torch + ".bias"].At(out);
-      for (int tap = 0; tap < 9; ++tap) {
-        const int64_t row = i / layer.out / side + tap / 3 - 1;
-        const int64_t column = i / layer.out % side + tap % 3 - 1;
-        if (std::min(row, column) < 0 || std::max(row, column) >= side) continue;
-        for (int64_t in = 0; in < layer.in; ++in) {
-          sum += x[(row * side + column) * layer.in + in] * filter[(out * layer.in + in) * 9 + tap];
-        }
-      }
-      y.push_back(std::max(sum, 0.0));
-    }
-    return y;
-  }
-
-  // `normalize` takes a level from 0 to 255, and its channel.
-  void ExpectFeatures(const std::function<double(double, int)>& normalize) {
-    std::vector<double> x = ValuesOf(picture_);
-    for (size_t i = 0; i < x.size(); ++i) x[i] = normalize((x[i] + 1) * 127.5, i % 3);
-    x = PlainConvRelu(PlainConvRelu(x, 4, layers_[0]), 4, layers_[1]);
-    std::vector<double> pooled(256);
-    for (size_t i = 0; i < x.size(); ++i) {
-      double& largest = pooled[(i / 64 / 8 * 2 + i / 64 % 4 / 2) * 64 + i % 64];
-      largest = std::max(largest, x[i]);
-    }
-    const Tensor want = Tensor::Of<double>({1, 2, 2, 128}, PlainConvRelu(pooled, 2, layers_[2]));
-    EXPECT_TRUE(Close(Must(session.Run({{features_}}))[0], want.Cast(kF32), 1e-4));
-  }
-
-  absl::Status LoadAsSafetensors(const Arrays& arrays) {
-    BELFRY_RETURN_IF_ERROR(WriteSafetensors(scratch_ / "vgg.safetensors", {arrays}));
-    return LoadVgg19(scratch_ / "vgg.safetensors", session);
-  }
-
-  const std::vector<Names> layers_ = {{"conv1_1", "features.0", 3, 64},
-                                      {"conv1_2", "features.2", 64, 64},
-                                      {"conv2_1", "features.5", 64, 128}};
-  const Scratch scratch_;
-  const Tensor picture_ = RandomTensor({1, 4, 4, 3}, 7);
-  const Output features_ = Vgg19Features(Constant(picture_), "conv2_1");
-  Arrays torch_;
-  Arrays tensorpack_;
-};
-
-TEST_F(Vgg19Test, TakesTorchvisionsWeights) {
-  ASSERT_OK(LoadAsSafetensors(torch_));
-  ExpectFeatures([](double level, int c) {
-    return (level / 255 - std::array{0.485, 0.456, 0.406}[c]) / std::array{0.229, 0.224, 0.225}[c];
-  });
-}
-
-TEST_F(Vgg19Test, TakesTensorpacksWeights) {
-  ASSERT_OK(WriteNpz(scratch_ / "vgg.npz", tensorpack_));
-  ASSERT_OK(LoadVgg19(scratch_ / "vgg.npz", session));
-  ExpectFeatures(
-      [](double level, int c) { return level - std::array{123.68, 116.779, 103.939}[c]; });
-}
-
-TEST_F(Vgg19Test, RefusesOtherFiles) {
-  EXPECT_ERROR(LoadVgg19(scratch_ / "absent.npz", session), "absent.npz");
-  EXPECT_ERROR(LoadAsSafetensors({{"conv1.weight", picture_}}), "cannot load VGG19");
-  torch_.erase("features.5.bias");
-  EXPECT_ERROR(LoadAsSafetensors(torch_), "has nothing for vgg19/conv2_1/b");
-  torch_["features.2.weight"] = RandomTensor({32, 64, 3, 3}, 0);
-  EXPECT_ERROR(LoadAsSafetensors(torch_), "does not fit");
-}
-
-TEST_F(Vgg19Test, TheLossTrainsThePictureAlone) {
-  const Output picture = Constant(RandomTensor({1, 4, 4, 3}, 8));
-  const Output loss = Vgg19Loss(picture, Constant(picture_), "conv2_1");
-  EXPECT_GT(Eval(Sum(Abs(Gradient(loss, picture))))[0], 0);
-  for (const Output& gradient : Gradients(loss, graph.variables())) EXPECT_FALSE(gradient);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "belfry/examples/pix2pix/pix2pix.h"
 #include "belfry/examples/srgan/srgan.h"
 #include "belfry/examples/super_resolution/super_resolution.h"
+#include "belfry/tests/examples/stand_in_hub.h"
 #include "belfry/tests/formats/encoders.h"
 #include "belfry/tests/formats/scratch.h"
 #include "belfry/tests/support/graph_test.h"
@@ -164,22 +165,21 @@ TEST_F(PicturesTest, UpscalingKeepsTransparency) {
   for (const int x : {12, 21}) EXPECT_NEAR(blended.At(3 * x), over_white.At(3 * x), 1);
 }
 
-TEST_F(PicturesTest, SrganUpscalesAnySizeAndTellsOfItsVgg19) {
+TEST_F(PicturesTest, SrganUpscalesAnySizeAndNeverTrainsOnRandomFeatures) {
+  UseStandInHub(scratch_ / "hub");
   Words settings = {"blocks=1", "discriminator_width=2", "vgg19.layer=conv1_1", "pretrain_steps=1",
                     "steps=2"};
-  EXPECT_THAT(Train("srgan", "run", settings), HasSubstr("training without VGG19's weights"));
+  Train("srgan", "run", settings);
+  std::filesystem::remove_all(scratch_ / "hub");
   EXPECT_EQ(Predict("run", Noise(1, 1, 0)).shape(), Shape({4, 4, 3}));
   EXPECT_EQ(Predict("run", Noise(13, 7, 0)).shape(), Shape({52, 28, 3}));
-
   settings.back() = "steps=3";
-  settings.push_back("vgg19.path=" + (scratch_ / "vgg.npz").string());
-  Train("srgan", "other", settings, 2);
-  ASSERT_OK(WriteNpz(scratch_ / "vgg.npz", {{"conv1_1/W", RandomTensor({3, 3, 3, 64}, 0)},
-                                            {"conv1_1/b", RandomTensor({64}, 1)}}));
-  for (const char* run : {"run", "other"}) {
-    EXPECT_THAT(Train("srgan", run, settings),
-                AllOf(HasSubstr("Loaded VGG19's weights"), Not(HasSubstr("without VGG19"))));
-  }
+  Train("srgan", "run", settings);
+
+  EXPECT_THAT(Train("srgan", "other", settings, 2),
+              AllOf(HasSubstr("save it as"), HasSubstr("--set feature_weight=0")));
+  settings.push_back("feature_weight=0");
+  Train("srgan", "other", settings);
 }
 
 TEST_F(PicturesTest, SuperResolutionIsFineTunedToAnotherScale) {
