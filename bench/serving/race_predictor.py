@@ -11,7 +11,7 @@ import tempfile
 
 # name: (configuration, [(batch, the side of pictures of any size)])
 MODELS = {
-    "dcgan28": ("dcgan/fashion.yaml", [(1, 0), (64, 0)]),
+    "dcgan28": ("dcgan/published.yaml", [(1, 0), (64, 0)]),
     "dcgan64": ("dcgan/pictures64.yaml", [(1, 0), (64, 0)]),
     "resnet18": ("resnet/imagenet.yaml", [(1, 0), (16, 0)]),
     "srgan": ("srgan/photographs.yaml", [(1, 32), (1, 128)]),

@@ -8,7 +8,7 @@ import sys
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 RUN = ROOT / "run"
-MAIN_JOB = ROOT / "examples/dcgan/fashion.yaml"
+MAIN_JOB = ROOT / "examples/dcgan/published.yaml"
 
 
 def new_parser(description: str | None) -> argparse.ArgumentParser:

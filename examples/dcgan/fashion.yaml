@@ -2,20 +2,30 @@
 model: dcgan
 image_size: 28
 channels: 1
+width: 32  # Many cheap steps do better than a few dear ones.
 
-steps: 1500
-batch_size: 128
+steps: 14000
+batch_size: 64
 towers: 2
 
 data:
   dataset: fashion-mnist
 
+# The discriminator wins easily here, so the generator learns four times as fast.
 generator:
   optimizer: adam
-  learning_rate: 0.0002
+  learning_rate: 0.002
   beta1: 0.5
+  beta2: 0.99
+  decay: {kind: polynomial, flat_steps: 7000, steps: 14000, end: 0.0001}
+  average_decay: 0.999
 
 discriminator:
   optimizer: adam
-  learning_rate: 0.0002
+  learning_rate: 0.0005
   beta1: 0.5
+  beta2: 0.99
+  decay: {kind: polynomial, flat_steps: 7000, steps: 14000, end: 0.000025}
+
+log:
+  every: 250

@@ -23,6 +23,20 @@ Datapoint WithGrey(const Datapoint& sample) {
   return {grey.Cast(sample[0].dtype()), sample[0]};
 }
 
+// Bayer's ordered dither, to the eight colours of one bit a channel.
+Datapoint WithDithered(const Datapoint& sample) {
+  constexpr int kOrder[4][4] = {{0, 8, 2, 10}, {12, 4, 14, 6}, {3, 11, 1, 9}, {15, 7, 13, 5}};
+  const float black = sample[0].dtype() == kU8 ? 0 : -1;
+  const float white = sample[0].dtype() == kU8 ? 255 : 1;
+  const int64_t width = sample[0].shape()[1];
+  Tensor dots(kF32, sample[0].shape());
+  for (int64_t i = 0; i < dots.num_elements(); ++i) {
+    const double threshold = (kOrder[i / 3 / width % 4][i / 3 % width % 4] + 0.5) / 16;
+    dots.values<float>()[i] = sample[0].At(i) > black + threshold * (white - black) ? white : black;
+  }
+  return {dots.Cast(sample[0].dtype()), sample[0]};
+}
+
 // Of an odd width, both leave out the middle column, unless that is the only one.
 Datapoint Halves(const Datapoint& sample) {
   const Shape& shape = sample[0].shape();
@@ -88,7 +102,8 @@ absl::StatusOr<Dataset> OpenPairs(const DataRequest& request, const Pairing& pai
 }  // namespace
 
 Pairing ReadPairing(const Config& config) {
-  const std::string kind = config.Choice("pairs", {"grey", "folders", "halves"});
+  const std::string kind = config.Choice("pairs", {"grey", "dithered", "folders", "halves"});
+  if (kind == "dithered") return {Pairing::Kind::kDithered};
   if (kind == "grey") return {};
   const bool reverse = config.Flag("reverse", false);
   if (kind == "halves") return {Pairing::Kind::kHalves, {}, reverse};
@@ -99,10 +114,11 @@ Pairing ReadPairing(const Config& config) {
 
 absl::StatusOr<Dataset> PairedSamples(const DataRequest& request, const Pairing& pairing,
                                       const PatchSizes& sizes) {
-  if (pairing.kind == Pairing::Kind::kGrey) {
+  if (pairing.kind == Pairing::Kind::kGrey || pairing.kind == Pairing::Kind::kDithered) {
     BELFRY_ASSIGN_OR_RETURN(Dataset photographs, OpenPhotographs(request));
     Dataset patches = CutPatches(std::move(photographs), sizes, request);
-    patches.samples = patches.samples.Map(WithGrey);
+    patches.samples =
+        patches.samples.Map(pairing.kind == Pairing::Kind::kGrey ? WithGrey : WithDithered);
     return patches;
   }
   BELFRY_ASSIGN_OR_RETURN(Dataset pairs, OpenPairs(request, pairing));

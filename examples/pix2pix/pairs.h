@@ -12,9 +12,10 @@ namespace examples {
 
 struct Pairing {
   enum class Kind {
-    kGrey,     // Each picture is a target, and its grey version the input.
-    kFolders,  // In two folders, under the same names.
-    kHalves,   // The left and right half of each picture.
+    kGrey,      // Each picture is a target, and its grey version the input.
+    kDithered,  // The same with its version in eight colours.
+    kFolders,   // In two folders, under the same names.
+    kHalves,    // The left and right half of each picture.
   };
 
   Kind kind = Kind::kGrey;

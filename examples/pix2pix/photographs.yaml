@@ -1,6 +1,7 @@
-# Colours grey photographs, which are fetched on first use; --data takes your own.
+# Restores photographs from dots in eight colours. They are fetched on first use, or --data takes
+# your own.
 model: pix2pix
-pairs: grey
+pairs: dithered
 width: 32
 depth: 5
 normalization: instance

@@ -148,7 +148,7 @@ TEST_F(HubTest, WhatCannotBeHadIsExplained) {
   setenv("HF_HUB_OFFLINE", "1", 1);
   const fs::path place = model_ / "snapshots/main/model.safetensors";
   EXPECT_ERROR(LocalFile("hf://me/net"), "save it as " + place.string());
-  scratch_.Write(place.lexically_relative(scratch_.path()), "abc");
+  scratch_.Write(place.lexically_relative(scratch_.path()).string(), "abc");
   EXPECT_EQ(Must(LocalFile("hf://me/net")), place);
 }
 

@@ -32,6 +32,14 @@ extern const ModelDesc& model;
 extern InputSource input;
 }  // namespace page_mpi
 
+namespace page_onnx {
+extern Output fake;
+}  // namespace page_onnx
+
+namespace page_pretrained {
+extern Output fake;
+}  // namespace page_pretrained
+
 namespace page_trainers {
 struct Dcgan : GanModelDesc {
   InputSpecs Inputs() const override;

@@ -60,7 +60,7 @@ class ModelTest : public ExampleTest {
 };
 
 // Both counts are PyTorch's, for the same networks.
-TEST_F(ModelTest, TheMainJobHasItsSize) { EXPECT_EQ(TrainableCount("dcgan/fashion"), 898'370); }
+TEST_F(ModelTest, DcganHasItsSize) { EXPECT_EQ(TrainableCount("dcgan/published"), 898'370); }
 TEST_F(ModelTest, Resnet18HasItsSize) { EXPECT_EQ(TrainableCount("resnet/imagenet"), 11'689'512); }
 
 TEST_F(ModelTest, AlternatingResumesWithinAPeriodAndLogsTestLosses) {

@@ -25,7 +25,7 @@ class MainJobTest : public ProgramTest {
 
   // With the usual epsilon, Adam would blow rounding errors up to whole steps.
   std::string Train(const std::string& folder, int steps, const std::string& options) const {
-    return Expect(0, absl::StrCat("train ", ProjectFile("examples/dcgan/fashion.yaml"),
+    return Expect(0, absl::StrCat("train ", ProjectFile("examples/dcgan/published.yaml"),
                                   " --data pictures.npz --set width=8 --set batch_size=12 "
                                   "--set samples.count=4 --set generator.epsilon=1e-3 "
                                   "--set discriminator.epsilon=1e-3 --logdir ",

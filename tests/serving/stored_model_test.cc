@@ -113,7 +113,7 @@ TEST_P(StoredModelTest, MistakesNameTheLineAndTheCause) {
             Shape({5, 1}));
   EXPECT_ERROR(StoredModel::Load(scratch / "absent"), "absent");
   EXPECT_ERROR(StoredModel::Load(scratch / "run/checkpoint-20.safetensors"),
-               "not an exported model");
+               "neither an export nor the weights of");
 }
 
 INSTANTIATE_TEST_SUITE_P(Files, StoredModelTest, testing::Values("run", "export"));

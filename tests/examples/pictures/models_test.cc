@@ -153,6 +153,19 @@ TEST_F(PicturesTest, SixteenBitsSurviveEachWayOfPairing) {
   }
 }
 
+TEST_F(PicturesTest, DitheringKeepsTheMeanOfEachChannel) {
+  Tensor picture(kU8, {32, 32, 3});
+  for (int64_t i = 0; i < picture.num_elements(); ++i) picture.values<uint8_t>()[i] = 64 * (i % 3);
+  Write("data/0.png", picture);
+  const Dataset data =
+      Must(PairedSamples({.path = scratch_ / "data"}, {Pairing::Kind::kDithered}, {32, 32, 32}));
+  const Datapoint pair = Must(data.samples.Get(0)).value.value();
+  EXPECT_TRUE(pair[1].SameBits(picture));
+  std::vector<int> white(3);
+  for (int64_t i = 0; i < picture.num_elements(); ++i) white[i % 3] += pair[0].At(i) == 255 ? 1 : 0;
+  EXPECT_EQ(white, std::vector({0, 256, 512}));
+}
+
 TEST_F(PicturesTest, UpscalingKeepsTransparency) {
   Train("super_resolution", "run", {"scale=2", "window=4", "blocks=1", "steps=0"});
   Tensor cut_out = Tensor::Full(kU8, {1, 12, 4}, 100);
@@ -193,7 +206,7 @@ TEST_F(PicturesTest, SuperResolutionIsFineTunedToAnotherScale) {
 }
 
 TEST_F(PicturesTest, ColouringKeepsSizeAndBrightness) {
-  Train("pix2pix", "run", {"depth=3", "steps=2"});
+  Train("pix2pix", "run", {"pairs=grey", "depth=3", "steps=2"});
   const Tensor grey = RandomTensor({13, 21, 1}, 0, 100, 156).Cast(kU8);
   const Tensor colour = Predict("run", grey);
   ASSERT_EQ(colour.shape(), Shape({13, 21, 3}));

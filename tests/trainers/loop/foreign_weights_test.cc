@@ -220,7 +220,8 @@ TEST_F(ForeignWeightsTest, WhatHoldsNoWeightsIsCalledWhatItIs) {
   Given(Noise({1, 2})) | FullyConnected("fc", 3);
   const std::string pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 4\n";
   EXPECT_ERROR(LoadWeights(scratch.Write("w.safetensors", pointer), session), "LFS");
-  EXPECT_ERROR(LoadWeights(scratch.Write("w.pth", "PK\3\4 w/data.pkl"), session), "cut short");
+  EXPECT_ERROR(LoadWeights(scratch.Write("w.pth", "PK\3\4 w/data.pkl"), session),
+               "truncated or corrupted zip");
   file = {{"fc.bias", Noise({3})}};
   EXPECT_ERROR(Load({.exclude = "^head/"}), "the pattern \"^head/\" matches no variable");
 }
