@@ -4,7 +4,7 @@ image_size: 28
 channels: 1
 width: 32  # Many cheap steps do better than a few dear ones.
 
-steps: 14000
+steps: 12000
 batch_size: 64
 towers: 2
 
@@ -17,7 +17,7 @@ generator:
   learning_rate: 0.002
   beta1: 0.5
   beta2: 0.99
-  decay: {kind: polynomial, flat_steps: 7000, steps: 14000, end: 0.0001}
+  decay: {kind: polynomial, flat_steps: 6000, steps: 12000, end: 0.0001}
   average_decay: 0.999
 
 discriminator:
@@ -25,7 +25,7 @@ discriminator:
   learning_rate: 0.0005
   beta1: 0.5
   beta2: 0.99
-  decay: {kind: polynomial, flat_steps: 7000, steps: 14000, end: 0.000025}
+  decay: {kind: polynomial, flat_steps: 6000, steps: 12000, end: 0.000025}
 
 log:
   every: 250

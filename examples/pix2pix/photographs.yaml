@@ -3,17 +3,17 @@
 model: pix2pix
 pairs: dithered
 width: 32
-depth: 5
-normalization: instance
+depth: 3
+normalization: batch  # Instance norm would forget how bright each colour is.
 
-# The network uses the borders as cues, so it is tested at the size that it trains on.
 photograph_size: 144
-patch_size: 128
+patch_size: 64
 test_size: 128
 
-steps: 1500
-steps_per_epoch: 250  # Between validations and grids.
-batch_size: 4
+pretrain_steps: 3500  # On the L1 loss alone.
+steps: 4000
+steps_per_epoch: 500  # Between validations and grids.
+batch_size: 8
 towers: 2
 
 data:
@@ -26,13 +26,13 @@ validation:
 
 generator:
   optimizer: adam
-  learning_rate: 0.0005
-  decay: {kind: polynomial, steps: 1500, end: 0.00001}
+  learning_rate: 0.002
+  decay: {kind: polynomial, steps: 4000, end: 0.00001}
 
 discriminator:
   optimizer: adam
   learning_rate: 0.0002
-  decay: {kind: polynomial, steps: 1500, end: 0.00001}
+  decay: {kind: polynomial, steps: 4000, end: 0.00001}
 
 samples:
   count: 3

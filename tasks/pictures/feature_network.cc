@@ -1,6 +1,7 @@
 #include "belfry/tasks/pictures/feature_network.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "absl/strings/match.h"
 #include "belfry/backends/backends.h"
@@ -34,6 +35,7 @@ constexpr int64_t kThumbnailSide = 16;
 // Of pt_inception-2015-12-05-6726825d.pth, whose name has it.
 constexpr char kChecksumOfFid[] = "6726825d";
 constexpr int64_t kBatchPixels = 1 << 18;
+constexpr std::chrono::seconds kSilence{20};
 constexpr uintmax_t kMaxCacheBytes = uintmax_t{2} << 30;
 
 Tensor AsBytes(const Tensor& picture) {
@@ -172,6 +174,7 @@ absl::StatusOr<Tensor> FeatureNetwork::Of(const PictureStream& pictures) {
   std::vector<float> values;
   int64_t count = 0;
   std::vector<Tensor> waiting;
+  auto next_word = std::chrono::steady_clock::now() + kSilence;
   for (bool has_ended = false; !has_ended;) {
     BELFRY_ASSIGN_OR_RETURN(const std::optional<Tensor> picture, pictures());
     has_ended = !picture;
@@ -182,6 +185,9 @@ absl::StatusOr<Tensor> FeatureNetwork::Of(const PictureStream& pictures) {
     if (std::ssize(waiting) < (has_ended ? 1 : batch_.shape()[0])) continue;
     BELFRY_ASSIGN_OR_RETURN(const Tensor features, OfBatch(std::exchange(waiting, {})));
     values.insert(values.end(), features.values<float>().begin(), features.values<float>().end());
+    if (std::chrono::steady_clock::now() < next_word) continue;
+    Log(absl::StrCat("Features of ", count, " pictures so far."));
+    next_word += kSilence;
   }
   if (count == 0) return Invalid("there are no pictures to compare");
   return Tensor::Of({count, std::ssize(values) / count}, values);
