@@ -250,7 +250,7 @@ fs::path BesideOnHub(const fs::path& address, const fs::path& name) {
 
 absl::StatusOr<fs::path> FetchPublished(const std::string& url, const std::string& sha256) {
   BELFRY_ASSIGN_OR_RETURN(const fs::path cache, CacheFolder());
-  const fs::path file = cache / "weights" / sha256.substr(0, 12) / url.substr(url.rfind('/') + 1);
+  fs::path file = cache / "weights" / sha256.substr(0, 12) / url.substr(url.rfind('/') + 1);
   if (std::error_code error; !fs::exists(file, error)) {
     const absl::Status status = WhileLocked(file.parent_path() / ".lock", [&] {
       return IsSet("HF_HUB_OFFLINE")

@@ -96,7 +96,7 @@ class StateDict {
 
   // From (storage, offset, sizes, strides).
   absl::StatusOr<Tensor> View(const Object& arguments) {
-    const absl::Status misfit = Invalid("it does not fit its storage");
+    absl::Status misfit = Invalid("it does not fit its storage");
     const auto storage = storages_.find(Item(Item(Item(arguments, 0), 0), 2).text);
     if (storage == storages_.end() || Item(arguments, 2).items.size() > kMaxRank) return misfit;
     const int64_t offset = Item(arguments, 1).integer;

@@ -189,7 +189,7 @@ int64_t Fixed(const Dim& size, std::string_view what) {
   return size.size;
 }
 
-const Dims& Bounded(const Dims& sizes) {
+Dims Bounded(Dims sizes) {
   for (const Dim& size : sizes) {
     for (const int64_t number : {size.size, size.factor}) {
       if (number < -INT32_MAX || number > INT32_MAX)

@@ -95,7 +95,7 @@ T OrFail(absl::StatusOr<T> result) {
 // Of a size that the model itself must fix.
 int64_t Fixed(const Dim& size, std::string_view what);
 // Refuses numbers that no size can be, and so keeps sums of them from overflowing.
-const Dims& Bounded(const Dims& sizes);
+Dims Bounded(Dims sizes);
 
 }  // namespace belfry::internal::importing
 

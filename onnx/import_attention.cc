@@ -41,10 +41,9 @@ Output Unscaled(Output x, double& scale) {
 Output Unguarded(const Output& weights) {
   if (weights.op() != "Select" || ScalarIn(InputOf(weights, 1)) != 0) return weights;
   const Output inner = InputOf(weights, 2);
-  Output watched = InputOf(weights, 0);
-  if (watched.op() != "BroadcastTo" || (watched = InputOf(watched, 0)).op() != "Equal" ||
-      ScalarIn(InputOf(watched, 1)) != 0)
-    return weights;
+  if (InputOf(weights, 0).op() != "BroadcastTo") return weights;
+  const Output watched = InputOf(InputOf(weights, 0), 0);
+  if (watched.op() != "Equal" || ScalarIn(InputOf(watched, 1)) != 0) return weights;
   const Output is_finite = InputOf(watched, 0);
   return is_finite.op() == inner.op() && is_finite != inner &&
                  is_finite.node().inputs == inner.node().inputs && IsSoftmax(inner)

@@ -31,7 +31,7 @@ bool IsWithin(const fs::path& file, const fs::path& folder) {
 
 // The hub's cache links both a model and its data to files in a third folder.
 absl::StatusOr<fs::path> DataBeside(const fs::path& model, const std::string& location) {
-  const absl::Status elsewhere =
+  absl::Status elsewhere =
       Invalid("its data must lie beside the model, but is at ", Quoted(location));
   const fs::path relative = location;
   if (relative.empty() || relative.is_absolute() || std::ranges::count(relative, "..") > 0 ||
@@ -41,7 +41,7 @@ absl::StatusOr<fs::path> DataBeside(const fs::path& model, const std::string& lo
   BELFRY_ASSIGN_OR_RETURN(const fs::path data,
                           LocalFile(fs::path(model).replace_filename(relative)));
   std::error_code error;
-  const fs::path real = fs::canonical(data, error);
+  fs::path real = fs::canonical(data, error);
   if (error) return absl::ErrnoToStatus(error.value(), "cannot open its data, " + data.string());
   const bool is_beside = IsWithin(real, fs::canonical(fs::absolute(own).parent_path(), error)) ||
                          real.parent_path() == fs::canonical(own, error).parent_path();

@@ -17,6 +17,7 @@ MODELS = {
     "srgan": ("srgan/photographs.yaml", [(1, 32), (1, 128)]),
     "pix2pix": ("pix2pix/photographs.yaml", [(1, 256)]),
 }
+SETTINGS = {"pix2pix": ["--set", "pairs=grey", "--set", "depth=5", "--set", "normalization=instance"]}
 WRITE_PICTURES = """
 import pathlib, sys, PIL.Image
 for part in ("train/a", "train/b", "val/a", "val/b"):
@@ -38,7 +39,18 @@ def race(name: str, folder: pathlib.Path, python: str, rounds: int) -> None:
     run, ours, theirs, inputs = (folder / f"{name}{end}" for end in ("", ".belfry", ".onnx", ".npz"))
     quiet = ["--set", "samples.count=0", "--set", "validation.enabled=false", "--set", "log.histograms=false"]
     data = ["--data", folder / "data"]
-    output_of("./run", "train", f"examples/{configuration}", "--logdir", run, "--steps", 0, *data, *quiet)
+    output_of(
+        "./run",
+        "train",
+        f"examples/{configuration}",
+        "--logdir",
+        run,
+        "--steps",
+        0,
+        *data,
+        *quiet,
+        *SETTINGS.get(name, []),
+    )
     for export in (ours, theirs):
         output_of("./run", "export", run, "--out", export)
     for batch, side in cases:

@@ -87,7 +87,7 @@ absl::StatusOr<PictureStream> StreamOf(const DataFlow& samples) {
 
 absl::StatusOr<std::unique_ptr<FeatureNetwork>> FeatureNetwork::Open(const std::string& choice,
                                                                      const DataFlow& real,
-                                                                     DeviceName device) {
+                                                                     const DeviceName& device) {
   BELFRY_ASSIGN_OR_RETURN(const PictureStream pictures, StreamOf(real));
   BELFRY_ASSIGN_OR_RETURN(const std::optional<Tensor> first, pictures());
   if (!first) return Invalid("there are no real pictures to compare with");
@@ -102,7 +102,7 @@ absl::StatusOr<std::unique_ptr<FeatureNetwork>> FeatureNetwork::Open(const std::
 }
 
 absl::Status FeatureNetwork::Build(const std::string& choice, const Shape& first,
-                                   DeviceName device) try {
+                                   const DeviceName& device) try {
   description_ = choice.empty() ? kDefaultNetwork : choice;
   std::optional<PictureNetwork> network;
   Shape shape = {kAny, kThumbnailSide, kThumbnailSide, 3};
@@ -220,7 +220,7 @@ absl::StatusOr<Tensor> FeatureNetwork::OfReal(const DataFlow& samples) {
       return features;
   }
   BELFRY_ASSIGN_OR_RETURN(pictures, StreamOf(samples));
-  BELFRY_ASSIGN_OR_RETURN(const Tensor features, Of(pictures));
+  BELFRY_ASSIGN_OR_RETURN(Tensor features, Of(pictures));
   std::error_code error;
   fs::create_directories(file.parent_path(), error);
   // A cache that cannot be written costs only time.

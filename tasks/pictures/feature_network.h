@@ -25,7 +25,7 @@ class FeatureNetwork {
   // leaves the size open, that follows from the first of `real`.
   static absl::StatusOr<std::unique_ptr<FeatureNetwork>> Open(const std::string& choice,
                                                               const DataFlow& real,
-                                                              DeviceName device);
+                                                              const DeviceName& device);
 
   // Names the network and the size. Scores compare only where it is the same.
   const std::string& description() const { return description_; }
@@ -43,7 +43,7 @@ class FeatureNetwork {
 
  private:
   FeatureNetwork() = default;
-  absl::Status Build(const std::string& choice, const Shape& first, DeviceName device);
+  absl::Status Build(const std::string& choice, const Shape& first, const DeviceName& device);
   absl::StatusOr<Tensor> OfBatch(const std::vector<Tensor>& pictures);
 
   Graph graph_;

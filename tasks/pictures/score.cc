@@ -77,7 +77,7 @@ absl::StatusOr<Scores> Distances(const Tensor& real, const Tensor& made) {
 
 absl::StatusOr<std::unique_ptr<FeatureNetwork>> OpenAndName(const std::string& features,
                                                             const DataFlow& real,
-                                                            DeviceName device) {
+                                                            const DeviceName& device) {
   BELFRY_ASSIGN_OR_RETURN(std::unique_ptr<FeatureNetwork> network,
                           FeatureNetwork::Open(features, real, device));
   Log(absl::StrCat("The distances are over the features of ", network->description(),
@@ -143,7 +143,7 @@ class Scorer final : public Inspection {
 
 absl::StatusOr<Scores> ComparePictures(const DataFlow& real, const DataFlow& made,
                                        const std::string& features, int64_t count,
-                                       DeviceName device) {
+                                       const DeviceName& device) {
   BELFRY_ASSIGN_OR_RETURN(const auto network, OpenAndName(features, real, device));
   BELFRY_ASSIGN_OR_RETURN(const Tensor of_real, network->OfReal(ChoiceOf(real, count)));
   BELFRY_ASSIGN_OR_RETURN(const PictureStream pictures, StreamOf(ChoiceOf(made, count)));

@@ -17,7 +17,7 @@ inline constexpr std::array kDistanceNames = {"frechet_distance", "kernel_distan
 // taken.
 absl::StatusOr<Scores> ComparePictures(const DataFlow& real, const DataFlow& made,
                                        const std::string& features, int64_t count,
-                                       DeviceName device);
+                                       const DeviceName& device);
 
 // At each trigger and at the end, compares `count` held-out pictures with as many samples, always
 // of the same noise. `model` outlives it.

@@ -16,7 +16,6 @@ namespace {
 using namespace belfry;
 using absl::StrCat;
 using ::testing::HasSubstr;
-using ::testing::Not;
 using Words = std::vector<std::string>;
 
 Tensor Noise(int64_t height, int64_t width, uint64_t seed) {
