@@ -58,7 +58,8 @@ def race(model: str, batch: int, size: int, calls: int, rounds: int) -> None:
     ]
     theirs, ours = map(min, zip(*times, strict=True))
     print(
-        f"{pathlib.Path(model).name:20} {batch} x {size}: differs by {difference:.1e}, {ours:.1f} ms against {theirs:.1f}, {theirs / ours:.2f}x",
+        f"{pathlib.Path(model).name:20} {batch} x {size}: differs by {difference:.1e},",
+        f"{ours:.1f} ms against {theirs:.1f}, {theirs / ours:.2f}x",
         flush=True,
     )
 
