@@ -4,8 +4,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <iosfwd>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -69,6 +71,14 @@ class Tensor {
   bool is_unique() const { return data_.use_count() == 1; }
   // Whether type and every bit agree.
   bool SameBits(const Tensor& other) const;
+
+  // As in "f32[2, 2] [[1, 2], [3, 4]]". Of a large tensor, only the ends of each axis.
+  std::string ToString() const;
+  template <typename Sink>
+  friend void AbslStringify(Sink& sink, const Tensor& tensor) {
+    sink.Append(tensor.ToString());
+  }
+  friend std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
 
  private:
   void RequireDType(DType dtype) const;

@@ -74,6 +74,7 @@ class Backpropagation {
  private:
   static void PlaceLike(const Node& node, BuildState& state) {
     state.setter = nullptr;
+    state.input_getter = nullptr;
     state.device = node.device;
     state.tower = node.tower;
   }

@@ -26,6 +26,8 @@ struct BuildNotes {
   bool is_building_update = false;
   std::set<int> statistics;
 
+  std::vector<Summary> processor_summaries;  // Of gradient processors.
+
   // Those that take a tower's samples alone only because nothing told them otherwise.
   struct BatchNorm {
     int count;  // The node that counts the values of a channel.
@@ -41,6 +43,9 @@ struct BuildNotes {
   // By call of RegularizeCost: how many variables the first tower had made by then.
   std::map<std::string, int> regularized_counts;
 };
+
+// A name that is taken gets a number, as a function that is applied twice adds its summaries twice.
+void AppendSummary(Summary summary, std::vector<Summary>& summaries);
 
 }  // namespace belfry::internal
 

@@ -57,6 +57,12 @@ Output Emit(const OpDef& op, std::span<const Output> inputs, Attrs attrs, std::s
             std::function<std::vector<Output>(Output)> custom_gradient) {
   GraphData& graph = CurrentGraph();
   const BuildState& state = CurrentState();
+  std::vector<int> input_ids;
+  for (const Output& input : inputs) {
+    RequireCurrent(input);
+    const bool is_read = op.inputs == OpDef::kVariadic || std::ssize(input_ids) < op.inputs;
+    input_ids.push_back(state.input_getter && is_read ? (*state.input_getter)(input).id() : input.id());
+  }
   if (name.empty()) name = absl::StripPrefix(op.name, kOwnOpPrefix);
   Node node{
       .name = graph.UniqueNodeName(absl::StrCat(state.name_scope, name)),
@@ -68,10 +74,7 @@ Output Emit(const OpDef& op, std::span<const Output> inputs, Attrs attrs, std::s
       .source = current_source,
       .custom_gradient = std::move(custom_gradient),
   };
-  for (const Output& input : inputs) {
-    RequireCurrent(input);
-    node.inputs.push_back(input.id());
-  }
+  node.inputs = std::move(input_ids);
   const absl::StatusOr<int> id = graph.AddNode(std::move(node));
   if (!id.ok()) throw GraphError(std::string(id.status().message()));
   return {&graph, *id};

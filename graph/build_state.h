@@ -3,6 +3,7 @@
 #define BELFRY_GRAPH_BUILD_STATE_H_
 
 #include <functional>
+#include <memory>
 #include <source_location>
 #include <string>
 #include <string_view>
@@ -14,6 +15,7 @@
 namespace belfry {
 class DeviceSetter;
 class TowerContext;
+struct Summary;
 
 namespace internal {
 
@@ -30,6 +32,11 @@ struct BuildState {
   std::vector<const std::function<Output(Variable, Output)>*> getters;  // Outermost first.
   // What layers see of their statistics, which the other getters never meet.
   const std::function<Output(Variable, Output)>* statistics_getter = nullptr;
+  // Is given the state within each VariableScope that opens.
+  const std::function<void(BuildState&)>* scope_watcher = nullptr;
+  // What new ops get in place of each input whose values they read. Gradients are exempt.
+  std::shared_ptr<std::function<Output(const Output&)>> input_getter;
+  std::vector<Summary>* summaries = nullptr;  // Takes those that are made outside a tower.
   TowerContext* tower_context = nullptr;
   int tower = kNoTower;
 };

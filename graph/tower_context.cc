@@ -5,6 +5,7 @@
 #include "belfry/base/text.h"
 #include "belfry/graph/build_state.h"
 #include "belfry/graph/layer_updates.h"
+#include "belfry/graph/build_notes.h"
 
 namespace belfry {
 namespace {
@@ -12,8 +13,12 @@ namespace {
 using internal::Fail;
 
 void Summarize(std::string_view name, Summary::Kind kind, const Output& value) {
-  if (TowerContext* tower = TowerContext::Current()) {
-    tower->AddSummary({absl::StrCat(internal::CurrentState().variable_scope, name), kind, value});
+  const internal::BuildState& state = internal::CurrentState();
+  Summary summary{absl::StrCat(state.variable_scope, name), kind, value};
+  if (state.tower_context != nullptr) {
+    state.tower_context->AddSummary(std::move(summary));
+  } else if (state.summaries != nullptr) {
+    state.summaries->push_back(std::move(summary));
   }
 }
 
@@ -33,13 +38,15 @@ TowerContext::TowerContext(TowerOptions options, Location location) : options_(s
 TowerContext* TowerContext::Current() { return internal::CurrentState().tower_context; }
 
 void TowerContext::AddSummary(Summary summary) {
-  if (!is_main_training_tower()) return;
-  // A function that is applied twice adds its summaries twice.
+  if (is_main_training_tower()) internal::AppendSummary(std::move(summary), summaries_);
+}
+
+void internal::AppendSummary(Summary summary, std::vector<Summary>& summaries) {
   const std::string base = summary.name;
-  for (int i = 1; std::ranges::count(summaries_, summary.name, &Summary::name) > 0; ++i) {
+  for (int i = 1; std::ranges::count(summaries, summary.name, &Summary::name) > 0; ++i) {
     summary.name = absl::StrCat(base, "_", i);
   }
-  summaries_.push_back(std::move(summary));
+  summaries.push_back(std::move(summary));
 }
 
 void TowerContext::AddUpdate(LayerUpdate update, Location location) {

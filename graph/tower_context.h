@@ -74,7 +74,8 @@ class [[nodiscard]] TowerContext : internal::Scope {
   std::vector<LayerUpdate> updates_;
 };
 
-// For the log and TensorBoard, named <variable scope>/`name`. Images are NHWC in [-1, 1].
+// For the log and TensorBoard, named <variable scope>/`name`, from a tower or a gradient processor.
+// Images are NHWC in [-1, 1].
 void ScalarSummary(std::string_view name, Input value);
 void ImageSummary(std::string_view name, Input images);
 void HistogramSummary(std::string_view name, Input values);

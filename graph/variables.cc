@@ -57,6 +57,7 @@ VariableScope::VariableScope(std::string_view name, Reuse reuse, Location locati
   } else if (reuse == Reuse::kIfExists) {
     state().sharing = Sharing::kEither;
   }
+  if (state().scope_watcher != nullptr) (*state().scope_watcher)(state());
 }
 
 Variable GetVariable(std::string_view name, const Shape& shape, const VariableOptions& options,

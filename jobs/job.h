@@ -83,6 +83,7 @@ struct Job {
   bool averaged_samples = true;
   double average_decay = 0;
   bool histograms = true;
+  bool logs_layers = false;
   Callbacks watchers;  // Of metrics.
 
   std::filesystem::path initial_weights;

@@ -54,6 +54,8 @@ class JobReader {
     ReadValidation(top_.Section("validation"));
     if (job_.losses.can_pretrain) job_.pretrain_steps = top_.Integer("pretrain_steps", 0, kSteps);
     for (JobLoss& loss : job_.losses.all) ReadLoss(loss);
+    const auto is_adversarial = [](const JobLoss& loss) { return loss.spec.is_adversarial; };
+    if (stored_ == nullptr && std::ranges::any_of(job_.losses.all, is_adversarial)) ReadAda(top_.Section("ada"));
     ReadFineTuning(top_.Section("fine_tune"));
     ReadOutputs();
     if (stored_ != nullptr) HoldToStoredConfig(*stored_, document_);
@@ -277,6 +279,20 @@ class JobReader {
     });
   }
 
+  void ReadAda(const Config& section) {
+    AdaOptions ada;
+    const auto* const gan = std::get_if<std::shared_ptr<const GanModelDesc>>(&job_.model.description);
+    if (gan != nullptr) ada.scopes = {(*gan)->discriminator_scope()};
+    const bool enabled = section.Flag("enabled", !section.Keys().empty());
+    if (!enabled && section.Keys().size() <= 1) return;
+    ada.target = section.Number("target", ada.target, {0, 0.99});
+    ada.probability = section.Number("probability", ada.probability, {0, 1});
+    ada.pictures = section.Integer("pictures", ada.pictures, {1});
+    ada.kinds = {section.Flag("blit", true), section.Flag("geometry", true), section.Flag("color", true)};
+    ada.scopes = section.Texts("scopes", ada.scopes);
+    if (enabled) job_.trainer.ada = std::move(ada);
+  }
+
   void ReadFineTuning(const Config& section) {
     job_.initial_weights = ReadPath(section, "fine_tune");
     job_.weight_options = {.scope = section.Text("scope", ""),
@@ -305,6 +321,7 @@ class JobReader {
     job_.loop.log_every = log.Integer("every", 50, {1, kSteps.high});
     job_.average_decay = log.Number("average_decay", 0.95, {0, 0.99999999});
     job_.histograms = log.Flag("histograms", true);
+    job_.logs_layers = log.Flag("layers", false);
   }
 
   ConfigDocument& document_;

@@ -81,13 +81,16 @@ double Fingerprint(const Job& job, const DataFlow& samples) {
 
 }  // namespace
 
+RunRecorder::RunRecorder(const Job& job, const Dataset& data, Console& console, bool keeps_graph)
+    : job_(job), data_(data), console_(console), keeps_graph_(keeps_graph), is_as_built_(!job.stored_graph || IsAsBuilt(*job.stored_graph)) {}
+
 absl::Status RunRecorder::Begin(TrainLoop& loop) {
   const fs::path folder = loop.folder();
   BELFRY_RETURN_IF_ERROR(console_.RecordTo(folder / "log.txt"));
   has_begun_ = true;
   BELFRY_RETURN_IF_ERROR(StoreData(job_, data_.class_names, folder));
   BELFRY_RETURN_IF_ERROR(WriteConfig(job_.config, folder));
-  if (!job_.stored_graph) MarkAsBuilt(loop.trainer().graph());
+  if (is_as_built_) MarkAsBuilt(loop.trainer().graph());
   if (!keeps_graph_) return absl::OkStatus();
   BELFRY_ASSIGN_OR_RETURN(const fs::path aside, SetAside(folder / kGraphName));
   Log(absl::StrCat("The run goes on with other ops than it had up to step ", loop.step(),

@@ -12,8 +12,7 @@ namespace belfry::internal {
 class RunRecorder final : public Monitor {
  public:
   // With `keeps_graph` it renames the graph.pb that is there, before the loop writes its own.
-  RunRecorder(const Job& job, const Dataset& data, Console& console, bool keeps_graph)
-      : job_(job), data_(data), console_(console), keeps_graph_(keeps_graph) {}
+  RunRecorder(const Job& job, const Dataset& data, Console& console, bool keeps_graph);
 
   absl::Status Begin(TrainLoop& loop) override;
   absl::Status Write(const TrainLoop&, const StepRecord&) override { return absl::OkStatus(); }
@@ -25,6 +24,7 @@ class RunRecorder final : public Monitor {
   const Dataset& data_;
   Console& console_;
   bool keeps_graph_;
+  bool is_as_built_;  // Callbacks may add to such a graph, which is no edit.
   bool has_begun_ = false;
 };
 

@@ -251,6 +251,7 @@ class Training {
     }
     callbacks.push_back(Every(job_.checkpoint_every, ModelSaver()));
     callbacks.push_back(FreezeRecorder(job_));
+    if (job_.logs_layers) callbacks.push_back(LayerStatistics(job_.loop.log_every));
     if (is_chief) callbacks.push_back(ProgressBar(console_));
     return absl::OkStatus();
   }

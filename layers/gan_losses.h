@@ -19,12 +19,19 @@ GanLosses LeastSquaresGanLosses(Input on_real, Input on_fake);
 GanLosses HingeGanLosses(Input on_real, Input on_fake);
 // d = mean fake - mean real and g = -mean fake
 GanLosses WassersteinGanLosses(Input on_real, Input on_fake);
+// d = mean softplus(fake - real) and g = mean softplus(real - fake), in pairs. It needs R1 and R2 to
+// converge.
+GanLosses RelativisticGanLosses(Input on_real, Input on_fake);
 
 // With s the norm, for each sample, of the gradient of `scores` with respect to `samples`:
 // mean (s - 1)^2, usually at points between real and generated samples,
 Output GradientPenalty(Input scores, const Output& samples);
-// and mean s^2 / 2, at real ones.
+// and mean s^2 / 2, at real ones. At generated ones it is called R2.
 Output R1Penalty(Input scores, const Output& samples);
+
+// StyleGAN2's mean (l - a)^2, where l is how fast a sample's picture moves with its styles,
+// [batch, size] or [batch, layers, size]. The variable path_length/mean, a, follows l with `decay`.
+Output PathLengthPenalty(Input pictures, const Output& styles, double decay = 0.99);
 
 // For each sample a random point on the line from `real` to `fake`.
 Output RandomMix(Input real, Input fake);

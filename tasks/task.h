@@ -9,6 +9,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
@@ -48,6 +49,19 @@ struct SampleRequest {
   std::string prompt;
   double temperature = 1;
   uint64_t seed = 0;
+
+  // Only for pictures made from noise. docs/command-line.md has the flags of these names.
+  struct Latents {
+    std::vector<int64_t> seeds;
+    std::vector<int64_t> mix;
+    std::optional<int64_t> mix_from;
+    std::optional<double> truncation;
+    std::optional<int64_t> label;
+    int64_t frames = 0;
+
+    friend bool operator==(const Latents&, const Latents&) = default;
+  };
+  Latents latents;
 };
 
 struct PredictRequest {
@@ -55,6 +69,8 @@ struct PredictRequest {
   std::string out;  // May be empty.
   int top = 5;
   bool reverse = false;
+  int64_t steps = 300;       // Of a projection into a generator's latent space.
+  int64_t memory_mib = 256;  // For the temporaries of a model that makes pictures from pictures.
 };
 
 struct ScoreRequest {

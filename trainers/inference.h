@@ -3,6 +3,7 @@
 #define BELFRY_TRAINERS_INFERENCE_H_
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,6 +13,9 @@
 #include "belfry/trainers/tower.h"
 
 namespace belfry {
+
+// By the names that TowerHandle::Find knows.
+using NamedFeeds = std::map<std::string, Tensor>;
 
 // Made by Trainer::BuildInference. Running it never changes what training will compute. It
 // computes in float32 also where training has mixed precision.
@@ -33,9 +37,12 @@ class Inference {
   // The batch may lack the last inputs, if `names` do not depend on them.
   //
   // Random ops draw the same again for the same `draw`, which fixes a generator's noise.
+  //
+  // `feeds` stand in for any named tensors. One whose first size is kAny has a row for each sample
+  // and is split like the batch, which may then be empty; every tower gets the whole of any other.
   absl::StatusOr<std::vector<Tensor>> Run(const Datapoint& batch,
                                           const std::vector<std::string>& names,
-                                          int64_t draw = 0) const;
+                                          int64_t draw = 0, const NamedFeeds& feeds = {}) const;
 
   struct WeightedTensor {
     Tensor value;
@@ -44,7 +51,7 @@ class Inference {
   // The same, for averaging over several batches.
   absl::StatusOr<std::vector<WeightedTensor>> RunWeighted(const Datapoint& batch,
                                                           const std::vector<std::string>& names,
-                                                          int64_t draw = 0) const;
+                                                          int64_t draw = 0, const NamedFeeds& feeds = {}) const;
 
  private:
   Session* session_;

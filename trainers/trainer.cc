@@ -18,6 +18,7 @@
 #include "belfry/trainers/omissions.h"
 #include "belfry/trainers/tower_devices.h"
 #include "belfry/trainers/trainer_parts.h"
+#include "belfry/graph/build_notes.h"
 
 namespace belfry {
 namespace {
@@ -87,8 +88,13 @@ class Trainer::Impl : public internal::TrainerParts {
     const GraphScope scope(graph);
     internal::CompleteObjectives(objectives);
     const ArgScope<internal::FrozenLayers> frozen({options.freeze});
-    towers = BuildOnTowers(*tower, devices,
-                           {.replication = replication, .batch_size = options.batch_size});
+    {
+      std::optional<AdaptiveAugmentation> ada;
+      if (options.ada) ada.emplace(*options.ada);
+      towers = BuildOnTowers(*tower, devices,
+                             {.replication = replication, .batch_size = options.batch_size});
+      if (ada) ada->RequireUsed();
+    }
     for (const TowerHandle& each : towers) internal::NameCosts(each, objectives);
     Log(DescribeVariables(graph));
     nodes = internal::BuildTrainingGraph(graph, towers, objectives, options);
@@ -196,6 +202,8 @@ class Trainer::Impl : public internal::TrainerParts {
   std::vector<Feed> fed;
   std::vector<Loss> losses;
   std::span<const Tensor> fetched;
+  std::vector<Output> probe;
+  std::vector<Tensor> probed;
   int64_t samples_seen = 0;
   bool takes_pixels = false;
   std::optional<internal::PartialBatches> own_rows;
@@ -206,6 +214,9 @@ class Trainer::Impl : public internal::TrainerParts {
   static constexpr int64_t kMaxStep = int64_t{1} << 53;  // Schedules count in f64.
 
   void Record() {
+    for (Summary& summary : std::exchange(graph.data().notes().processor_summaries, {})) {
+      internal::AppendSummary(std::move(summary), towers[0].summaries);
+    }
     internal::RecordTrainer(*this, graph.data());
     internal::RecordUnsynchronizedNorms(towers.back(), graph.data());
     for (const Objective& objective : objectives) losses.push_back({objective.loss_name});
@@ -251,6 +262,11 @@ class Trainer::Impl : public internal::TrainerParts {
     request_.feeds.insert(request_.feeds.end(), fed.begin(), fed.end());
     if (samples < 2 * std::ssize(towers) && !has_checked_one_sample_) {
       BELFRY_RETURN_IF_ERROR(CheckTowersOfOneSample(step));
+    }
+    if (!probe.empty()) {
+      BELFRY_ASSIGN_OR_RETURN(probed, session.Run({.fetches = std::exchange(probe, {}),
+                                                   .feeds = request_.feeds,
+                                                   .run_count = request_.run_count}));
     }
     samples_seen += samples;
     absl::Status status = session.Run(request_, results);
@@ -344,6 +360,9 @@ void Trainer::SetFeed(const Output& placeholder, Tensor value) {
   std::erase_if(impl_->fed, [&](const Feed& feed) { return feed.node == placeholder; });
   impl_->fed.push_back({placeholder, std::move(value)});
 }
+
+void Trainer::Probe(std::vector<Output> values) { impl_->probe = std::move(values); }
+std::span<const Tensor> Trainer::probed() const { return impl_->probed; }
 
 void Trainer::TakePixelsAsBytes() { impl_->takes_pixels = true; }
 

@@ -15,6 +15,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "belfry/layers/adaptive_augmentation.h"
 #include "belfry/runtime/session.h"
 #include "belfry/trainers/inference.h"
 #include "belfry/trainers/objective.h"
@@ -48,6 +49,8 @@ struct TrainerOptions {
   // A regular expression. The variables that it matches get no gradient, decay or optimizer state,
   // and a batch norm among them keeps its statistics and normalizes by them. It must match one.
   std::string freeze;
+  // Augments the pictures that a GAN's discriminator sees in training.
+  std::optional<AdaOptions> ada;
 };
 
 struct Loss {
@@ -109,6 +112,12 @@ class Trainer {
                     const BatchPreview& preview = {});
   // With the same batch for each run.
   absl::Status Step(const Datapoint& batch, std::span<const Output> fetches = {});
+
+  // Has the next step compute `values` before all else, on its first batch. That takes a run of its
+  // own, which writes nothing, so it cannot change a bit of training.
+  void Probe(std::vector<Output> values);
+  // Those of the latest probe.
+  std::span<const Tensor> probed() const;
 
   // From now on every step gives `value` to a placeholder that is no tower's input. Checkpoints do
   // not keep it.

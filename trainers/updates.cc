@@ -14,6 +14,7 @@
 #include "belfry/ops/reduction_ops.h"
 #include "belfry/ops/shape_ops.h"
 #include "belfry/trainers/omissions.h"
+#include "belfry/graph/build_notes.h"
 
 namespace belfry::internal {
 namespace {
@@ -89,10 +90,10 @@ class UpdateBuilder {
     }
   }
 
-  void Apply(std::vector<VariableGradient>& gradients, int copy) {
+  void Apply(std::vector<VariableGradient>& gradients, int copy, int round) {
     const DeviceScope on_copy(devices_[copy]);
     State state(home_.prefix, copy, devices_[copy], updates_.apply);
-    Process(gradients);
+    Process(gradients, /*is_shown=*/copy == 0 && round == 0);
     RequireFinite(gradients, updates_.apply);
     const Output rate = optimization_.optimizer->BeginUpdate(home_.rate, state);
     for (const auto& [variable, gradient] : gradients) {
@@ -138,7 +139,9 @@ class UpdateBuilder {
 
   // A round has only its share of the step's gradient. Processors see it at full size, so that what
   // they add, and the limits that they set, hold for the step and not for each round.
-  void Process(std::vector<VariableGradient>& gradients) const {
+  void Process(std::vector<VariableGradient>& gradients, bool is_shown) const {
+    StateGuard state;
+    if (is_shown) state->summaries = &CurrentGraph().notes().processor_summaries;
     const int rounds = optimization_.processors.empty() ? 1 : rounds_;
     Scale(gradients, rounds);
     for (const GradientProcessor& process : optimization_.processors) {
@@ -224,11 +227,16 @@ Updates BuildUpdates(const Objective& objective, const Output& loss, std::vector
                      const OptimizerHome& home, const DeviceList& devices,
                      WeightAverages& averages) {
   UpdateBuilder builder(objective, loss, static_cast<int>(rounds.size()), home, devices);
+  Collection& recorded = CurrentGraph().collections[GradientsKey(objective.name)];
+  for (const auto& [variable, gradient] : rounds[0][0]) {
+    recorded.nodes.push_back(gradient.id());
+    recorded.texts.push_back(variable.name());
+  }
   for (int round = 0; round < std::ssize(rounds); ++round) {
     for (int copy = 0; copy < std::ssize(rounds[round]); ++copy) {
       std::vector<VariableGradient>& gradients = rounds[round][copy];
       if (objective.optimization.accumulate > 1) builder.Accumulate(gradients, copy, round);
-      builder.Apply(gradients, copy);
+      builder.Apply(gradients, copy, round);
     }
   }
   if (objective.optimization.average_decay > 0) builder.MoveAverages(averages);

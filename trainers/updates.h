@@ -33,6 +33,10 @@ struct Updates {
   std::vector<Operation> apply;
 };
 
+// Of the graph's collection that has an objective's gradients, before any processor, and the names
+// of their variables.
+inline std::string GradientsKey(const std::string& objective) { return "gradients/" + objective; }
+
 // `loss` is the objective's checked loss. Both lists also check that the gradients are finite.
 Updates BuildUpdates(const Objective& objective, const Output& loss, std::vector<Round> rounds,
                      const OptimizerHome& home, const DeviceList& devices,

@@ -14,7 +14,8 @@ inline bool IsActive(const Objective& objective, int64_t step) {
 }
 
 inline bool RunsIn(const Objective& objective, int64_t step) {
-  return IsActive(objective, step) && (step - 1) % objective.optimization.period == 0;
+  const Optimization& o = objective.optimization;
+  return IsActive(objective, step) && (step - 1) % o.period == o.phase;
 }
 
 }  // namespace belfry::internal
