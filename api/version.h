@@ -4,7 +4,7 @@
 
 namespace belfry {
 
-inline constexpr char kVersion[] = "1.0.0";
+inline constexpr char kVersion[] = "1.1.0";
 
 }  // namespace belfry
 

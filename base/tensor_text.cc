@@ -39,6 +39,8 @@ std::string Tensor::ToString() const {
   return text;
 }
 
-std::ostream& operator<<(std::ostream& out, const Tensor& tensor) { return out << tensor.ToString(); }
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
+  return out << tensor.ToString();
+}
 
 }  // namespace belfry

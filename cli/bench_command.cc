@@ -154,13 +154,13 @@ absl::Status RunBench(const BenchArguments& arguments, const Cluster* cluster) {
   BELFRY_RETURN_IF_ERROR(trainer.Step(batch));
   const std::chrono::duration<double> first_step = std::chrono::steady_clock::now() - start;
   const int timed_steps = arguments.steps > 0 ? arguments.steps : workload.steps;
-  BELFRY_ASSIGN_OR_RETURN(const double step,
-                          MedianStepSeconds(trainer, batch, kWarmUpSteps - 1, timed_steps));
+  BELFRY_ASSIGN_OR_RETURN(const double step, MedianStepSeconds(trainer, batch, kWarmUpSteps - 1,
+                                                               timed_steps, workload.cycle));
   BELFRY_ASSIGN_OR_RETURN(const double memory, PeakResidentMib());
   const int64_t sent =
       cluster != nullptr ? cluster->network().bytes_sent() / (kWarmUpSteps + timed_steps) : 0;
   if (arguments.profile) {
-    const int steps = std::min(kProfiledSteps, timed_steps);
+    const int steps = std::max(std::min(kProfiledSteps, timed_steps), workload.cycle);
     trainer.session().StartProfile();
     for (int i = 0; i < steps; ++i) BELFRY_RETURN_IF_ERROR(trainer.Step(batch));
     if (!IsChief(cluster)) return absl::OkStatus();
@@ -177,10 +177,11 @@ class BenchCommand final : public Command {
  public:
   std::vector<Flag> Flags() override {
     return {
-        Required(TextFlag("WORKLOAD", "",
-                          "mlp, dcgan28, wgan_gp28, dcgan64, srgan, resnet50, mobilenet, unet, "
-                          "gpt, lstm or embedding; or an export or ONNX file for the Predictor",
-                          arguments_.workload)),
+        Required(TextFlag(
+            "WORKLOAD", "",
+            "mlp, dcgan28, wgan_gp28, dcgan64, srgan, stylegan2, resnet50, mobilenet, unet, "
+            "gpt, lstm or embedding; or an export or ONNX file for the Predictor",
+            arguments_.workload)),
         CountFlag("--towers", "2 by default", {1, DeviceName::kMaxIndex + 1}, arguments_.towers),
         Excluding({"--towers"},
                   TextFlag("--devices", "LIST", "One for each tower", arguments_.devices)),

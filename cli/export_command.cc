@@ -1,9 +1,14 @@
 // `belfry export`.
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
+#include "belfry/base/text.h"
 #include "belfry/cli/command.h"
+#include "belfry/config/wrong_call.h"
+#include "belfry/jobs/int8_export.h"
 #include "belfry/jobs/trained_run.h"
+#include "belfry/onnx/onnx_file.h"
 #include "belfry/tasks/output.h"
 
 namespace belfry::internal {
@@ -19,13 +24,31 @@ class ExportCommand final : public Command {
          NamesFlag("--outputs", "By default the task's, such as samples or logits", named_.outputs),
          NamesFlag("--inputs",
                    "Tensors to feed instead of computing them; for pictures z by default",
-                   named_.inputs)});
+                   named_.inputs),
+         SwitchFlag("--int8",
+                    "Rounds convolutions and dense layers to bytes, and tells what that loses",
+                    int8_),
+         Needing("--int8", KeyFlag("--data", "data.path", "PATH",
+                                   "To calibrate on; the run's by default", run_.overrides)),
+         Needing("--int8", TextFlag("--tolerance", "SHARE",
+                                    "How far outputs may move, by their deviation; 0.05 by default",
+                                    tolerance_))});
   }
 
   absl::Status Run(CommandContext& context) override {
+    double tolerance = named_.int8_tolerance;
+    if (!tolerance_.empty() && !(absl::SimpleAtod(tolerance_, &tolerance) && tolerance >= 0)) {
+      return WrongCall(Invalid("--tolerance must be a number from 0 on, not ", Quoted(tolerance_)));
+    }
+    if (int8_ && IsOnnx(out_))
+      return WrongCall(Invalid("--int8 is for Belfry's own exports; ONNX keeps floats"));
     run_.overrides.push_back({"devices", "cpu:0", "export"});
     BELFRY_ASSIGN_OR_RETURN(const TrainedRun run, LoadRun(run_, context.models, RunUse::kPredict));
-    BELFRY_ASSIGN_OR_RETURN(const ExportOptions options, ExportOptionsOf(run, named_));
+    BELFRY_ASSIGN_OR_RETURN(ExportOptions options, ExportOptionsOf(run, named_));
+    if (int8_) {
+      BELFRY_ASSIGN_OR_RETURN(options.int8_samples, CalibrationBatches(run.model));
+      options.int8_tolerance = tolerance;
+    }
     if (options.notes.contains("caveat")) Log("Warning: " + options.notes.at("caveat"));
     CreateParent(out_);
     BELFRY_ASSIGN_OR_RETURN(const InputSpecs inputs,
@@ -36,6 +59,9 @@ class ExportCommand final : public Command {
     Log(absl::StrCat("Wrote the model of step ", run.step, " to ", out_,
                      ".\n  Inputs: ", absl::StrJoin(inputs, ", ", describe),
                      "\n  Outputs: ", absl::StrJoin(options.outputs, ", ")));
+    if (!int8_) return absl::OkStatus();
+    BELFRY_ASSIGN_OR_RETURN(const std::string losses, CompareExport(run.model, out_));
+    Log(losses);
     return absl::OkStatus();
   }
 
@@ -43,6 +69,8 @@ class ExportCommand final : public Command {
   RunArguments run_;
   std::string out_;
   ExportOptions named_;
+  bool int8_ = false;
+  std::string tolerance_;
 };
 
 const CommandRegistration<ExportCommand> kRegistration(

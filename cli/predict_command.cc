@@ -25,6 +25,10 @@ class PredictCommand final : public Command {
          TextFlag("--out", "PATH", "The folder for the results; for arrays an npz file",
                   request_.out),
          CountFlag("--top", "Classes to give; 5 by default", {1, 1'000'000}, top_),
+         CountFlag("--steps", "Of a projection into a generator's latent space; 300 by default",
+                   {0, 1'000'000}, request_.steps),
+         CountFlag("--memory-mib", "For the tiles of a large picture; 384 by default", {1, 1 << 30},
+                   request_.memory_mib),
          SwitchFlag("--reverse", "Translates pictures the other way", request_.reverse)},
         "A run's folder, an export, or any ONNX file");
   }

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
@@ -9,9 +10,32 @@
 #include "belfry/config/wrong_call.h"
 #include "belfry/jobs/trained_run.h"
 #include "belfry/tasks/output.h"
+#include "belfry/tasks/pictures/latent_space.h"
 
 namespace belfry::internal {
 namespace {
+
+// As in 1,5,10-19.
+Flag SeedsFlag(const std::string& name, std::string help, std::vector<int64_t>& to) {
+  constexpr int64_t kMaxSeeds = 1'000'000;
+  const auto take = [name, &to](const std::string& text) {
+    to.clear();
+    for (const std::string_view part : absl::StrSplit(text, ',')) {
+      const std::vector<std::string_view> ends = absl::StrSplit(part, absl::MaxSplits('-', 1));
+      uint32_t first = 0;
+      uint32_t last = 0;
+      if (!absl::SimpleAtoi(ends[0], &first) || !absl::SimpleAtoi(ends.back(), &last) ||
+          last < first || std::ssize(to) + (last - first) >= kMaxSeeds) {
+        return Invalid(name,
+                       " takes up to a million whole numbers below 2^32, as in 1,5,10-19, not ",
+                       Quoted(part));
+      }
+      for (int64_t seed = first; seed <= last; ++seed) to.push_back(seed);
+    }
+    return absl::OkStatus();
+  };
+  return {name, "LIST", std::move(help), take};
+}
 
 class SampleCommand final : public Command {
  public:
@@ -19,11 +43,26 @@ class SampleCommand final : public Command {
     return RunFlags(
         run_,
         {DevicesFlag(run_),
-         TextFlag("--out", "FILE",
-                  "For pictures .png or .npy, and for a table .csv; a text is printed without it",
-                  out_),
+         TextFlag(
+             "--out", "FILE",
+             "For pictures .png, .npy or .webp, and for a table .csv; a text is printed without it",
+             out_),
          CountFlag("--count", "Samples, 64 by default; or bytes of text, 1000", {1, 1'000'000'000},
                    count_),
+         Excluding({"--count"},
+                   SeedsFlag("--seeds", "A picture for each, as in 1,5,10-19", latents_.seeds)),
+         TextFlag("--truncation", "PSI", "Below 1, pictures are more typical and less varied",
+                  truncation_),
+         CountFlag("--class", "Of all the pictures", {0, 1'000'000}, label_),
+         Needing("--seeds",
+                 SeedsFlag("--mix", "A column for each, which gives --seeds its finer styles",
+                           latents_.mix)),
+         Needing("--mix", CountFlag("--mix-from", "The first such layer; the middle one by default",
+                                    {0, 1000}, mix_from_)),
+         Excluding(
+             {"--mix", "--count"},
+             CountFlag("--frames", "Walks from seed to seed and back, each way in so many pictures",
+                       {1, 10'000}, latents_.frames)),
          TextFlag("--prompt", "TEXT", "What a text begins with", prompt_),
          TextFlag("--temperature", "T", "Of a text: 1 by default, and 0 for the likeliest bytes",
                   temperature_),
@@ -33,7 +72,14 @@ class SampleCommand final : public Command {
   }
 
   absl::Status Run(CommandContext& context) override {
-    SampleRequest request = {.out = out_, .prompt = prompt_};
+    SampleRequest request = {.out = out_, .prompt = prompt_, .latents = latents_};
+    if (label_ >= 0) request.latents.label = label_;
+    if (mix_from_ >= 0) request.latents.mix_from = mix_from_;
+    if (!truncation_.empty()) {
+      double& psi = request.latents.truncation.emplace();
+      if (!absl::SimpleAtod(truncation_, &psi) || !std::isfinite(psi))
+        return WrongCall(Invalid("--truncation must be a number, not ", Quoted(truncation_)));
+    }
     if (!temperature_.empty() && (!absl::SimpleAtod(temperature_, &request.temperature) ||
                                   !std::isfinite(request.temperature) || request.temperature < 0)) {
       return WrongCall(
@@ -46,6 +92,8 @@ class SampleCommand final : public Command {
     if (!is_text && !(prompt_.empty() && temperature_.empty()))
       return WrongCall(
           Invalid("--prompt and --temperature are for a model of text, unlike ", run.model.name));
+    if (request.latents != SampleRequest::Latents())
+      BELFRY_RETURN_IF_ERROR(LatentSpace::Of(run.model).status());
     request.count = count_ > 0 ? count_ : is_text ? 1000 : 64;
     request.seed = run.job.loop.seed;
     BELFRY_RETURN_IF_ERROR(RefuseToOverwrite(run.job.data.request.path, out_));
@@ -60,6 +108,10 @@ class SampleCommand final : public Command {
   std::string prompt_;
   std::string temperature_;
   int64_t count_ = 0;  // 0 is the default.
+  SampleRequest::Latents latents_;
+  std::string truncation_;
+  int64_t label_ = -1;
+  int64_t mix_from_ = -1;
 };
 
 const CommandRegistration<SampleCommand> kRegistration({"sample", "Draws from a run's generator",

@@ -8,6 +8,7 @@
 #include "belfry/examples/pix2pix/pix2pix.h"
 #include "belfry/examples/resnet/resnet.h"
 #include "belfry/examples/srgan/srgan.h"
+#include "belfry/examples/stylegan2/stylegan2.h"
 #include "belfry/examples/super_resolution/super_resolution.h"
 #include "belfry/examples/table_gan/table_gan.h"
 #include "belfry/examples/transfer/transfer.h"
@@ -18,7 +19,8 @@ namespace examples {
 std::vector<belfry::Model> Models() {
   return {DcganModel(),    WganGpModel(),          ConditionalGanModel(), Pix2pixModel(),
           SrganModel(),    SuperResolutionModel(), DorefaModel(),         ResnetModel(),
-          CycleGanModel(), TableGanModel(),        LanguageModel(),       TransferModel()};
+          CycleGanModel(), TableGanModel(),        LanguageModel(),       TransferModel(),
+          StyleGan2Model()};
 }
 
 }  // namespace examples

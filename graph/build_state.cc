@@ -61,7 +61,8 @@ Output Emit(const OpDef& op, std::span<const Output> inputs, Attrs attrs, std::s
   for (const Output& input : inputs) {
     RequireCurrent(input);
     const bool is_read = op.inputs == OpDef::kVariadic || std::ssize(input_ids) < op.inputs;
-    input_ids.push_back(state.input_getter && is_read ? (*state.input_getter)(input).id() : input.id());
+    input_ids.push_back(state.input_getter && is_read ? (*state.input_getter)(input).id()
+                                                      : input.id());
   }
   if (name.empty()) name = absl::StripPrefix(op.name, kOwnOpPrefix);
   Node node{

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "belfry/base/text.h"
+#include "belfry/graph/build_notes.h"
 #include "belfry/graph/build_state.h"
 #include "belfry/graph/layer_updates.h"
-#include "belfry/graph/build_notes.h"
 
 namespace belfry {
 namespace {

@@ -55,7 +55,8 @@ class JobReader {
     if (job_.losses.can_pretrain) job_.pretrain_steps = top_.Integer("pretrain_steps", 0, kSteps);
     for (JobLoss& loss : job_.losses.all) ReadLoss(loss);
     const auto is_adversarial = [](const JobLoss& loss) { return loss.spec.is_adversarial; };
-    if (stored_ == nullptr && std::ranges::any_of(job_.losses.all, is_adversarial)) ReadAda(top_.Section("ada"));
+    if (stored_ == nullptr && std::ranges::any_of(job_.losses.all, is_adversarial))
+      ReadAda(top_.Section("ada"));
     ReadFineTuning(top_.Section("fine_tune"));
     ReadOutputs();
     if (stored_ != nullptr) HoldToStoredConfig(*stored_, document_);
@@ -281,14 +282,16 @@ class JobReader {
 
   void ReadAda(const Config& section) {
     AdaOptions ada;
-    const auto* const gan = std::get_if<std::shared_ptr<const GanModelDesc>>(&job_.model.description);
+    const auto* const gan =
+        std::get_if<std::shared_ptr<const GanModelDesc>>(&job_.model.description);
     if (gan != nullptr) ada.scopes = {(*gan)->discriminator_scope()};
     const bool enabled = section.Flag("enabled", !section.Keys().empty());
     if (!enabled && section.Keys().size() <= 1) return;
     ada.target = section.Number("target", ada.target, {0, 0.99});
     ada.probability = section.Number("probability", ada.probability, {0, 1});
     ada.pictures = section.Integer("pictures", ada.pictures, {1});
-    ada.kinds = {section.Flag("blit", true), section.Flag("geometry", true), section.Flag("color", true)};
+    ada.kinds = {section.Flag("blit", true), section.Flag("geometry", true),
+                 section.Flag("color", true)};
     ada.scopes = section.Texts("scopes", ada.scopes);
     if (enabled) job_.trainer.ada = std::move(ada);
   }

@@ -82,7 +82,11 @@ double Fingerprint(const Job& job, const DataFlow& samples) {
 }  // namespace
 
 RunRecorder::RunRecorder(const Job& job, const Dataset& data, Console& console, bool keeps_graph)
-    : job_(job), data_(data), console_(console), keeps_graph_(keeps_graph), is_as_built_(!job.stored_graph || IsAsBuilt(*job.stored_graph)) {}
+    : job_(job),
+      data_(data),
+      console_(console),
+      keeps_graph_(keeps_graph),
+      is_as_built_(!job.stored_graph || IsAsBuilt(*job.stored_graph)) {}
 
 absl::Status RunRecorder::Begin(TrainLoop& loop) {
   const fs::path folder = loop.folder();

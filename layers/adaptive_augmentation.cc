@@ -1,4 +1,4 @@
-#include "layers/adaptive_augmentation.h"
+#include "belfry/layers/adaptive_augmentation.h"
 
 #include <algorithm>
 #include <map>
@@ -27,10 +27,10 @@ thread_local AdaptiveAugmentation::Impl* innermost = nullptr;
 
 }  // namespace
 
-
 class AdaptiveAugmentation::Impl {
  public:
-  explicit Impl(AdaOptions options) : options_(std::move(options)), outer_(std::exchange(innermost, this)) {
+  explicit Impl(AdaOptions options)
+      : options_(std::move(options)), outer_(std::exchange(innermost, this)) {
     state_->scope_watcher = &watcher_;
   }
   ~Impl() { innermost = outer_; }
@@ -39,10 +39,15 @@ class AdaptiveAugmentation::Impl {
 
   void RequireUsed() const {
     if (!has_augmented_) {
-      Fail("augmentation found no pictures [batch, height, width, channels] that enter the variable scope ", absl::StrJoin(options_.scopes, " or "));
+      Fail(
+          "augmentation found no pictures [batch, height, width, channels] that enter the variable "
+          "scope ",
+          absl::StrJoin(options_.scopes, " or "));
     }
     if (options_.target > 0 && !has_scores_) {
-      Fail("augmentation adapts to the discriminator's scores, but the model uses none of Belfry's GAN losses. Call AdaptAugmentation(on_real), or set the target to 0.");
+      Fail(
+          "augmentation adapts to the discriminator's scores, but the model uses none of Belfry's "
+          "GAN losses. Call AdaptAugmentation(on_real), or set the target to 0.");
     }
   }
 
@@ -56,12 +61,17 @@ class AdaptiveAugmentation::Impl {
     const Variable average = State("real_sign", 0);
     if (!std::exchange(has_scores_, true)) ScalarSummary("real_sign", average);
     const Output sign = Cast(Mean(Sign(margins())), kF32);
-    const double rate = options_.target > 0 ? tower->count() / ((1 - options_.target) * static_cast<double>(options_.pictures)) : 0;
+    const double rate =
+        options_.target > 0
+            ? tower->count() / ((1 - options_.target) * static_cast<double>(options_.pictures))
+            : 0;
     const Output pictures = on_real.rank() > 0 ? ElementCount({DimOf(on_real, 0)}) : Constant(1);
     const Output change = (sign - options_.target) * pictures * rate;
     tower->AddUpdate({on_real, [=] {
-                        const Operation moved = Assign(probability, Clip(probability.Read() + change, 0, 1));
-                        return Group({moved, Assign(average, kSignDecay * average.Read() + (1 - kSignDecay) * sign)});
+                        const Operation moved =
+                            Assign(probability, Clip(probability.Read() + change, 0, 1));
+                        return Group({moved, Assign(average, kSignDecay * average.Read() +
+                                                                 (1 - kSignDecay) * sign)});
                       }});
   }
 
@@ -88,12 +98,14 @@ class AdaptiveAugmentation::Impl {
   };
 
   static Variable State(std::string_view name, double initial) {
-    return GetVariable(name, {}, {.initializer = ConstantInit(initial), .role = VariableRole::kTrainerState});
+    return GetVariable(name, {},
+                       {.initializer = ConstantInit(initial), .role = VariableRole::kTrainerState});
   }
   Variable Probability() const { return State("probability", options_.probability); }
 
   bool IsDiscriminators(std::string_view name) const {
-    return std::ranges::any_of(options_.scopes, [&](const std::string& scope) { return IsInScope(name, scope); });
+    return std::ranges::any_of(options_.scopes,
+                               [&](const std::string& scope) { return IsInScope(name, scope); });
   }
 
   // As opposed to weights, and to what an earlier part of the discriminator has made.
@@ -105,7 +117,9 @@ class AdaptiveAugmentation::Impl {
     for (int id = 0; id <= x.id(); ++id) {
       if (!is_needed[id]) continue;
       const internal::Node& node = graph.node(id);
-      if (node.op->kind == OpKind::kRead && IsDiscriminators(Variable(&graph, node.variable).primary().name())) return false;
+      if (node.op->kind == OpKind::kRead &&
+          IsDiscriminators(Variable(&graph, node.variable).primary().name()))
+        return false;
       varies |= node.op->kind == OpKind::kPlaceholder || node.op->kind == OpKind::kRandom;
     }
     return varies;
@@ -128,7 +142,9 @@ class AdaptiveAugmentation::Impl {
     const bool trains = state.tower_context != nullptr && state.tower_context->is_training();
     if (!trains || state.input_getter || !IsDiscriminators(state.variable_scope)) return;
     state.input_getter = std::make_shared<std::function<Output(const Output&)>>(
-        [this, call = Call{CurrentGraph().num_nodes()}](const Output& x) mutable { return Augmented(x, call); });
+        [this, call = Call{CurrentGraph().num_nodes()}](const Output& x) mutable {
+          return Augmented(x, call);
+        });
   }
 
   AdaOptions options_;
@@ -141,8 +157,12 @@ class AdaptiveAugmentation::Impl {
 
 AdaptiveAugmentation::AdaptiveAugmentation(AdaOptions options, Location location) {
   const CallSite site(location);
-  if (!(options.probability >= 0 && options.probability <= 1) || !(options.target >= 0 && options.target < 1) || options.pictures < 1) {
-    Fail("augmentation needs a probability from 0 to 1, a target from 0 to below 1, and a positive number of pictures, not ", options.probability, ", ", options.target, " and ", options.pictures);
+  if (!(options.probability >= 0 && options.probability <= 1) ||
+      !(options.target >= 0 && options.target < 1) || options.pictures < 1) {
+    Fail(
+        "augmentation needs a probability from 0 to 1, a target from 0 to below 1, and a positive "
+        "number of pictures, not ",
+        options.probability, ", ", options.target, " and ", options.pictures);
   }
   impl_ = std::make_unique<Impl>(std::move(options));
 }

@@ -1,6 +1,6 @@
 // Augmenting all that a discriminator sees, real or generated, so that it cannot learn a small data
-// set by heart (Karras et al., 2020). Gradients pass through, and the generator is not taught to make
-// augmented pictures as long as the probability stays below about 0.8.
+// set by heart (Karras et al., 2020). Gradients pass through, and the generator is not taught to
+// make augmented pictures as long as the probability stays below about 0.8.
 #ifndef BELFRY_LAYERS_ADAPTIVE_AUGMENTATION_H_
 #define BELFRY_LAYERS_ADAPTIVE_AUGMENTATION_H_
 
@@ -22,7 +22,8 @@ struct AugmentationKinds {
 
 // Draws transforms for `batch` pictures, each transform with that scalar probability. The layer
 // gives the same ones to whatever it is applied to: floats [batch, height, width, channels] in
-// [-1, 1]. Colours change where the channels are one or two pictures in grey or RGB, or one in RGBA.
+// [-1, 1]. Colours change where the channels are one or two pictures in grey or RGB, or one in
+// RGBA.
 Layer RandomAugmentation(const Dim& batch, Input probability, const AugmentationKinds& kinds = {});
 
 struct AdaOptions {
@@ -41,7 +42,8 @@ struct AdaOptions {
 // checkpoint, and is logged, as is ada/real_sign. TrainerOptions::ada opens one for a trainer.
 class [[nodiscard]] AdaptiveAugmentation {
  public:
-  [[nodiscard]] explicit AdaptiveAugmentation(AdaOptions options, Location location = Location::current());
+  [[nodiscard]] explicit AdaptiveAugmentation(AdaOptions options,
+                                              Location location = Location::current());
   ~AdaptiveAugmentation();
   AdaptiveAugmentation(const AdaptiveAugmentation&) = delete;
   AdaptiveAugmentation& operator=(const AdaptiveAugmentation&) = delete;
@@ -55,8 +57,8 @@ class [[nodiscard]] AdaptiveAugmentation {
   std::unique_ptr<Impl> impl_;
 };
 
-// Reports the scores of real pictures to the open AdaptiveAugmentation, if there is one. Those above
-// the threshold count as judged real. The losses of gan_losses.h do this themselves.
+// Reports the scores of real pictures to the open AdaptiveAugmentation, if there is one. Those
+// above the threshold count as judged real. The losses of gan_losses.h do this themselves.
 void AdaptAugmentation(Input on_real, double threshold = 0);
 // Where only differences between scores matter: the threshold lies halfway between the two means.
 void AdaptAugmentation(Input on_real, const Output& on_fake);

@@ -1,5 +1,9 @@
 #include "belfry/layers/gan_losses.h"
 
+#include "belfry/graph/build_state.h"
+#include "belfry/graph/layer_updates.h"
+#include "belfry/graph/variables.h"
+#include "belfry/layers/adaptive_augmentation.h"
 #include "belfry/ops/activation_ops.h"
 #include "belfry/ops/gradients.h"
 #include "belfry/ops/math_ops.h"
@@ -7,10 +11,6 @@
 #include "belfry/ops/random_ops.h"
 #include "belfry/ops/reduction_ops.h"
 #include "belfry/ops/shape_ops.h"
-#include "belfry/layers/adaptive_augmentation.h"
-#include "belfry/graph/build_state.h"
-#include "belfry/graph/layer_updates.h"
-#include "belfry/graph/variables.h"
 
 namespace belfry {
 namespace {
@@ -55,7 +55,8 @@ GanLosses WassersteinGanLosses(Input on_real, Input on_fake) {
 GanLosses RelativisticGanLosses(Input on_real, Input on_fake) {
   const CallSite site(on_real);
   if (!on_real.shape().IsCompatibleWith(on_fake.shape())) {
-    internal::Fail("a relativistic loss compares scores in pairs, but they are ", on_real.shape(), " and ", on_fake.shape());
+    internal::Fail("a relativistic loss compares scores in pairs, but they are ", on_real.shape(),
+                   " and ", on_fake.shape());
   }
   AdaptAugmentation(on_real, on_fake);
   const Output lead = on_real - on_fake;
@@ -76,7 +77,10 @@ Output PathLengthPenalty(Input pictures, const Output& styles, double decay) {
   const CallSite site(pictures);
   internal::RequireCurrent(styles);
   if (pictures.rank() != 4 || (styles.rank() != 2 && styles.rank() != 3)) {
-    internal::Fail("a path length takes pictures [batch, height, width, channels], and styles [batch, size] or [batch, layers, size], not ", pictures.shape(), " and ", styles.shape());
+    internal::Fail(
+        "a path length takes pictures [batch, height, width, channels], and styles [batch, size] "
+        "or [batch, layers, size], not ",
+        pictures.shape(), " and ", styles.shape());
   }
   const DType dtype = pictures.dtype();
   const VariableScope scope("path_length", Reuse::kIfExists);
@@ -84,7 +88,8 @@ Output PathLengthPenalty(Input pictures, const Output& styles, double decay) {
   const Output scale = Rsqrt(ElementCount({DimOf(pictures, 1), DimOf(pictures, 2)}, dtype));
   const Output squares = Sum(Square(Gradient(pictures * (direction * scale), styles)), {-1});
   const Output lengths = Sqrt(styles.rank() == 3 ? Mean(squares, {1}) : squares);
-  const Variable mean = GetVariable("mean", {}, {.dtype = dtype, .role = VariableRole::kTrainerState});
+  const Variable mean =
+      GetVariable("mean", {}, {.dtype = dtype, .role = VariableRole::kTrainerState});
   const Output old = mean.Read();
   const Output next = StopGradient(old + (Mean(lengths) - old) * (1 - decay));
   internal::AddLayerUpdate({next, [=] { return Assign(mean, next); }});

@@ -19,8 +19,8 @@ GanLosses LeastSquaresGanLosses(Input on_real, Input on_fake);
 GanLosses HingeGanLosses(Input on_real, Input on_fake);
 // d = mean fake - mean real and g = -mean fake
 GanLosses WassersteinGanLosses(Input on_real, Input on_fake);
-// d = mean softplus(fake - real) and g = mean softplus(real - fake), in pairs. It needs R1 and R2 to
-// converge.
+// d = mean softplus(fake - real) and g = mean softplus(real - fake), in pairs. It needs R1 and R2
+// to converge.
 GanLosses RelativisticGanLosses(Input on_real, Input on_fake);
 
 // With s the norm, for each sample, of the gradient of `scores` with respect to `samples`:

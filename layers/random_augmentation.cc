@@ -21,21 +21,28 @@ namespace {
 using std::numbers::ln2;
 using std::numbers::pi;
 
-// Each result has one number for each picture, as [batch, 1, 1, 1], which is 0 for a picture that is
-// left as it is. Draws are made in statements of their own, as their order decides their names.
+// Each result has one number for each picture, as [batch, 1, 1, 1], which is 0 for a picture that
+// is left as it is. Draws are made in statements of their own, as their order decides their names.
 class Dice {
  public:
-  Dice(const Dim& batch, const Output& probability) : dims_{batch, 1, 1, 1}, probability_(probability) {}
+  Dice(const Dim& batch, const Output& probability)
+      : dims_{batch, 1, 1, 1}, probability_(probability) {}
 
   Output Applies(const Output& probability) const { return Less(Uniform(0, 1), probability); }
   Output Applies() const { return Applies(probability_); }
-  Output Uniform(double low, double high) const { return RandomUniform(dims_, low, high, probability_.dtype()); }
-  Output Normal(double deviation) const { return RandomNormal(dims_, 0, deviation, probability_.dtype()); }
+  Output Uniform(double low, double high) const {
+    return RandomUniform(dims_, low, high, probability_.dtype());
+  }
+  Output Normal(double deviation) const {
+    return RandomNormal(dims_, 0, deviation, probability_.dtype());
+  }
   Output Maybe(const Output& amount) const { return amount * Applies(); }
   // -1 for half of those to which it applies, and otherwise 1.
   Output Flip() const { return 1 - 2 * Applies(probability_ * 0.5); }
   // For a transform that is drawn twice, so that either applies with the probability.
-  Output MaybeOfTwo(const Output& amount) const { return amount * Applies(1 - Sqrt(1 - probability_)); }
+  Output MaybeOfTwo(const Output& amount) const {
+    return amount * Applies(1 - Sqrt(1 - probability_));
+  }
 
  private:
   Dims dims_;
@@ -55,7 +62,8 @@ struct Place {
 };
 
 struct Blit {
-  explicit Blit(const Dice& dice) : mirror(dice.Flip()), turn(dice.Maybe(Floor(dice.Uniform(0, 4))) * (pi / 2)) {
+  explicit Blit(const Dice& dice)
+      : mirror(dice.Flip()), turn(dice.Maybe(Floor(dice.Uniform(0, 4))) * (pi / 2)) {
     const Output shifts = dice.Applies();
     shift = {dice.Uniform(-0.125, 0.125) * shifts, dice.Uniform(-0.125, 0.125) * shifts};
   }
@@ -135,7 +143,8 @@ struct Colors {
   Output saturation;
 };
 
-Output Moved(const Output& x, const std::optional<Blit>& blit, const std::optional<Geometry>& geometry) {
+Output Moved(const Output& x, const std::optional<Blit>& blit,
+             const std::optional<Geometry>& geometry) {
   const Dim height = DimOf(x, 1);
   const Dim width = DimOf(x, 2);
   const Place size = {ElementCount({width}, x.dtype()), ElementCount({height}, x.dtype())};
@@ -165,7 +174,8 @@ Layer RandomAugmentation(const Dim& batch, Input probability, const Augmentation
   return [=](Input pictures) {
     const CallSite here(pictures);
     if (pictures.rank() != 4 || !IsFloat(pictures.dtype())) {
-      internal::Fail("augmentation takes floats [batch, height, width, channels], not ", pictures.type());
+      internal::Fail("augmentation takes floats [batch, height, width, channels], not ",
+                     pictures.type());
     }
     const Output moved = blit || geometry ? Moved(pictures, blit, geometry) : Output(pictures);
     return colors ? colors->Of(moved) : moved;

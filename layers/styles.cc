@@ -1,4 +1,4 @@
-#include "layers/styles.h"
+#include "belfry/layers/styles.h"
 
 #include <cmath>
 #include <utility>
@@ -30,7 +30,8 @@ constexpr double kEpsilon = 1e-8;
 
 Initializer EqualizedInit(double multiplier, Location location) {
   const CallSite site(location);
-  if (!std::isnormal(multiplier) || multiplier < 0) Fail("a rate's multiplier must be positive, not ", multiplier);
+  if (!std::isnormal(multiplier) || multiplier < 0)
+    Fail("a rate's multiplier must be positive, not ", multiplier);
   return NormalInit(1 / multiplier);
 }
 
@@ -45,14 +46,14 @@ Output ForEachPixel(const Output& x) { return Reshape(x, {DimOf(x, 0), 1, 1, Dim
 // The transposed convolution gives 2 * size + kernel - 2 pixels, and the filter trims them.
 Output ConvolveUp(const Output& x, const Output& filter) {
   const int64_t kernel = filter.shape()[0];
-  const Dims spread = {DimOf(x, 0), DimOf(x, 1) * 2 + (kernel - 2), DimOf(x, 2) * 2 + (kernel - 2), filter.shape()[3]};
+  const Dims spread = {DimOf(x, 0), DimOf(x, 1) * 2 + (kernel - 2), DimOf(x, 2) * 2 + (kernel - 2),
+                       filter.shape()[3]};
   const Output y = ConvolveInputGrad(x, Transpose(filter, {0, 1, 3, 2}), spread, {2, kValid});
   const int64_t margin = (5 - kernel) / 2;
   return UpFirDn(y, {0.25, 0.75, 0.75, 0.25}, {.padding = {false, margin, margin, margin, margin}});
 }
 
 }  // namespace
-
 
 EqualizedRates::EqualizedRates(double multiplier, Location location)
     : innermost_({this}),
@@ -72,13 +73,15 @@ EqualizedRates::EqualizedRates(double multiplier, Location location)
 
 // Scaling the activations before and after gives what each sample's own filter would, and lets the
 // whole batch share one convolution.
-Layer ModulatedConv2D(std::string name, Output style, int64_t channels, ModulationOptions options, Location location) {
+Layer ModulatedConv2D(std::string name, Output style, int64_t channels, ModulationOptions options,
+                      Location location) {
   const auto build = [=](const Output& x) {
     const int64_t in = ChannelsOfPictures(x);
     const int64_t kernel = options.kernel;
     if (style.rank() != 2) Fail("a style must be [batch, size], not ", style.shape());
     if (kernel < 1 || kernel % 2 == 0 || channels < 1) {
-      Fail("a modulated convolution needs an odd kernel and some channels, not ", kernel, " and ", channels);
+      Fail("a modulated convolution needs an odd kernel and some channels, not ", kernel, " and ",
+           channels);
     }
     const Output scales = (style | Linear("style", in, {.bias = true})) + 1;
     const Initializer init = ArgScope<ConvOptions>::Resolve({}).init.value_or(HeNormalInit());
@@ -95,7 +98,14 @@ Layer ModulatedConv2D(std::string name, Output style, int64_t channels, Modulati
 Layer NoiseInjection(std::string name, Location location) {
   const auto build = [](const Output& x) {
     ChannelsOfPictures(x);
-    const Output noise = RandomNormal({DimOf(x, 0), DimOf(x, 1), DimOf(x, 2), 1}, 0, 1, x.dtype());
+    const Shape map = {x.shape()[1], x.shape()[2], 1};
+    if (map[0] == kAny || map[1] == kAny)
+      Fail("noise needs a known height and width, unlike ", x.shape());
+    const Variable fixed =
+        GetVariable("fixed", map, {NormalInit(1), x.dtype(), VariableRole::kModelState});
+    const Output noise = internal::IsTrainingTower("NoiseInjection")
+                             ? RandomNormal({DimOf(x, 0), map[0], map[1], 1}, 0, 1, x.dtype())
+                             : fixed.Read();
     return x + noise * GetWeight("strength", {}, {.dtype = x.dtype()});
   };
   return ScopedLayer(std::move(name), build, location);
@@ -114,14 +124,16 @@ Layer MinibatchDeviation(int64_t group) {
     const Output members = Mod(ExpandDims(Range(batch, kI32), 1) + offsets, count);
     const Output variance = Moments(Gather(Flatten(x), members), {1}).variance;
     const Output deviation = Mean(Sqrt(variance + kEpsilon), {1}, kKeepDims);
-    return Concat({x, BroadcastTo(ForEachPixel(deviation), {batch, DimOf(x, 1), DimOf(x, 2), 1})}, 3);
+    return Concat({x, BroadcastTo(ForEachPixel(deviation), {batch, DimOf(x, 1), DimOf(x, 2), 1})},
+                  3);
   };
 }
 
 Output MixStyles(Input first, const Output& second, int64_t layers, double probability) {
   const CallSite site(first);
   if (first.rank() != 2 || second.type() != first.type() || layers < 2) {
-    Fail("styles to mix must both be [batch, size], for two layers or more, not ", first.type(), " and ", second.type(), " for ", layers);
+    Fail("styles to mix must both be [batch, size], for two layers or more, not ", first.type(),
+         " and ", second.type(), " for ", layers);
   }
   const DType dtype = first.dtype();
   const Dims each = {DimOf(first, 0), 1, 1};
@@ -135,9 +147,11 @@ Output MixStyles(Input first, const Output& second, int64_t layers, double proba
 Layer Truncation(std::string name, Output psi, double decay, Location location) {
   const auto build = [=](const Output& styles) {
     if (styles.rank() != 2 || psi.rank() != 0) {
-      Fail("truncation takes styles [batch, size] and a scalar, not ", styles.shape(), " and ", psi.shape());
+      Fail("truncation takes styles [batch, size] and a scalar, not ", styles.shape(), " and ",
+           psi.shape());
     }
-    const Variable mean = GetVariable("mean", {internal::ChannelsOf(styles, 2)}, {.dtype = styles.dtype(), .role = VariableRole::kModelState});
+    const Variable mean = GetVariable("mean", {internal::ChannelsOf(styles, 2)},
+                                      {.dtype = styles.dtype(), .role = VariableRole::kModelState});
     internal::MarkAsStatistic(mean);
     if (!internal::IsTrainingTower("Truncation")) {
       // So written, a psi of 1 keeps the bits.
@@ -146,7 +160,8 @@ Layer Truncation(std::string name, Output psi, double decay, Location location) 
     }
     Output seen = Identity(styles);
     const Output now = Mean(seen, {0});
-    internal::AddLayerUpdate({seen, [=] { return Assign(mean, now + (mean.Read() - now) * decay); }});
+    internal::AddLayerUpdate(
+        {seen, [=] { return Assign(mean, now + (mean.Read() - now) * decay); }});
     return seen;
   };
   return ScopedLayer(std::move(name), build, location);

@@ -12,12 +12,13 @@
 
 namespace belfry {
 
-// While it lives, each weight W starts as a standard normal and is divided by the root of its fan-in
-// when it is used, so that Adam moves all layers at one pace. `multiplier` scales the learning rate
-// of every W and b, but not what layers first see. Only the innermost guard counts.
+// While it lives, each weight W starts as a standard normal and is divided by the root of its
+// fan-in when it is used, so that Adam moves all layers at one pace. `multiplier` scales the
+// learning rate of every W and b, but not what layers first see. Only the innermost guard counts.
 class [[nodiscard]] EqualizedRates {
  public:
-  [[nodiscard]] explicit EqualizedRates(double multiplier = 1, Location location = Location::current());
+  [[nodiscard]] explicit EqualizedRates(double multiplier = 1,
+                                        Location location = Location::current());
 
  private:
   struct Innermost {
@@ -42,9 +43,12 @@ struct ModulationOptions {
 
 // A convolution whose input channels are scaled, for each sample, by 1 + a linear function of its
 // `style` [batch, size]. W [kernel, kernel, in, channels], style/W and style/b; it has no bias.
-Layer ModulatedConv2D(std::string name, Output style, int64_t channels, ModulationOptions options = {}, Location location = Location::current());
+Layer ModulatedConv2D(std::string name, Output style, int64_t channels,
+                      ModulationOptions options = {}, Location location = Location::current());
 
-// Adds standard normal noise to each pixel, times the scalar variable `strength`, which starts at 0.
+// Adds standard normal noise to each pixel, times the scalar variable `strength`, which starts at
+// 0. Outside training it is always the variable `fixed`, so that the styles alone decide the
+// picture.
 Layer NoiseInjection(std::string name, Location location = Location::current());
 
 // Appends a channel that tells how much the samples vary: the standard deviation within a group of
@@ -57,7 +61,8 @@ Output MixStyles(Input first, const Output& second, int64_t layers, double proba
 
 // Moves styles [batch, size] towards their mean, which the variable `mean` follows in training:
 // mean + psi * (styles - mean). A training tower gets them as they are.
-Layer Truncation(std::string name, Output psi, double decay = 0.995, Location location = Location::current());
+Layer Truncation(std::string name, Output psi, double decay = 0.995,
+                 Location location = Location::current());
 
 }  // namespace belfry
 

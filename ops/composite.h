@@ -34,6 +34,8 @@ struct Composite {
   std::function<Outputs(const GradientContext&, int result)> gradients;
   // Whether its body computes values again on purpose, so that they need not be kept.
   bool recomputes = false;
+  // Whether its kernels take u8 inputs beside those of f32.
+  bool takes_bytes = false;
 };
 
 OpDef CompositeOp(Composite composite);

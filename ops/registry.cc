@@ -12,6 +12,7 @@
 #include "belfry/ops/gradients.h"
 #include "belfry/ops/image_ops.h"
 #include "belfry/ops/index_ops.h"
+#include "belfry/ops/integer_conv.h"
 #include "belfry/ops/layout_ops.h"
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/matmul_ops.h"
@@ -42,10 +43,11 @@ namespace internal {
 OpTable BuiltInOps() {
   OpTable table;
   for (const auto family : {
-           ActivationOps, AttentionOps, AxisMapOps,  CellOps,     CollectiveOps, ConvOps,
-           CoreOps,       DimOps,       FunctionOps, GradientOps, ImageOps,      IndexOps,
-           LayoutOps,     MatMulOps,    MathOps,     OrderOps,    PrintOps,      RandomOps,
-           RecurrenceOps, ReductionOps, ScanOps,     ShapeOps,    SoftmaxOps,    StandardizeOps,
+           ActivationOps, AttentionOps, AxisMapOps, CellOps,     CollectiveOps,
+           ConvOps,       CoreOps,      DimOps,     FunctionOps, GradientOps,
+           ImageOps,      IndexOps,     IntegerOps, LayoutOps,   MatMulOps,
+           MathOps,       OrderOps,     PrintOps,   RandomOps,   RecurrenceOps,
+           ReductionOps,  ScanOps,      ShapeOps,   SoftmaxOps,  StandardizeOps,
        }) {
     for (const OpDef* op : family()) table[op->name] = op;
   }

@@ -7,6 +7,7 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/onnx/onnx_export.h"
+#include "belfry/serving/calibration.h"
 #include "belfry/serving/export_file.h"
 
 namespace belfry {
@@ -24,12 +25,31 @@ absl::StatusOr<std::vector<internal::NamedOutput>> FindAll(const TowerHandle& to
   return found;
 }
 
+absl::StatusOr<internal::FrozenGraph> Packed(const internal::FrozenGraph& frozen,
+                                             const Inference& inference,
+                                             const ExportOptions& options) {
+  BELFRY_ASSIGN_OR_RETURN(internal::FrozenGraph packed,
+                          WithIntegerProducts(frozen, FindQuantizedProducts(frozen)));
+  if (options.int8_samples.empty()) return packed;
+  std::vector<std::string> names;
+  for (const Output& input : packed.inputs) names.push_back(input.name());
+  std::vector<Datapoint> batches;
+  for (const Datapoint& batch : options.int8_samples) {
+    const absl::StatusOr<Datapoint> inputs = inference.Run(batch, names, std::ssize(batches));
+    BELFRY_RETURN_IF_ERROR(WithContext(inputs.status(), "int8 needs samples of each input"));
+    batches.push_back(*inputs);
+  }
+  return CalibrateInt8(packed, batches, options.int8_tolerance);
+}
+
 }  // namespace
 
 absl::StatusOr<InputSpecs> ExportModel(const Inference& inference,
                                        const std::filesystem::path& path,
                                        const ExportOptions& options) {
   if (options.outputs.empty()) return Invalid("an export needs an output");
+  if (!options.int8_samples.empty() && internal::IsOnnx(path))
+    return Invalid("int8 is for Belfry's own exports; ONNX keeps floats");
   const TowerHandle& tower = inference.towers()[0];
   internal::FreezeRequest request{.prefix = tower.name + "/"};
   BELFRY_ASSIGN_OR_RETURN(request.outputs, FindAll(tower, options.outputs));
@@ -44,7 +64,8 @@ absl::StatusOr<InputSpecs> ExportModel(const Inference& inference,
   if (internal::IsOnnx(path)) {
     BELFRY_RETURN_IF_ERROR(ExportOnnx(path, frozen));
   } else {
-    BELFRY_RETURN_IF_ERROR(WriteExport(path, frozen));
+    BELFRY_ASSIGN_OR_RETURN(const internal::FrozenGraph packed, Packed(frozen, inference, options));
+    BELFRY_RETURN_IF_ERROR(WriteExport(path, packed));
   }
   InputSpecs inputs;
   for (const Output& input : frozen.inputs)

@@ -14,12 +14,15 @@
 #include "belfry/onnx/onnx_model.h"
 #include "belfry/ops/op_lists.h"
 #include "belfry/ops/registry.h"
+#include "belfry/serving/weight_levels.h"
 
 namespace belfry::internal {
 namespace {
 
 constexpr char kGraphTensor[] = "graph";
 constexpr char kWeightsPrefix[] = "weights/";
+constexpr char kBitsPrefix[] = "bits/";
+constexpr char kScalesPrefix[] = "scales/";
 constexpr char kOutputsCollection[] = "outputs";
 constexpr int64_t kMaxInlineElements = 1;
 
@@ -37,6 +40,29 @@ absl::StatusOr<Graph> GraphOf(const TensorFile& file) {
   return ParseGraph(BytesOf(file.tensors.at(kGraphTensor)), AllOps());
 }
 
+void StoreWeights(const std::string& name, const Tensor& weights, bool may_pack, TensorFile& file) {
+  const std::optional<WeightLevels> levels = may_pack ? FindLevels(weights) : std::nullopt;
+  file.tensors[kWeightsPrefix + name] = levels ? levels->codes : weights;
+  if (!levels) return;
+  file.tensors[kBitsPrefix + name] = Tensor::Scalar(levels->coding.bits, kU8);
+  file.tensors[kScalesPrefix + name] = levels->scales;
+}
+
+absl::StatusOr<Tensor> StoredWeights(const TensorFile& file, const std::string& name,
+                                     const TensorType& type) {
+  const auto weights = file.tensors.find(kWeightsPrefix + name);
+  if (weights != file.tensors.end() && weights->second.type() == type) return weights->second;
+  const auto bits = file.tensors.find(kBitsPrefix + name);
+  const auto scales = file.tensors.find(kScalesPrefix + name);
+  if (weights == file.tensors.end() || bits == file.tensors.end() || scales == file.tensors.end() ||
+      type.dtype != kF32) {
+    return Invalid("it lacks the tensor ", Quoted(kWeightsPrefix + name), " of ", type);
+  }
+  const double count = bits->second.type() == TensorType{kU8, {}} ? bits->second.At(0) : 0;
+  if (count < 1 || count > 16) return Invalid(Quoted(bits->first), " must be a u8 from 1 to 16");
+  return ExpandLevels({{static_cast<int>(count)}, weights->second, scales->second}, type.shape);
+}
+
 // Each node keeps its id.
 absl::StatusOr<FrozenGraph> Read(const TensorFile& file, const DeviceName& device) {
   BELFRY_ASSIGN_OR_RETURN(const Graph stored, GraphOf(file));
@@ -49,16 +75,13 @@ absl::StatusOr<FrozenGraph> Read(const TensorFile& file, const DeviceName& devic
                                                 &VariableInfo::role) > 0;
   for (Node node : stored.data().nodes()) {
     if (node.op->kind == OpKind::kRead) {
-      const std::string name = kWeightsPrefix + node.attrs.text("variable");
-      const auto weights = file.tensors.find(name);
-      if (weights == file.tensors.end() || weights->second.type() != node.type) {
-        return Invalid("it lacks the tensor ", Quoted(name), " of ", node.type);
-      }
+      BELFRY_ASSIGN_OR_RETURN(const Tensor weights,
+                              StoredWeights(file, node.attrs.text("variable"), node.type));
       if (marks_weights ? stored.data().variable(node.variable).role == VariableRole::kTrainable
                         : IsFloat(node.type.dtype)) {
         frozen.weights.insert(graph.num_nodes());
       }
-      node = ConstantNode(node.name, weights->second);
+      node = ConstantNode(node.name, weights);
     }
     if (!node.has_value() || node.op->kind == OpKind::kCollective) {
       return Invalid(node.Describe(), " has no place in an export");
@@ -91,7 +114,7 @@ absl::Status WriteExport(const std::filesystem::path& path, const FrozenGraph& f
     const bool is_weight = frozen.weights.contains(stored.num_nodes()) && IsFloat(node.type.dtype);
     if (node.op->kind == OpKind::kConstant &&
         (is_weight || node.type.shape.num_elements() > kMaxInlineElements)) {
-      file.tensors[kWeightsPrefix + node.name] = node.attrs.tensor("value");
+      StoreWeights(node.name, node.attrs.tensor("value"), is_weight, file);
       const auto role = is_weight ? VariableRole::kTrainable : VariableRole::kModelState;
       BELFRY_RETURN_IF_ERROR(
           stored.data().AddVariable({.name = node.name, .type = node.type, .role = role}).status());

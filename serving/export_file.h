@@ -9,7 +9,7 @@
 
 namespace belfry::internal {
 
-inline constexpr int kExportFormatVersion = 1;
+inline constexpr int kExportFormatVersion = 2;
 // The metadata key that marks an export. Its value is the format's version.
 inline constexpr char kExportKey[] = "belfry_export";
 

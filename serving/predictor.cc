@@ -1,19 +1,29 @@
 #include "belfry/serving/predictor.h"
 
-#include "belfry/backends/backends.h"
+#include <atomic>
+
 #include "belfry/base/status.h"
 #include "belfry/serving/export_file.h"
+#include "belfry/serving/session_pool.h"
 
 namespace belfry {
 namespace {
 
-constexpr int kMaxPlans = 8;  // Each may keep its own packed weights.
+constexpr int kMaxPlans = 8;  // Of each session.
 
 }  // namespace
 
 struct Predictor::Model {
+  Model(internal::FrozenGraph graph, const PredictorOptions& options)
+      : frozen(std::move(graph)),
+        sessions(frozen.graph, options.device,
+                 {.threads_per_device = options.threads,
+                  .max_plans = kMaxPlans,
+                  .precision = options.precision}) {}
+
   internal::FrozenGraph frozen;
-  Session session;
+  internal::SessionPool sessions;
+  std::atomic<int64_t> calls = 0;  // Random ops draw by it.
   InputSpecs inputs;
   InputSpecs outputs;
 };
@@ -22,11 +32,8 @@ absl::StatusOr<Predictor> Predictor::Load(const std::filesystem::path& path,
                                           const PredictorOptions& options) {
   BELFRY_ASSIGN_OR_RETURN(const internal::FrozenGraph frozen,
                           internal::ReadExport(path, options.device));
-  const auto model = std::make_shared<Model>(
-      frozen, NewSession(frozen.graph, {.threads_per_device = options.threads,
-                                        .max_plans = kMaxPlans,
-                                        .precision = options.precision}));
-  BELFRY_RETURN_IF_ERROR(model->session.Initialize());
+  const auto model = std::make_shared<Model>(frozen, options);
+  BELFRY_RETURN_IF_ERROR(model->sessions.Initialize());
   for (const Output& input : frozen.inputs)
     model->inputs.push_back({input.name(), input.dtype(), input.shape()});
   for (const auto& [name, value] : frozen.outputs)
@@ -43,11 +50,11 @@ absl::StatusOr<std::vector<Tensor>> Predictor::Run(const Datapoint& inputs) cons
   if (inputs.size() != frozen.inputs.size()) {
     return Invalid("the model takes ", frozen.inputs.size(), " inputs, not ", inputs.size());
   }
-  RunRequest request;
+  RunRequest request{.run_count = model_->calls++};
   for (size_t i = 0; i < inputs.size(); ++i) request.feeds.push_back({frozen.inputs[i], inputs[i]});
   for (const internal::NamedOutput& output : frozen.outputs)
     request.fetches.push_back(output.value);
-  return model_->session.Run(request);
+  return model_->sessions.Run(request);
 }
 
 }  // namespace belfry

@@ -16,11 +16,12 @@ namespace belfry {
 
 struct PredictorOptions {
   DeviceName device;
-  int threads = 0;  // On a CPU; 0 takes all the cores of the affinity mask.
+  // Of a call on a CPU. With 0, one that is alone takes all cores, and one among others takes one.
+  int threads = 0;
   Precision precision = Precision::kFloat32;
 };
 
-// Thread-safe: calls take turns, each on all of its threads. Copies share the model.
+// Thread-safe: on a CPU, calls run side by side and share the weights. Copies share the model.
 class Predictor {
  public:
   // Takes an export or an ONNX file, which may be hf://owner/name/file. A model with a user's own

@@ -70,7 +70,7 @@ struct PredictRequest {
   int top = 5;
   bool reverse = false;
   int64_t steps = 300;       // Of a projection into a generator's latent space.
-  int64_t memory_mib = 256;  // For the temporaries of a model that makes pictures from pictures.
+  int64_t memory_mib = 384;  // For the temporaries of a model that makes pictures from pictures.
 };
 
 struct ScoreRequest {

@@ -56,23 +56,27 @@ Inference::Inference(Session& session, InputSpecs inputs, std::vector<TowerHandl
 absl::StatusOr<std::vector<Tensor>> Inference::Run(const Datapoint& batch,
                                                    const std::vector<std::string>& names,
                                                    int64_t draw, const NamedFeeds& feeds) const {
-  BELFRY_ASSIGN_OR_RETURN(std::vector<WeightedTensor> weighted, RunWeighted(batch, names, draw, feeds));
+  BELFRY_ASSIGN_OR_RETURN(std::vector<WeightedTensor> weighted,
+                          RunWeighted(batch, names, draw, feeds));
   std::vector<Tensor> values;
   for (WeightedTensor& each : weighted) values.push_back(std::move(each.value));
   return values;
 }
 
 absl::StatusOr<std::vector<Inference::WeightedTensor>> Inference::RunWeighted(
-    const Datapoint& batch, const std::vector<std::string>& names, int64_t draw, const NamedFeeds& feeds) const {
+    const Datapoint& batch, const std::vector<std::string>& names, int64_t draw,
+    const NamedFeeds& feeds) const {
   BELFRY_ASSIGN_OR_RETURN(int64_t samples, internal::CountSamples(batch, inputs_, kAny));
   for (const auto& [name, value] : feeds) {
     BELFRY_ASSIGN_OR_RETURN(const Output node, towers_[0].Find(name));
     if (value.dtype() != node.dtype() || !value.shape().IsCompatibleWith(node.shape())) {
-      return Invalid(internal::Quoted(name), " is ", node.type(), " and cannot be fed ", value.type());
+      return Invalid(internal::Quoted(name), " is ", node.type(), " and cannot be fed ",
+                     value.type());
     }
     if (!HasRowForEachSample(node)) continue;
     if (samples != kAny && value.shape()[0] != samples) {
-      return Invalid("there are ", samples, " samples, but ", value.shape()[0], " for ", internal::Quoted(name));
+      return Invalid("there are ", samples, " samples, but ", value.shape()[0], " for ",
+                     internal::Quoted(name));
     }
     samples = value.shape()[0];
   }
@@ -86,7 +90,8 @@ absl::StatusOr<std::vector<Inference::WeightedTensor>> Inference::RunWeighted(
   for (const auto& [name, value] : feeds) {
     for (int64_t tower = 0; tower < std::ssize(used); ++tower) {
       BELFRY_ASSIGN_OR_RETURN(const Output node, used[tower].Find(name));
-      const auto [first, count] = internal::RowsOfTowers(samples, std::ssize(used), tower, tower + 1);
+      const auto [first, count] =
+          internal::RowsOfTowers(samples, std::ssize(used), tower, tower + 1);
       std::erase_if(request.feeds, [&](const Feed& feed) { return feed.node == node; });
       request.feeds.push_back({node, HasRowForEachSample(node) ? value.Rows(first, count) : value});
     }

@@ -41,8 +41,8 @@ class Inference {
   // `feeds` stand in for any named tensors. One whose first size is kAny has a row for each sample
   // and is split like the batch, which may then be empty; every tower gets the whole of any other.
   absl::StatusOr<std::vector<Tensor>> Run(const Datapoint& batch,
-                                          const std::vector<std::string>& names,
-                                          int64_t draw = 0, const NamedFeeds& feeds = {}) const;
+                                          const std::vector<std::string>& names, int64_t draw = 0,
+                                          const NamedFeeds& feeds = {}) const;
 
   struct WeightedTensor {
     Tensor value;
@@ -51,7 +51,8 @@ class Inference {
   // The same, for averaging over several batches.
   absl::StatusOr<std::vector<WeightedTensor>> RunWeighted(const Datapoint& batch,
                                                           const std::vector<std::string>& names,
-                                                          int64_t draw = 0, const NamedFeeds& feeds = {}) const;
+                                                          int64_t draw = 0,
+                                                          const NamedFeeds& feeds = {}) const;
 
  private:
   Session* session_;

@@ -9,6 +9,7 @@
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
+#include "belfry/graph/build_notes.h"
 #include "belfry/graph/build_state.h"
 #include "belfry/graph/scopes.h"
 #include "belfry/graph/variables.h"
@@ -18,7 +19,6 @@
 #include "belfry/trainers/omissions.h"
 #include "belfry/trainers/tower_devices.h"
 #include "belfry/trainers/trainer_parts.h"
-#include "belfry/graph/build_notes.h"
 
 namespace belfry {
 namespace {

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "belfry/base/text.h"
+#include "belfry/graph/build_notes.h"
 #include "belfry/graph/build_state.h"
 #include "belfry/graph/layer_updates.h"
 #include "belfry/graph/name_pattern.h"
@@ -14,7 +15,6 @@
 #include "belfry/ops/reduction_ops.h"
 #include "belfry/ops/shape_ops.h"
 #include "belfry/trainers/omissions.h"
-#include "belfry/graph/build_notes.h"
 
 namespace belfry::internal {
 namespace {

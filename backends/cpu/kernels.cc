@@ -14,6 +14,7 @@ const KernelTable& TunedKernels() {
     AddAttentionKernels(kernels);
     AddBasicKernels(kernels);
     AddIndexKernels(kernels);
+    AddIntegerKernels(kernels);
     AddLayoutKernels(kernels);
     AddRowKernels(kernels);
     AddRowUpdateKernels(kernels);

@@ -25,6 +25,7 @@ const KernelTable& TunedKernels();
 void AddAttentionKernels(KernelTable& table);
 void AddBasicKernels(KernelTable& table);
 void AddIndexKernels(KernelTable& table);
+void AddIntegerKernels(KernelTable& table);
 void AddLayoutKernels(KernelTable& table);
 void AddRowKernels(KernelTable& table);
 void AddRowUpdateKernels(KernelTable& table);

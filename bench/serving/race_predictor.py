@@ -14,10 +14,11 @@ MODELS = {
     "dcgan28": ("dcgan/published.yaml", [(1, 0), (64, 0)]),
     "dcgan64": ("dcgan/pictures64.yaml", [(1, 0), (64, 0)]),
     "resnet18": ("resnet/imagenet.yaml", [(1, 0), (16, 0)]),
+    "alexnet": ("dorefa/alexnet.yaml", [(1, 0), (16, 0)]),
     "srgan": ("srgan/photographs.yaml", [(1, 32), (1, 128)]),
     "pix2pix": ("pix2pix/photographs.yaml", [(1, 256)]),
 }
-SETTINGS = {"pix2pix": ["--set", "pairs=grey", "--set", "depth=5", "--set", "normalization=instance"]}
+SETTINGS = {"pix2pix": ["--set", "pairs=grey", "--set", "depth=5", "--set", "normalization=instance"], "alexnet": ["--set", "bits=1,2,32"]}
 WRITE_PICTURES = """
 import pathlib, sys, PIL.Image
 for part in ("train/a", "train/b", "val/a", "val/b"):

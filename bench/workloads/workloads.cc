@@ -8,6 +8,7 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/bench/workloads/gans.h"
+#include "belfry/bench/workloads/stylegan2.h"
 #include "belfry/bench/workloads/zoo.h"
 #include "belfry/trainers/batch_split.h"
 
@@ -15,7 +16,7 @@ namespace belfry::internal {
 
 absl::StatusOr<Workload> FindWorkload(std::string_view name) {
   std::vector<std::string> names;
-  for (const auto family : {Gans, Zoo}) {
+  for (const auto family : {Gans, StyleGans, Zoo}) {
     for (Workload& workload : family()) {
       if (workload.name == name) return std::move(workload);
       names.push_back(workload.name);
@@ -27,6 +28,11 @@ absl::StatusOr<Workload> FindWorkload(std::string_view name) {
 
 Trainer TrainerFor(const Workload& workload, const TrainerOptions& options, Location location) {
   if (workload.model) return MakeTrainer(*workload.model, {workload.optimizer}, options, location);
+  if (workload.alternating) {
+    TrainerOptions in_turn = options;
+    in_turn.schedule = Schedule::kAlternating;
+    return MakeTrainer(*workload.alternating, workload.objectives, in_turn, location);
+  }
   const auto adam = [] { return Optimization{.optimizer = Adam(2e-4, {.beta1 = 0.5})}; };
   Trainer trainer = MakeTrainer(*workload.gan, {adam(), adam()}, options, location);
   trainer.TakePixelsAsBytes();
@@ -36,7 +42,9 @@ Trainer TrainerFor(const Workload& workload, const TrainerOptions& options, Loca
 Datapoint RandomBatch(const Workload& workload, const DeviceList& devices) {
   RandomStream random(0);
   Datapoint batch;
-  for (InputSpec input : workload.gan ? workload.gan->Inputs() : workload.model->Inputs()) {
+  for (InputSpec input : workload.gan     ? workload.gan->Inputs()
+                         : workload.model ? workload.model->Inputs()
+                                          : workload.alternating->Inputs()) {
     input.shape[0] = workload.batch_size;
     if (const int64_t limit = workload.gan ? 0 : workload.limits[batch.size()]; limit > 0) {
       Tensor numbers(kI32, input.shape);
@@ -74,18 +82,20 @@ absl::StatusOr<RunRequest> StepOf(const Workload& workload, const Trainer& train
 }
 
 absl::StatusOr<double> MedianStepSeconds(Trainer& trainer, const Datapoint& batch,
-                                         int untimed_steps, int timed_steps) {
+                                         int untimed_steps, int timed_steps, int cycle) {
   const auto again = [&](Datapoint& next) {
     next = batch;
     return absl::OkStatus();
   };
   const Trainer::BatchPreview preview = [&] { return &batch; };
   for (int i = 0; i < untimed_steps; ++i) BELFRY_RETURN_IF_ERROR(trainer.Step(again, {}, preview));
-  std::vector<double> times(timed_steps);
+  const int length = timed_steps % cycle == 0 ? cycle : timed_steps;
+  std::vector<double> times(timed_steps / length);
   for (double& seconds : times) {
     const auto before = std::chrono::steady_clock::now();
-    BELFRY_RETURN_IF_ERROR(trainer.Step(again, {}, preview));
-    seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - before).count();
+    for (int i = 0; i < length; ++i) BELFRY_RETURN_IF_ERROR(trainer.Step(again, {}, preview));
+    seconds =
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - before).count() / length;
   }
   return MedianOf(times);
 }

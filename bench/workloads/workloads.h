@@ -21,6 +21,10 @@ struct Workload {
   OptimizerPtr optimizer;
   std::vector<int64_t>
       limits;  // By input: its values are whole numbers below that, unless it is 0.
+  // For one whose objectives run in turn.
+  std::shared_ptr<const MultiLossModelDesc> alternating;
+  std::vector<Objective> objectives;
+  int cycle = 1;  // So many steps in a row run each objective its share of the time.
 };
 
 absl::StatusOr<Workload> FindWorkload(std::string_view name);
@@ -36,9 +40,10 @@ Datapoint RandomBatch(const Workload& workload, const DeviceList& devices);
 // What a step of TrainerFor()'s asks of its session, for looking at its plan.
 absl::StatusOr<RunRequest> StepOf(const Workload& workload, const Trainer& trainer);
 
-// Each step on a GPU sends the next one's batch ahead, as in training.
+// Each step on a GPU sends the next one's batch ahead, as in training. The median is over
+// the means of `cycle` steps.
 absl::StatusOr<double> MedianStepSeconds(Trainer& trainer, const Datapoint& batch,
-                                         int untimed_steps, int timed_steps);
+                                         int untimed_steps, int timed_steps, int cycle = 1);
 
 double MedianOf(std::vector<double> times);
 

@@ -3,6 +3,7 @@
 #include <tuple>
 
 #include "belfry/base/status.h"
+#include "belfry/runtime/plan/packed_constants.h"
 #include "belfry/runtime/plan/passes.h"
 #include "belfry/runtime/plan/run_now.h"
 #include "belfry/runtime/plan/step_summary.h"
@@ -15,6 +16,7 @@ struct Pack {
   int first_reader;  // A step.
   PlanOperand source;
   int packed;  // A value.
+  std::string format;
   // A packer from each device that reads it.
   std::map<int, std::unique_ptr<Kernel>> packers;
 };
@@ -36,8 +38,9 @@ class Packer {
                               shared ? kHost : step.device},
                              packs_.size());
     if (is_new) {
-      packs_.push_back(
-          {index, operand, plan_.AddValue({.type = {kU8, {packing.bytes}}, .node = step.node})});
+      packs_.push_back({index, operand,
+                        plan_.AddValue({.type = {kU8, {packing.bytes}}, .node = step.node}),
+                        absl::StrCat(operand.type, packing.format)});
     }
     Pack& pack = packs_[entry->second];
     pack.packers.try_emplace(step.device, std::move(packing.packer));
@@ -53,10 +56,16 @@ class Packer {
       const auto& [index, packer] = *packers.begin();
       Value& packed = plan_.values[pack.packed];
       packed.home = Value::Home::kConstant;
-      BELFRY_ASSIGN_OR_RETURN(packed.constant, Tensor::Allocate(packed.type));
-      const void* const input = source.constant.bytes().data();
-      BELFRY_RETURN_IF_ERROR(
-          RunNow(devices_.device(index), *packer, {&input, 1}, packed.constant.bytes().data()));
+      const auto make = [&]() -> absl::StatusOr<Tensor> {
+        BELFRY_ASSIGN_OR_RETURN(Tensor bytes, Tensor::Allocate(packed.type));
+        const void* const input = source.constant.bytes().data();
+        BELFRY_RETURN_IF_ERROR(
+            RunNow(devices_.device(index), *packer, {&input, 1}, bytes.bytes().data()));
+        return bytes;
+      };
+      BELFRY_ASSIGN_OR_RETURN(plan_.packed_constants.emplace_back(),
+                              SharePacked(source.constant, pack.format, make));
+      packed.constant = plan_.packed_constants.back()->packed;
     }
     return absl::OkStatus();
   }

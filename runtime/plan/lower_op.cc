@@ -23,8 +23,6 @@ std::string KeyOf(const Node& node, const std::vector<PlanOperand>& inputs, int 
   return key.text;
 }
 
-bool SuitsAKernel(const TensorType& type) { return type.dtype == kF32 && type.bytes() > 0; }
-
 }  // namespace
 
 absl::StatusOr<int> OpLowering::Lower(const Node& node, std::vector<PlanOperand> inputs,
@@ -60,7 +58,11 @@ absl::StatusOr<std::vector<int>> OpLowering::LowerComposite(const Use& use,
   const Node& node = use.node;
   std::vector<TensorType> types;
   for (const PlanOperand& input : inputs) types.push_back(input.type);
-  if (OrderOf(node.attrs) > 0 || !std::ranges::all_of(types, SuitsAKernel) ||
+  const auto suits_a_kernel = [&](const TensorType& type) {
+    return (type.dtype == kF32 || (type.dtype == kU8 && node.op->composite->takes_bytes)) &&
+           type.bytes() > 0;
+  };
+  if (OrderOf(node.attrs) > 0 || !std::ranges::all_of(types, suits_a_kernel) ||
       !devices_.backend().HasKernel(use.origin.device, node.op->name)) {
     return Inline(use, std::move(inputs), types);
   }

@@ -105,6 +105,7 @@ struct Plan {
   std::vector<Step> steps;
   std::vector<PlanOperand> fetches;
   std::vector<Commit> commits;
+  std::vector<std::shared_ptr<const struct PackedConstant>> packed_constants;
 
   std::vector<int64_t> arena_bytes;  // By device.
   int transfers = 0;

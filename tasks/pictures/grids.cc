@@ -34,12 +34,6 @@ int64_t ChunkSizeOf(const Output& samples) {
   return std::bit_floor(static_cast<uint32_t>(std::clamp(0x1p26 / largest, 1.0, 64.0)));
 }
 
-absl::Status CheckGridSize(int64_t cells, int64_t height, int64_t width) {
-  if (static_cast<double>(cells) * (height + 2) * (width + 2) <= kMaxPixels)
-    return absl::OkStatus();
-  return WrongCall(Invalid(cells, " pictures of ", height, "x", width, " are too many for a grid"));
-}
-
 void Place(const Tensor& picture, int64_t index, Tensor& batch) {
   std::ranges::copy(picture.bytes(), batch.Rows(index, 1).bytes().begin());
 }
@@ -74,6 +68,12 @@ absl::StatusOr<Tensor> ShownLike(const Tensor& model, const Tensor& batch) {
 }
 
 }  // namespace
+
+absl::Status CheckGridSize(int64_t cells, int64_t height, int64_t width) {
+  if (static_cast<double>(cells) * (height + 2) * (width + 2) <= kMaxPixels)
+    return absl::OkStatus();
+  return WrongCall(Invalid(cells, " pictures of ", height, "x", width, " are too many for a grid"));
+}
 
 absl::StatusOr<Sampler> Sampler::Of(const TaskModel& model) {
   const Inference& inference = model.inference;

@@ -11,6 +11,9 @@
 
 namespace belfry::internal {
 
+// A wrong call if so many pictures would make a larger one than can be read.
+absl::Status CheckGridSize(int64_t cells, int64_t height, int64_t width);
+
 // An endless sequence of the tensor "samples", as u8. With classes, they take turns: sample i is of
 // the class i % classes.
 class Sampler {

@@ -33,28 +33,46 @@ absl::StatusOr<PictureFunction> PictureFunction::Of(const Inference& inference,
 
 absl::StatusOr<Tensor> PictureFunction::operator()(const Tensor& pictures) const {
   BELFRY_ASSIGN_OR_RETURN(const Tensor fed, ToInputType(pictures, input_.dtype()));
-  BELFRY_ASSIGN_OR_RETURN(const std::vector<Tensor> results,
-                          session_->Run({.fetches = {output_},
-                                         .feeds = {{input_, fed}},
-                                         .run_count = 0,
-                                         .full_precision = true}));
+  BELFRY_ASSIGN_OR_RETURN(const std::vector<Tensor> results, session_->Run(RequestFor(fed)));
   if (results[0].shape()[0] != pictures.shape()[0] || results[0].num_elements() == 0) {
     return Invalid(output_.name(), " is ", results[0].type(), " for the input ", fed.type());
   }
   return results[0];
 }
 
+RunRequest PictureFunction::RequestFor(const Tensor& fed) const {
+  return {.fetches = {output_}, .feeds = {{input_, fed}}, .run_count = 0, .full_precision = true};
+}
+
+absl::StatusOr<int64_t> PictureFunction::TemporaryBytes(const Shape& batch) const {
+  BELFRY_ASSIGN_OR_RETURN(const PlanSummary plan,
+                          session_->Summarize(RequestFor(Tensor(input_.dtype(), batch))));
+  int64_t bytes = 0;
+  for (const auto& [device, arena] : plan.arena_bytes) bytes += arena;
+  return bytes;
+}
+
 absl::StatusOr<Tensor> PictureFunction::Transform(const Tensor& picture, int64_t multiple) const {
+  BELFRY_ASSIGN_OR_RETURN(const std::vector<Tensor> results,
+                          Transform(std::vector{picture}, multiple));
+  return results[0];
+}
+
+absl::StatusOr<std::vector<Tensor>> PictureFunction::Transform(const std::vector<Tensor>& pictures,
+                                                               int64_t multiple) const {
   const auto round_up = [step = std::max<int64_t>(multiple, 1)](int64_t size) {
     return (size + step - 1) / step * step;
   };
-  const int64_t height = picture.shape()[0];
-  const int64_t width = picture.shape()[1];
-  const Tensor padded = CutOut(picture, 0, 0, round_up(height), round_up(width));
-  BELFRY_ASSIGN_OR_RETURN(const Tensor batch, (*this)(AsBatch(padded)));
-  const Tensor result = SampleOf(batch, 0);
-  return CutOut(result, 0, 0, result.shape()[0] * height / padded.shape()[0],
-                result.shape()[1] * width / padded.shape()[1]);
+  const int64_t height = pictures[0].shape()[0];
+  const int64_t width = pictures[0].shape()[1];
+  std::vector<Tensor> each = pictures;
+  for (Tensor& picture : each) picture = CutOut(picture, 0, 0, round_up(height), round_up(width));
+  BELFRY_ASSIGN_OR_RETURN(const Tensor batch, (*this)(AsBatch(each)));
+  for (int64_t i = 0; i < std::ssize(each); ++i) {
+    each[i] = CutOut(SampleOf(batch, i), 0, 0, batch.shape()[1] * height / round_up(height),
+                     batch.shape()[2] * width / round_up(width));
+  }
+  return each;
 }
 
 Tensor CutOut(const Tensor& picture, int64_t top, int64_t left, int64_t height, int64_t width) {
@@ -75,6 +93,15 @@ Tensor CutOut(const Tensor& picture, int64_t top, int64_t left, int64_t height, 
 Tensor AsBatch(const Tensor& sample) {
   const Shape& shape = sample.shape();
   return sample.Reshaped({1, shape[0], shape[1], shape[2]});
+}
+
+Tensor AsBatch(const std::vector<Tensor>& samples) {
+  if (samples.size() == 1) return AsBatch(samples[0]);
+  const Shape& shape = samples[0].shape();
+  Tensor batch(samples[0].dtype(), {std::ssize(samples), shape[0], shape[1], shape[2]});
+  auto to = batch.bytes().begin();
+  for (const Tensor& sample : samples) to = std::ranges::copy(sample.bytes(), to).out;
+  return batch;
 }
 
 Tensor SampleOf(const Tensor& batch, int64_t index) {

@@ -15,6 +15,8 @@ inline constexpr char kReversePrediction[] = "reverse_prediction";
 inline constexpr char kLogits[] = "logits";
 inline constexpr char kFeatures[] = "features";
 inline constexpr char kNoise[] = "z";
+inline constexpr char kStyles[] = "styles";
+inline constexpr char kTruncation[] = "truncation";
 
 // A tensor that depends on one input alone, [batch, height, width, channels].
 class PictureFunction {
@@ -35,8 +37,16 @@ class PictureFunction {
   // shape. Pads the height and width to multiples of `multiple`, and takes the padding's share off
   // the result.
   absl::StatusOr<Tensor> Transform(const Tensor& picture, int64_t multiple) const;
+  // The same for several of one type, as one batch.
+  absl::StatusOr<std::vector<Tensor>> Transform(const std::vector<Tensor>& pictures,
+                                                int64_t multiple) const;
+
+  // What a batch of that shape takes on the devices, beside the weights.
+  absl::StatusOr<int64_t> TemporaryBytes(const Shape& batch) const;
 
  private:
+  RunRequest RequestFor(const Tensor& fed) const;
+
   Session* session_;
   Output input_;
   Output output_;
@@ -46,8 +56,9 @@ class PictureFunction {
 // A part of [height, width, channels]. Past the picture's end, its last row and column repeat.
 Tensor CutOut(const Tensor& picture, int64_t top, int64_t left, int64_t height, int64_t width);
 
-// From a picture to a batch of one, and from a batch to one of its pictures.
+// From a picture, or several of one type, to a batch, and from a batch to one of its pictures.
 Tensor AsBatch(const Tensor& sample);
+Tensor AsBatch(const std::vector<Tensor>& samples);
 Tensor SampleOf(const Tensor& batch, int64_t index);
 
 }  // namespace belfry::internal

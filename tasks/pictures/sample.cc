@@ -1,6 +1,7 @@
-// `sample` for pictures: a grid, or an array.
+// `sample` for pictures: a grid, an array, or an animation.
 #include <cerrno>
 #include <fstream>
+#include <functional>
 
 #include "absl/cleanup/cleanup.h"
 #include "belfry/base/file.h"
@@ -8,10 +9,12 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/config/wrong_call.h"
+#include "belfry/formats/animation.h"
 #include "belfry/formats/elements.h"
 #include "belfry/formats/image.h"
 #include "belfry/formats/npy_internal.h"
 #include "belfry/tasks/output.h"
+#include "belfry/tasks/pictures/chosen_samples.h"
 #include "belfry/tasks/pictures/grids.h"
 #include "belfry/tasks/pictures/picture_task.h"
 
@@ -21,18 +24,20 @@ namespace {
 namespace fs = std::filesystem;
 
 // Holds one chunk at a time. The file takes its name once it is whole.
-absl::Status WriteArray(const fs::path& path, int64_t count, const Sampler& sampler) {
+absl::Status WriteArray(const fs::path& path, int64_t count,
+                        const std::function<absl::StatusOr<Tensor>(int64_t first)>& chunk_from) {
   const fs::path temporary = path.string() + ".tmp";
   std::ofstream file(temporary, std::ios::binary);
   const absl::Cleanup remover = [&] { std::remove(temporary.c_str()); };
-  for (int64_t first = 0; first < count && file.good(); first += sampler.chunk_size()) {
-    BELFRY_ASSIGN_OR_RETURN(const Tensor chunk, sampler.Chunk(first, count));
+  for (int64_t first = 0; first < count && file.good();) {
+    BELFRY_ASSIGN_OR_RETURN(const Tensor chunk, chunk_from(first));
     if (first == 0) {
       TensorType type = chunk.type();
       type.shape[0] = count;
       file << NpyHeader(type);
     }
     file << BytesOf(chunk);
+    first += chunk.shape()[0];
   }
   if (file.good()) file.close();
   if (file.good()) return RenameDurably(temporary, path);
@@ -50,14 +55,36 @@ absl::StatusOr<Tensor> CompareOnHeldOutData(const TaskModel& model, int64_t coun
   return ComparisonGrid(model, data->samples, count);
 }
 
+absl::Status WriteChosen(const TaskModel& model, const SampleRequest& request) {
+  constexpr int kFramesPerSecond = 25;
+  BELFRY_ASSIGN_OR_RETURN(const ChosenSamples chosen, ChooseSamples(model, request));
+  BELFRY_ASSIGN_OR_RETURN(const Tensor first, chosen.picture(0));
+  CreateParent(request.out);
+  if (HasExtension(request.out, ".npy"))
+    return WriteArray(request.out, chosen.count, chosen.picture);
+  const Shape& shape = first.shape();
+  BELFRY_RETURN_IF_ERROR(CheckGridSize(chosen.count, shape[1], shape[2]));
+  BELFRY_ASSIGN_OR_RETURN(Tensor all,
+                          Tensor::Allocate({kU8, {chosen.count, shape[1], shape[2], shape[3]}}));
+  for (int64_t i = 0; i < chosen.count; ++i) {
+    BELFRY_ASSIGN_OR_RETURN(const Tensor picture, chosen.picture(i));
+    std::ranges::copy(picture.bytes(), all.Rows(i, 1).bytes().begin());
+  }
+  if (HasExtension(request.out, ".webp")) return WriteAnimation(request.out, all, kFramesPerSecond);
+  BELFRY_ASSIGN_OR_RETURN(const Tensor grid, TileImages(all, chosen.columns));
+  return WritePng(request.out, grid);
+}
+
 }  // namespace
 
 absl::Status PictureTask::Sample(const TaskModel& model, const SampleRequest& request) const {
   const bool as_grid = HasExtension(request.out, ".png");
-  if (!as_grid && !HasExtension(request.out, ".npy")) {
-    return WrongCall(
-        Invalid("--out must end in .png or .npy, unlike ", Quoted(request.out.string())));
+  if (!as_grid && !HasExtension(request.out, ".npy") &&
+      !(request.latents.frames > 0 && HasExtension(request.out, ".webp"))) {
+    return WrongCall(Invalid("--out must end in .png or .npy, or with --frames in .webp, unlike ",
+                             Quoted(request.out.string())));
   }
+  if (request.latents != SampleRequest::Latents()) return WriteChosen(model, request);
   if (!model.Names(kSamples) && model.Names(kPrediction)) {
     if (!as_grid) {
       return WrongCall(Invalid("the model ", model.name, " makes pictures from pictures; ",
@@ -69,7 +96,9 @@ absl::Status PictureTask::Sample(const TaskModel& model, const SampleRequest& re
   }
   BELFRY_ASSIGN_OR_RETURN(const Sampler sampler, Sampler::Of(model));
   CreateParent(request.out);
-  if (!as_grid) return WriteArray(request.out, request.count, sampler);
+  if (!as_grid)
+    return WriteArray(request.out, request.count,
+                      [&](int64_t first) { return sampler.Chunk(first, request.count); });
   BELFRY_ASSIGN_OR_RETURN(const Tensor grid, sampler.Grid(request.count));
   return WritePng(request.out, grid);
 }

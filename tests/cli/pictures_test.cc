@@ -59,7 +59,7 @@ TEST_F(PicturesTest, AConditionalGridHasAClassARow) {
   for (int i = 0; i < 70; ++i) EXPECT_EQ(all.At(i * 64), i % 3 * 51);
 
   EXPECT_THAT(Expect(2, "train painter.yaml --set classes=1"), HasSubstr("has 2 classes"));
-  EXPECT_THAT(Expect(2, "predict a grid.png"), HasSubstr("try `sample`"));
+  EXPECT_THAT(Expect(2, "predict a grid.png"), HasSubstr("has no latent space"));
 }
 
 TEST_F(PicturesTest, AComparisonShowsHeldOutInputResultAndTruth) {

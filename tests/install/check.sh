@@ -57,6 +57,7 @@ check docs_show_installed_names
 check docs_compile
 check reinstalls_and_spares_other_files
 check program_trains
+check c_api_from_c_and_python
 check cmake_compares_versions
 check starter_with_cmake
 check tutorial_with_cmake

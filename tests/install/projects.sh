@@ -29,6 +29,24 @@ program_trains() {
   gan_has_the_subcommands "$installed/bin/belfry" "$installed/share/belfry/examples/dcgan/fashion.yaml"
 }
 
+# The page's program must draw what `predict` does from the same noise.
+c_api_from_c_and_python() {
+  local numpy belfry=$installed/bin/belfry
+  numpy=$(environment "$root/tests/interop/environment.yml")/bin/python
+  gcc -std=c99 -pedantic -Wall -Wextra -Werror -fsyntax-only "$installed/include/belfry/serving/c_api.h"
+  bare "$belfry" train "$installed/share/belfry/examples/dcgan/fashion.yaml" --logdir run --data "$pictures" \
+    --steps 1 --set batch_size=16 --set width=8
+  bare "$belfry" export run --out gan.belfry
+  # shellcheck disable=SC2016 # These are the fences of a block of code.
+  sed -n '/^```python$/,/^```$/{/^```/!p}' "$installed/share/belfry/docs/c-api.md" >draw.py
+  bare "$numpy" draw.py "$installed/lib/libbelfry.so" gan.belfry
+  "$numpy" -c 'import numpy; numpy.save("z", numpy.load("drawn.npz")["z"])'
+  bare "$belfry" predict gan.belfry z.npy --out predicted.npz
+  "$numpy" -c 'import numpy, sys
+drawn, predicted = (numpy.load(name)["samples"] for name in ("drawn.npz", "predicted.npz"))
+sys.exit(drawn.shape != (4, 28, 28, 1) or not numpy.array_equal(drawn, predicted))'
+}
+
 # Whether find_package(Belfry $1) succeeds.
 cmake_finds() {
   printf 'cmake_minimum_required(VERSION 3.19)\nproject(P CXX)\nfind_package(Belfry %s REQUIRED)\n' "$1" >CMakeLists.txt

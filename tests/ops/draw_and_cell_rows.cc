@@ -8,6 +8,7 @@
 #include "belfry/ops/reduction_ops.h"
 #include "belfry/ops/shape_ops.h"
 #include "belfry/tests/ops/op_table.h"
+#include "belfry/ops/integer_conv.h"
 
 namespace belfry {
 namespace {
@@ -44,6 +45,14 @@ std::vector<OpRow> DrawAndCellRows() {
       {"AttentionWithDropout",
        {{.shape = {2, 5, 2, 3}, .unknown_sizes = false}},
        [](X x) { return Attention(x[0], x[0], x[0], {.causal = true, .dropout = 0.3}); }},
+      {"IntegerConv2D",
+       {{{2, 4, 5, 4}}},
+       [](X x) {
+         const Output codes = Constant(Tensor::Of<uint8_t>({6}, {1, 200, 77, 255, 0, 142}));
+         const Output row = Fill({6}, 0.25, x[0].dtype());
+         return internal::IntegerConvolve(x[0], codes, row, row, {.filter = {2, 2, 2, 6}, .input = {3, -1, 3}});
+       },
+       false},
       {"Print", {kMatrix}, [](X x) { return Square(x[0] | Print("x")); }},
       {"ExpressionsInSizes",
        {{{6, 5}}, kMatrix},

@@ -95,7 +95,7 @@ TEST_F(PredictorTest, RefusesWrongInputsAndFiles) {
   ASSERT_OK(WriteCheckpoint(scratch / "checkpoint", {}));
   EXPECT_ERROR(Predictor::Load(scratch / "checkpoint"), "not an exported model");
   TensorFile newer = Must(internal::ReadChecksummedSafetensors(path));
-  newer.metadata[internal::kExportKey] = "2";
+  newer.metadata[internal::kExportKey] = absl::StrCat(internal::kExportFormatVersion + 1);
   ASSERT_OK(internal::WriteChecksummedSafetensors(scratch / "newer", newer));
   EXPECT_ERROR(Predictor::Load(scratch / "newer"), "needs a newer Belfry");
 }

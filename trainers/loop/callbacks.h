@@ -71,9 +71,9 @@ CallbackPtr MovingAverageSummary(double decay = 0.95, std::vector<std::string> s
 // histogram summaries in the last step of the run and of each epoch; of fewer, if epochs are short.
 CallbackPtr SummaryWriter();
 
-// In the steps that are multiples of `every`, puts for each layer gradient_norm/<objective>/<layer>,
-// update_ratio/<layer>, and the mean, deviation and share of dead channels of the main tower's
-// <layer>/output. It changes no bit of the run.
+// In the steps that are multiples of `every`, puts for each layer
+// gradient_norm/<objective>/<layer>, update_ratio/<layer>, and the mean, deviation and share of
+// dead channels of the main tower's <layer>/output. It changes no bit of the run.
 CallbackPtr LayerStatistics(int64_t every);
 
 // These also work at the end of a run that no signal cut short.

@@ -28,14 +28,17 @@ class Layers final : public Callback {
     const Trainer& trainer = loop.trainer();
     probes_.clear();
     layers_.clear();
-    for (const Objective& objective : trainer.objectives()) BELFRY_RETURN_IF_ERROR(AddGradients(trainer.graph(), objective));
+    for (const Objective& objective : trainer.objectives())
+      BELFRY_RETURN_IF_ERROR(AddGradients(trainer.graph(), objective));
     for (const Variable& variable : trainer.graph().variables()) {
       if (variable.role() != VariableRole::kTrainable || variable.primary() != variable) continue;
       layers_[LayerOf(variable.name())].variables.push_back(variable);
     }
     for (const auto& [name, layer] : layers_) {
-      const absl::StatusOr<Output> output = trainer.graph().FindOutput(absl::StrCat(trainer.towers()[0].name, "/", name, "/output"));
-      if (output.ok() && output->rank() >= 2 && IsFloat(output->dtype())) AddActivations(trainer.graph(), name, *output);
+      const absl::StatusOr<Output> output =
+          trainer.graph().FindOutput(absl::StrCat(trainer.towers()[0].name, "/", name, "/output"));
+      if (output.ok() && output->rank() >= 2 && IsFloat(output->dtype()))
+        AddActivations(trainer.graph(), name, *output);
     }
     return absl::OkStatus();
   }
@@ -46,7 +49,8 @@ class Layers final : public Callback {
       if (steps_left + 1 != std::min(layer.period, every_)) continue;
       layer.before.clear();
       for (const Variable& variable : layer.variables) {
-        BELFRY_ASSIGN_OR_RETURN(layer.before.emplace_back(), loop.trainer().session().Get(variable));
+        BELFRY_ASSIGN_OR_RETURN(layer.before.emplace_back(),
+                                loop.trainer().session().Get(variable));
       }
     }
     if (steps_left > 0) return absl::OkStatus();
@@ -74,7 +78,9 @@ class Layers final : public Callback {
     Output value;
     const Objective* objective = nullptr;
 
-    bool IsDue(int64_t step) const { return objective == nullptr || internal::IsActive(*objective, step); }
+    bool IsDue(int64_t step) const {
+      return objective == nullptr || internal::IsActive(*objective, step);
+    }
   };
 
   struct Weights {
@@ -85,17 +91,20 @@ class Layers final : public Callback {
   };
 
   // A stored graph has the nodes already, if its run logged them.
-  void AddProbe(const Graph& graph, const std::string& name, absl::FunctionRef<Output()> build, const Objective* objective = nullptr) {
+  void AddProbe(const Graph& graph, const std::string& name, absl::FunctionRef<Output()> build,
+                const Objective* objective = nullptr) {
     const NameScope named("layer_statistics");
     const int id = graph.data().FindNode("layer_statistics/" + name);
-    probes_.push_back({name, id >= 0 ? Output(&graph.data(), id) : Identity(build(), name), objective});
+    probes_.push_back(
+        {name, id >= 0 ? Output(&graph.data(), id) : Identity(build(), name), objective});
   }
 
   absl::Status AddGradients(const Graph& graph, const Objective& objective) {
     const std::string key = internal::GradientsKey(objective.name);
     const internal::Collection* const gradients = graph.data().FindCollection(key);
     if (gradients == nullptr) return absl::OkStatus();  // Release 1.0.0 did not store them.
-    if (gradients->nodes.size() != gradients->texts.size()) return Invalid("the graph's collection ", key, " is damaged");
+    if (gradients->nodes.size() != gradients->texts.size())
+      return Invalid("the graph's collection ", key, " is damaged");
     std::map<std::string, std::vector<Output>> by_layer;
     for (size_t i = 0; i < gradients->nodes.size(); ++i) {
       by_layer[LayerOf(gradients->texts[i])].emplace_back(&graph.data(), gradients->nodes[i]);
@@ -117,12 +126,14 @@ class Layers final : public Callback {
     return absl::OkStatus();
   }
 
-  // A channel is dead if it is positive nowhere in the batch, so that a ReLU would pass no gradient.
+  // A channel is dead if it is positive nowhere in the batch, so that a ReLU would pass no
+  // gradient.
   void AddActivations(const Graph& graph, const std::string& layer, const Output& x) {
     const DeviceScope beside(x.device());
     AddProbe(graph, "activation_mean/" + layer, [&] { return Mean(x); });
-    AddProbe(graph, "activation_deviation/" + layer, [&] { return Sqrt(Moments(x).variance); });
-    AddProbe(graph, "dead_channels/" + layer, [&] { return Mean(LessEqual(Max(Reshape(x, {-1, DimOf(x, -1)}), {0}), 0)); });
+    AddProbe(graph, "activation_deviation/" + layer, [&] { return Sqrt(Moments(x, {}).variance); });
+    AddProbe(graph, "dead_channels/" + layer,
+             [&] { return Mean(LessEqual(Max(Reshape(x, {-1, DimOf(x, -1)}), {0}), 0)); });
   }
 
   static absl::Status PutUpdateRatio(TrainLoop& loop, const std::string& name, Weights& layer) {
@@ -138,7 +149,8 @@ class Layers final : public Callback {
       }
     }
     layer.before.clear();
-    if (size > 0) loop.PutScalar("update_ratio/" + name, std::sqrt(change / size), /*printed=*/false);
+    if (size > 0)
+      loop.PutScalar("update_ratio/" + name, std::sqrt(change / size), /*printed=*/false);
     return absl::OkStatus();
   }
 
@@ -148,7 +160,6 @@ class Layers final : public Callback {
 };
 
 }  // namespace
-
 
 CallbackPtr LayerStatistics(int64_t every) { return std::make_shared<Layers>(every); }
 
