@@ -140,19 +140,23 @@ class IntegerConvKernel final : public Kernel {
     IntegerTile tile{
         .offsets = offsets_.data(), .steps = std::ssize(offsets_), .max_level = max_level_};
     alignas(64) IntegerSums sums;
+    int64_t x = chunk * kPositionsPerTask % g_.w.output;
+    int64_t y = chunk * kPositionsPerTask / g_.w.output % g_.h.output;
+    int64_t image = chunk * kPositionsPerTask / g_.w.output / g_.h.output;
     for (int64_t first = chunk * kPositionsPerTask; first < end; first += kIntegerTileRows) {
       tile.rows = static_cast<int>(std::min<int64_t>(end - first, kIntegerTileRows));
       std::array<int32_t, kIntegerTileRows> by_row{};
-      for (int i = 0; i < kIntegerTileRows; ++i) {
-        const int64_t position = std::min(first + i, end - 1);
-        const int64_t line = position / g_.w.output;
-        const int64_t y = line / g_.h.output * height_ + line % g_.h.output * g_.h.stride;
+      for (int i = 0; i < tile.rows; ++i) {
         const int64_t cell =
-            (y * width_ + position % g_.w.output * g_.w.stride) * g_.groups + group;
+            ((image * height_ + y * g_.h.stride) * width_ + x * g_.w.stride) * g_.groups + group;
+        x = x + 1 < g_.w.output ? x + 1 : 0;
+        if (x == 0) y = y + 1 < g_.h.output ? y + 1 : 0;
+        if (x == 0 && y == 0) ++image;
         tile.inputs[i] = scratch + cell * cell_bytes_;
         for (size_t tap = 0; has_tables_ && tap < taps_.size(); ++tap)
           by_row[i] += totals[cell + taps_[tap]];
       }
+      std::fill(tile.inputs.begin() + tile.rows, tile.inputs.end(), tile.inputs[0]);
       for (int64_t index = first_panel; index < end_panel; ++index) {
         const uint8_t* const panel =
             args.input<uint8_t>(1) + (group * panels_ + index) * panel_bytes_;
@@ -162,10 +166,13 @@ class IntegerConvKernel final : public Kernel {
         const IntegerEpilogue epilogue = {std::min(panel_, out_ - index * panel_),
                                           has_tables_ ? 2 : 1,
                                           reinterpret_cast<const int32_t*>(panel),
-                                          args.input(2) + column, args.input(3) + column};
-        for (int i = 0; i < tile.rows; ++i)
-          FinishSums(epilogue, sums[i].data(), by_row[i],
-                     args.output() + (first + i) * g_.out_channels + column);
+                                          args.input(2) + column,
+                                          args.input(3) + column,
+                                          tile.rows,
+                                          by_row.data(),
+                                          args.output() + first * g_.out_channels + column,
+                                          g_.out_channels};
+        FinishSums(epilogue, sums);
       }
     }
   }

@@ -153,7 +153,7 @@ void RoundImpl(const float* values, int64_t count, float multiplier, int low, in
                uint8_t* levels) {
   const Floats d;
   const hn::Rebind<uint8_t, Floats> narrow;
-  const auto round = [&](hn::Vec<Floats> x) HWY_ATTR {
+  const auto round = [&](hn::Vec<Floats> x) __attribute__((always_inline)) HWY_ATTR {
     x = hn::Mul(x, hn::Set(d, multiplier));
     x = hn::IfThenElse(hn::Gt(x, hn::Set(d, low)), hn::Min(x, hn::Set(d, high)), hn::Set(d, low));
     return hn::DemoteTo(narrow, hn::Sub(hn::NearestInt(x), hn::Set(Words(), low)));
@@ -179,23 +179,30 @@ void TablesImpl(const uint8_t* levels, int64_t count, uint8_t* tables) {
   }
 }
 
-void FinishImpl(const IntegerEpilogue& e, const int32_t* sums, int32_t by_row, float* results) {
+template <bool kPartial>
+HWY_INLINE void FinishColumns(const IntegerEpilogue& e, const IntegerSums& sums, int64_t first) {
   const Floats d;
-  const auto whole = [&](int64_t i) HWY_ATTR {
-    const auto sum = hn::Mul(hn::LoadU(Words(), sums + i), hn::Set(Words(), e.factor));
-    return hn::ConvertTo(
-        d, hn::Sub(hn::Sub(sum, hn::Set(Words(), by_row)), hn::LoadU(Words(), e.by_column + i)));
-  };
-  int64_t i = 0;
-  for (; i + kWords <= e.columns; i += kWords) {
-    hn::StoreU(hn::Add(hn::Mul(whole(i), hn::LoadU(d, e.scales + i)), hn::LoadU(d, e.shifts + i)),
-               d, results + i);
+  const size_t rest = e.columns - first;
+  const auto scales =
+      kPartial ? hn::LoadN(d, e.scales + first, rest) : hn::LoadU(d, e.scales + first);
+  const auto shifts =
+      kPartial ? hn::LoadN(d, e.shifts + first, rest) : hn::LoadU(d, e.shifts + first);
+  const auto by_column = hn::LoadU(Words(), e.by_column + first);
+  const auto factor = hn::Set(Words(), e.factor);
+  float* to = e.results + first;
+  for (int i = 0; i < e.rows; ++i, to += e.stride) {
+    const auto sum = hn::Mul(hn::LoadU(Words(), sums[i].data() + first), factor);
+    const auto whole = hn::Sub(hn::Sub(sum, hn::Set(Words(), e.by_row[i])), by_column);
+    const auto result = hn::Add(hn::Mul(hn::ConvertTo(d, whole), scales), shifts);
+    kPartial ? hn::StoreN(result, d, to, rest) : hn::StoreU(result, d, to);
   }
-  if (const size_t rest = e.columns - i; rest > 0) {
-    hn::StoreN(hn::Add(hn::Mul(whole(i), hn::LoadN(d, e.scales + i, rest)),
-                       hn::LoadN(d, e.shifts + i, rest)),
-               d, results + i, rest);
-  }
+}
+
+void FinishImpl(const IntegerEpilogue& epilogue, const IntegerSums& sums) {
+  const IntegerEpilogue e = epilogue;  // Stores cannot change a copy.
+  int64_t first = 0;
+  for (; first + kWords <= e.columns; first += kWords) FinishColumns<false>(e, sums, first);
+  if (first < e.columns) FinishColumns<true>(e, sums, first);
 }
 
 }  // namespace
@@ -226,9 +233,8 @@ void MakeSubsetTables(const uint8_t* levels, int64_t count, uint8_t* tables) {
   HWY_DYNAMIC_DISPATCH(TablesImpl)(levels, count, tables);
 }
 
-void FinishSums(const IntegerEpilogue& epilogue, const int32_t* sums, int32_t by_row,
-                float* results) {
-  HWY_DYNAMIC_DISPATCH(FinishImpl)(epilogue, sums, by_row, results);
+void FinishSums(const IntegerEpilogue& epilogue, const IntegerSums& sums) {
+  HWY_DYNAMIC_DISPATCH(FinishImpl)(epilogue, sums);
 }
 
 }  // namespace belfry::internal::cpu

@@ -48,9 +48,12 @@ struct IntegerEpilogue {
   const int32_t* by_column;
   const float* scales;
   const float* shifts;
+  int rows;
+  const int32_t* by_row;
+  float* results;
+  int64_t stride;
 };
-void FinishSums(const IntegerEpilogue& epilogue, const int32_t* sums, int32_t by_row,
-                float* results);
+void FinishSums(const IntegerEpilogue& epilogue, const IntegerSums& sums);
 
 }  // namespace belfry::internal::cpu
 

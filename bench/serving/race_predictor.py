@@ -18,7 +18,10 @@ MODELS = {
     "srgan": ("srgan/photographs.yaml", [(1, 32), (1, 128)]),
     "pix2pix": ("pix2pix/photographs.yaml", [(1, 256)]),
 }
-SETTINGS = {"pix2pix": ["--set", "pairs=grey", "--set", "depth=5", "--set", "normalization=instance"], "alexnet": ["--set", "bits=1,2,32"]}
+SETTINGS = {
+    "pix2pix": ["--set", "pairs=grey", "--set", "depth=5", "--set", "normalization=instance"],
+    "alexnet": ["--set", "bits=1,2,32"],
+}
 WRITE_PICTURES = """
 import pathlib, sys, PIL.Image
 for part in ("train/a", "train/b", "val/a", "val/b"):

@@ -45,7 +45,9 @@ def modulated(x, style, name, demodulate=True, up=False):
     if demodulate:
         filters = filters * (filters.square().sum((2, 3, 4), keepdim=True) + 1e-8).rsqrt()
     if up:
-        return blur(torch.stack([F.conv_transpose2d(a, w.transpose(0, 1), stride=2) for a, w in zip(x, filters)]), 1, 1, 4)
+        return blur(
+            torch.stack([F.conv_transpose2d(a, w.transpose(0, 1), stride=2) for a, w in zip(x, filters)]), 1, 1, 4
+        )
     return torch.stack([F.conv2d(a, w, padding="same") for a, w in zip(x, filters)])
 
 

@@ -1,6 +1,6 @@
 // What the comparison of the StyleGAN2 example with PyTorch does not reach.
-#include "belfry/layers/styles.h"
 #include "belfry/layers/adaptive_augmentation.h"
+#include "belfry/layers/styles.h"
 #include "belfry/ops/shape_ops.h"
 #include "layer_test.h"
 
@@ -16,7 +16,8 @@ TEST_F(StylesTest, AugmentationLeavesPicturesAloneAtZeroAndChangesThemAtOne) {
     const Output augmented = Constant(pictures) | RandomAugmentation(32, probability, kinds);
     const Tensor got = Must(session.Run({{augmented}, {}, {{probability, Tensor::Scalar(p)}}}))[0];
     int changed = 0;
-    for (int i = 0; i < 32; ++i) changed += Close(got.Rows(i, 1), pictures.Rows(i, 1), 1e-5) ? 0 : 1;
+    for (int i = 0; i < 32; ++i)
+      changed += Close(got.Rows(i, 1), pictures.Rows(i, 1), 1e-5) ? 0 : 1;
     return changed;
   };
   EXPECT_EQ(changed_at(0, {}), 0);

@@ -1,6 +1,7 @@
 // What PyTorch cannot be compared with element by element: draws, and the insides of a recurrence.
 #include "belfry/ops/attention_ops.h"
 #include "belfry/ops/draw_ops.h"
+#include "belfry/ops/integer_conv.h"
 #include "belfry/ops/layout_ops.h"
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/print.h"
@@ -8,7 +9,6 @@
 #include "belfry/ops/reduction_ops.h"
 #include "belfry/ops/shape_ops.h"
 #include "belfry/tests/ops/op_table.h"
-#include "belfry/ops/integer_conv.h"
 
 namespace belfry {
 namespace {
@@ -50,7 +50,8 @@ std::vector<OpRow> DrawAndCellRows() {
        [](X x) {
          const Output codes = Constant(Tensor::Of<uint8_t>({6}, {1, 200, 77, 255, 0, 142}));
          const Output row = Fill({6}, 0.25, x[0].dtype());
-         return internal::IntegerConvolve(x[0], codes, row, row, {.filter = {2, 2, 2, 6}, .input = {3, -1, 3}});
+         return internal::IntegerConvolve(x[0], codes, row, row,
+                                          {.filter = {2, 2, 2, 6}, .input = {3, -1, 3}});
        },
        false},
       {"Print", {kMatrix}, [](X x) { return Square(x[0] | Print("x")); }},

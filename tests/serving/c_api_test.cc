@@ -1,9 +1,10 @@
 // The C API, on a stored export of relu(x [[1, 2], [3, -4]] + [0.5, 1]).
-#include "belfry/serving/c_api.h"
 #include <array>
 #include <memory>
 #include <span>
 #include <thread>
+
+#include "belfry/serving/c_api.h"
 #include "gmock/gmock.h"
 
 namespace belfry {
@@ -37,13 +38,17 @@ TEST_F(CApiTest, DescribesAndRuns) {
 }
 
 TEST_F(CApiTest, EachThreadIsToldItsOwnError) {
-  const auto error_of = [&](const BelfryTensor& given) -> std::string { return belfry_run(model, &given, 1) == nullptr ? belfry_last_error() : "none"; };
+  const auto error_of = [&](const BelfryTensor& given) -> std::string {
+    return belfry_run(model, &given, 1) == nullptr ? belfry_last_error() : "none";
+  };
   const std::array<int64_t, 2> huge = {INT64_MAX, 2};
-  EXPECT_THAT(error_of({nullptr, "f16", 2, shape.data(), values.data()}), HasSubstr("input 0: its dtype"));
+  EXPECT_THAT(error_of({nullptr, "f16", 2, shape.data(), values.data()}),
+              HasSubstr("input 0: its dtype"));
   EXPECT_THAT(error_of({nullptr, "f32", 99, shape.data(), values.data()}), HasSubstr("a shape"));
   EXPECT_THAT(error_of({nullptr, "f32", 2, huge.data(), values.data()}), HasSubstr("input 0"));
   EXPECT_THAT(error_of({nullptr, "f32", 2, shape.data(), nullptr}), HasSubstr("no data"));
-  EXPECT_THAT(error_of({nullptr, "f32", 1, shape.data(), values.data()}), HasSubstr("it takes f32[?, 2]"));
+  EXPECT_THAT(error_of({nullptr, "f32", 1, shape.data(), values.data()}),
+              HasSubstr("it takes f32[?, 2]"));
   EXPECT_EQ(belfry_run(nullptr, &input, 1), nullptr);
   EXPECT_EQ(belfry_note(model, "absent"), nullptr);
   std::thread([] {

@@ -1,5 +1,6 @@
 // Packed and int8 exports against their floats, and the integer kernels against the reference.
 #include <hwy/targets.h>
+
 #include "belfry/backends/reference/interpreter.h"
 #include "belfry/belfry.h"
 #include "belfry/ops/integer_conv.h"
@@ -19,28 +20,38 @@ void ExpectExact(const IntegerConv& conv, const Shape& shape, uint64_t seed, boo
   const GraphScope scope(graph);
   const Shape codes = {conv.weights.BytesFor(conv.filter.num_elements())};
   const Output x = Placeholder("x", kF32, shape);
-  const Output weights = Constant(is_extreme ? Tensor::Full(kU8, codes, seed % 2 * 255) : RandomTensor(codes, seed, 0, 256, kU8));
-  const Output y = IntegerConvolve(x, weights, Fill({conv.filter[3]}, 0.5), Fill({conv.filter[3]}, 3), conv);
-  const RunRequest request{.fetches = {y}, .feeds = {{x, is_extreme ? Tensor::Full(kF32, shape, 1e30) : RandomTensor(shape, seed, conv.input.low - 1, conv.input.high + 1)}}};
+  const Output weights = Constant(is_extreme ? Tensor::Full(kU8, codes, seed % 2 * 255)
+                                             : RandomTensor(codes, seed, 0, 256, kU8));
+  const Output y =
+      IntegerConvolve(x, weights, Fill({conv.filter[3]}, 0.5), Fill({conv.filter[3]}, 3), conv);
+  const RunRequest request{.fetches = {y},
+                           .feeds = {{x, is_extreme ? Tensor::Full(kF32, shape, 1e30)
+                                                    : RandomTensor(shape, seed, conv.input.low - 1,
+                                                                   conv.input.high + 1)}}};
   const Tensor want = Must(internal::reference::Interpreter(graph).Run(request))[0];
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     hwy::SetSupportedTargetsForTest(target);
-    EXPECT_TRUE(Must(NewSession(graph, kChecked).Run(request))[0].SameBits(want)) << seed << " on " << hwy::TargetName(target);
+    EXPECT_TRUE(Must(NewSession(graph, kChecked).Run(request))[0].SameBits(want))
+        << seed << " on " << hwy::TargetName(target);
   }
   hwy::SetSupportedTargetsForTest(0);
 }
 
 TEST(IntegerConvTest, IsExactForAnyShapeAndCoding) {
   const std::vector<std::pair<internal::WeightCoding, internal::InputCoding>> codings = {
-      {{1}, {1, 0, 1}}, {{1}, {1, 0, 3}}, {{1}, {1, -9, 22}}, {{1}, {1, 0, 255}}, {{3}, {1, 0, 15}}, {{7, false}, {1, -100, 155}}};
+      {{1}, {1, 0, 1}},   {{1}, {1, 0, 3}},  {{1}, {1, -9, 22}},
+      {{1}, {1, 0, 255}}, {{3}, {1, 0, 15}}, {{7, false}, {1, -100, 155}}};
   RandomStream random(0);
   const auto up_to = [&](int64_t most) { return 1 + static_cast<int64_t>(random.Below(most)); };
   for (int seed = 0; seed < 60; ++seed) {
     const auto& [weights, input] = codings[seed % codings.size()];
     const int64_t groups = up_to(2);
     const Shape filter = {up_to(3), up_to(3), up_to(20), groups * up_to(80)};
-    const Window window = {{up_to(2), up_to(3)}, up_to(2) == 1 ? kSame : Padding{false, 0, 2, 3, 0}, {up_to(2), up_to(2)}};
-    ExpectExact({filter, window, weights, input}, {up_to(3), 4 + up_to(5), 4 + up_to(5), groups * filter[2]}, seed, false);
+    const Window window = {{up_to(2), up_to(3)},
+                           up_to(2) == 1 ? kSame : Padding{false, 0, 2, 3, 0},
+                           {up_to(2), up_to(2)}};
+    ExpectExact({filter, window, weights, input},
+                {up_to(3), 4 + up_to(5), 4 + up_to(5), groups * filter[2]}, seed, false);
   }
 }
 
@@ -54,9 +65,12 @@ TEST(IntegerConvTest, LongSumsOfTheLargestLevelsDoNotOverflow) {
 
 class Net final : public ModelDesc {
  public:
-  Net(int weight_bits, int activation_bits) : weight_bits_(weight_bits), activation_bits_(activation_bits) {}
+  Net(int weight_bits, int activation_bits)
+      : weight_bits_(weight_bits), activation_bits_(activation_bits) {}
 
-  InputSpecs Inputs() const override { return {{"image", kF32, {kAny, 8, 8, 3}}, {"label", kI32, {kAny}}}; }
+  InputSpecs Inputs() const override {
+    return {{"image", kF32, {kAny, 8, 8, 3}}, {"label", kI32, {kAny}}};
+  }
 
   Output BuildGraph(const TowerInputs& in) const override {
     const RemapVariables quantized(QuantizeWeights(weight_bits_, "^q./W$"));
@@ -79,10 +93,13 @@ struct Trained {
     for (int step = 0; step < 10; ++step) EXPECT_OK(trainer.Step(Batch(step)));
   }
 
-  static Datapoint Batch(int seed) { return {RandomTensor({16, 8, 8, 3}, seed), RandomTensor({16}, seed, 0, 4, kI32)}; }
+  static Datapoint Batch(int seed) {
+    return {RandomTensor({16, 8, 8, 3}, seed), RandomTensor({16}, seed, 0, 4, kI32)};
+  }
 
   int IntegerProducts() const {
-    return static_cast<int>(std::ranges::count(Must(internal::ReadExport(path)).graph.operations(), internal::kIntegerConvOp, &Operation::op));
+    return static_cast<int>(std::ranges::count(Must(internal::ReadExport(path)).graph.operations(),
+                                               internal::kIntegerConvOp, &Operation::op));
   }
 
   const LogCapture quiet{[](std::string_view) {}};
@@ -94,20 +111,23 @@ struct Trained {
 };
 
 TEST(PackedExport, IsSmallAndGivesWhatItsFloatsGive) {
-  for (const auto& [weight_bits, activation_bits, products] : {std::tuple{1, 2, 3}, {2, 4, 3}, {3, 1, 3}, {1, 32, 0}, {9, 32, 0}}) {
+  for (const auto& [weight_bits, activation_bits, products] :
+       {std::tuple{1, 2, 3}, {2, 4, 3}, {3, 1, 3}, {1, 32, 0}, {9, 32, 0}}) {
     SCOPED_TRACE(absl::StrCat(weight_bits, ",", activation_bits));
     const Trained model(weight_bits, activation_bits);
     ASSERT_OK(ExportModel(model.inference, model.path, {{"logits"}}));
     EXPECT_EQ(model.IntegerProducts(), products);
     constexpr int kQuantizedWeights = 9 * 16 * 32 + 2 * 9 * 32 * 32 + 512 * 64;
-    EXPECT_LT(std::filesystem::file_size(model.path), internal::WeightCoding{weight_bits}.BytesFor(kQuantizedWeights) + 24'000);
+    EXPECT_LT(std::filesystem::file_size(model.path),
+              internal::WeightCoding{weight_bits}.BytesFor(kQuantizedWeights) + 24'000);
     const Tensor images = Trained::Batch(99)[0];
     const Tensor want = Must(model.inference.Run({images}, {"logits"}))[0];
     for (const DeviceName& device : {Cpu(0), DeviceName{"sim", 0}}) {
       const Tensor got = Must(Must(Predictor::Load(model.path, {device})).Run({images}))[0];
       // The float run's own rounding errors may tip a rare activation over a threshold.
       int same = 0;
-      for (int row = 0; row < 16; ++row) same += Close(got.Rows(row, 1), want.Rows(row, 1), 1e-5) ? 1 : 0;
+      for (int row = 0; row < 16; ++row)
+        same += Close(got.Rows(row, 1), want.Rows(row, 1), 1e-5) ? 1 : 0;
       EXPECT_GE(same, 14);
     }
   }
@@ -117,9 +137,12 @@ TEST(Int8Export, StaysWithinItsToleranceByLeavingLayersInFloat) {
   const Trained model(32, 32);
   const Datapoint batch = Trained::Batch(0);
   const auto error_within = [&](double tolerance) {
-    EXPECT_OK(ExportModel(model.inference, model.path, {.outputs = {"logits"}, .int8_samples = {batch}, .int8_tolerance = tolerance}));
+    EXPECT_OK(
+        ExportModel(model.inference, model.path,
+                    {.outputs = {"logits"}, .int8_samples = {batch}, .int8_tolerance = tolerance}));
     internal::RelativeError error;
-    error.Add(Must(Must(Predictor::Load(model.path)).Run({batch[0]})), Must(model.inference.Run(batch, {"logits"})));
+    error.Add(Must(Must(Predictor::Load(model.path)).Run({batch[0]})),
+              Must(model.inference.Run(batch, {"logits"})));
     return error.value();
   };
   const double all = error_within(1);
@@ -127,7 +150,9 @@ TEST(Int8Export, StaysWithinItsToleranceByLeavingLayersInFloat) {
   EXPECT_LT(all, 0.05);
   EXPECT_LT(error_within(0.8 * all), 0.81 * all);
   EXPECT_THAT(model.IntegerProducts(), testing::AllOf(testing::Gt(0), testing::Lt(5)));
-  EXPECT_ERROR(ExportModel(model.inference, model.scratch / "net.onnx", {.outputs = {"logits"}, .int8_samples = {batch}}), "ONNX keeps floats");
+  EXPECT_ERROR(ExportModel(model.inference, model.scratch / "net.onnx",
+                           {.outputs = {"logits"}, .int8_samples = {batch}}),
+               "ONNX keeps floats");
 }
 
 // The file has both packed forms of W[16, 2], whose columns are 1, -1, 1, ... and all 2. It gives
@@ -141,12 +166,17 @@ TEST(StoredExport, OfVersionTwoStillPredicts) {
     const Output x = Placeholder("x", kF32, {kAny, 16});
     const Output v = GetWeight("W", {16, 2}, {ValuesInit(Floats({16, 2}, w))});
     Session s = NewSession(graph);
-    auto f = Must(internal::Freeze(s, {.outputs = {{"plain", MatMul(x, v)}, {"rounded", MatMul(x | QuantizeActivations(2), v)}}}));
-    ASSERT_OK(internal::WriteExport("/tmp/export-v2.belfry", Must(internal::WithIntegerProducts(f, internal::FindQuantizedProducts(f)))));
+    auto f = Must(
+        internal::Freeze(s, {.outputs = {{"plain", MatMul(x, v)},
+                                         {"rounded", MatMul(x | QuantizeActivations(2), v)}}}));
+    ASSERT_OK(internal::WriteExport(
+        "/tmp/export-v2.belfry",
+        Must(internal::WithIntegerProducts(f, internal::FindQuantizedProducts(f)))));
   }  // END
   Tensor x(kF32, {1, 16});
   std::ranges::copy(std::array{0.3F, 2.0F}, x.values<float>().begin());
-  const std::vector<Tensor> results = Must(Must(Predictor::Load("tests/serving/export-v2.belfry")).Run({x}));
+  const std::vector<Tensor> results =
+      Must(Must(Predictor::Load("tests/serving/export-v2.belfry")).Run({x}));
   EXPECT_THAT(ValuesOf(results[0]), AreNear({-1.7, 4.6}));
   EXPECT_THAT(ValuesOf(results[1]), AreNear({-2.0 / 3, 8.0 / 3}));
 }

@@ -21,7 +21,8 @@ class TilesTest : public GraphTest {
       const Tensor tiled = Must(TransformInTiles(function, picture, multiple, 1));
       EXPECT_THAT(log, Contains(HasSubstr("tiles of")));
       EXPECT_THAT(log, Not(Contains(HasSubstr("blended"))));
-      EXPECT_TRUE(Close(tiled, Must(function.Transform(picture, multiple)), 1e-5)) << shape.ToString();
+      EXPECT_TRUE(Close(tiled, Must(function.Transform(picture, multiple)), 1e-5))
+          << shape.ToString();
     }
   }
 
@@ -31,17 +32,21 @@ class TilesTest : public GraphTest {
 
 TEST_F(TilesTest, AnUpscalerHasNoSeam) {
   const Output x = wide + (wide | Conv2D("dilated", 16, {.dilation = 2}));
-  ExpectNoSeam((x | Conv2D("out", 27, {.kernel = 5}) | DepthToSpace(3)) + ResizeBilinear(pictures, 3));
+  ExpectNoSeam((x | Conv2D("out", 27, {.kernel = 5}) | DepthToSpace(3)) +
+               ResizeBilinear(pictures, 3));
 }
 
 TEST_F(TilesTest, AUNetHasNoSeam) {
-  const Output low = wide | Conv2D("down", 8, {.kernel = 4, .stride = 2}) | MaxPool(2) | Conv2D("middle", 8);
+  const Output low =
+      wide | Conv2D("down", 8, {.kernel = 4, .stride = 2}) | MaxPool(2) | Conv2D("middle", 8);
   const Output up = low | ResizeNearest(2) | Conv2DTranspose("up", 8, {.kernel = 5, .stride = 2});
   ExpectNoSeam(Concat({wide, up}, 3) | Conv2D("out", 3), 4);
 }
 
 TEST_F(TilesTest, AResultThatShrinksHasNoSeam) {
-  ExpectNoSeam(wide | Pad({{}, {2, 1}, {0, 3}, {}}, PadMode::kReflect) | Conv2D("valid", 4, {.kernel = 7, .padding = kValid}) | Slice(1, 1, -3) | Conv2D("strided", 1, {.stride = 3}));
+  ExpectNoSeam(wide | Pad({{}, {2, 1}, {0, 3}, {}}, PadMode::kReflect) |
+               Conv2D("valid", 4, {.kernel = 7, .padding = kValid}) | Slice(1, 1, -3) |
+               Conv2D("strided", 1, {.stride = 3}));
 }
 
 TEST_F(TilesTest, AttentionWithinWindowsHasNoSeam) {
@@ -52,7 +57,8 @@ TEST_F(TilesTest, AttentionWithinWindowsHasNoSeam) {
 }
 
 TEST_F(TilesTest, AModelThatSeesTheWholePictureIsNamedAndBlended) {
-  const internal::PictureFunction function(session, pictures, wide | InstanceNorm("norm") | Conv2D("out", 3, {.kernel = 1}));
+  const internal::PictureFunction function(
+      session, pictures, wide | InstanceNorm("norm") | Conv2D("out", 3, {.kernel = 1}));
   const Tensor picture = RandomTensor({200, 230, 3}, 1, 0, 255, kU8);
   const Tensor tiled = Must(TransformInTiles(function, picture, 1, 2));
   EXPECT_THAT(log, Contains(testing::AllOf(HasSubstr("blended"), HasSubstr("norm/"))));
@@ -64,8 +70,10 @@ TEST_F(TilesTest, AModelThatSeesTheWholePictureIsNamedAndBlended) {
 }
 
 TEST_F(TilesTest, OnlyModelsThatKeepSamplesApartAreBatched) {
-  EXPECT_TRUE(internal::KeepsSamplesApart(wide | GlobalAvgPool | FullyConnected("fc", 3), pictures));
-  EXPECT_FALSE(internal::KeepsSamplesApart(wide | BatchNorm("bn", {.mode = BatchNormMode::kBatchOnly}), pictures));
+  EXPECT_TRUE(
+      internal::KeepsSamplesApart(wide | GlobalAvgPool | FullyConnected("fc", 3), pictures));
+  EXPECT_FALSE(internal::KeepsSamplesApart(
+      wide | BatchNorm("bn", {.mode = BatchNormMode::kBatchOnly}), pictures));
   EXPECT_FALSE(internal::KeepsSamplesApart(wide | Dropout(0.5, {.training = true}), pictures));
   EXPECT_FALSE(internal::KeepsSamplesApart(wide | MinibatchDeviation(), pictures));
 }

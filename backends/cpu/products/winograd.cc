@@ -266,7 +266,8 @@ class WinogradKernel final : public Kernel {
   int64_t scratch_bytes_;
 };
 
-// Runs `direct` whenever the filter has a tap of zeros.
+// Runs `direct` whenever the filter has a tap of zeros beside others. One that is all zeros, as
+// many begin, hides no pixel from another.
 class MaskAwareKernel final : public Kernel {
  public:
   MaskAwareKernel(const ConvGeometry& conv, std::unique_ptr<Kernel> winograd,
@@ -283,11 +284,12 @@ class MaskAwareKernel final : public Kernel {
   std::string algorithm() const override { return winograd_->algorithm(); }
 
   absl::Status Run(const KernelArgs& args) override {
+    int64_t empty = 0;
     for (int64_t tap = 0; tap < taps_; ++tap) {
       const std::span weights(args.input(1) + tap * tap_size_, tap_size_);
-      if (std::ranges::all_of(weights, [](float w) { return w == 0; })) return direct_->Run(args);
+      empty += std::ranges::all_of(weights, [](float w) { return w == 0; }) ? 1 : 0;
     }
-    return winograd_->Run(args);
+    return (empty > 0 && empty < taps_ ? direct_ : winograd_)->Run(args);
   }
 
  private:
