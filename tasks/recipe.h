@@ -35,6 +35,8 @@ struct DataRequest {
 //   "logits"      [batch, classes], made from the first input alone, for `predict`.
 //   "features"    [batch, ...], made from the first input alone, for `eval --features`.
 //   "z"           A generator's noise, which `export` makes an input.
+//   "styles"      What it maps that to. It, or else "z", is the latent of `sample` and `predict`.
+//   "truncation"  A scalar that `sample --truncation` feeds.
 //
 // A model derives from Recipe too, to change more of how they treat it.
 class Recipe {

@@ -1,13 +1,8 @@
 // `predict` for pictures: their classes, the pictures that a model makes of them, or their places
 // in a generator's latent space.
 #include <algorithm>
-#include <cerrno>
-#include <cmath>
-#include <fstream>
-#include <numeric>
+#include <variant>
 
-#include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "belfry/base/log.h"
 #include "belfry/base/printable.h"
 #include "belfry/base/status.h"
@@ -17,7 +12,6 @@
 #include "belfry/formats/image_internal.h"
 #include "belfry/formats/npy.h"
 #include "belfry/formats/pixels_internal.h"
-#include "belfry/reports/json_text.h"
 #include "belfry/tasks/output.h"
 #include "belfry/tasks/pictures/own_samples.h"
 #include "belfry/tasks/pictures/picture_function.h"
@@ -25,6 +19,8 @@
 #include "belfry/tasks/pictures/projection.h"
 #include "belfry/tasks/pictures/receptive_field.h"
 #include "belfry/tasks/pictures/tiles.h"
+#include "belfry/tasks/pictures/top_classes.h"
+#include "belfry/tasks/pictures/transparency.h"
 #include "belfry/trainers/loop/checkpoint_internal.h"
 
 namespace belfry::internal {
@@ -51,69 +47,6 @@ absl::StatusOr<std::vector<PictureFile>> ListPictures(const fs::path& input) {
   for (const std::string& name : names) files.push_back({input / name, name});
   return files;
 }
-
-std::vector<double> Probabilities(const Tensor& logits) {
-  std::vector<double> values(logits.num_elements());
-  for (size_t i = 0; i < values.size(); ++i) values[i] = logits.At(i);
-  const double greatest = std::ranges::max(values);
-  double sum = 0;
-  for (double& value : values) sum += value = std::exp(value - greatest);
-  for (double& value : values) value /= sum;
-  return values;
-}
-
-// `result`, which the model made of the picture at `path`, with that picture's transparency.
-// It is u8, or f32 in [-1, 1], which it stays if the picture is opaque.
-absl::StatusOr<Tensor> WithAlphaOf(const std::string& path, ImageFormat format,
-                                   const Tensor& result) {
-  if (format.channels == 4 || result.shape()[2] == 4) return result;
-  format.channels = 4;
-  format.keep_depth = false;
-  format.content = ImageContent::kPicture;
-  BELFRY_ASSIGN_OR_RETURN(const Picture given, ReadPicture(path, {format}));
-  if (IsOpaque(given.pixels)) return result;
-  BELFRY_ASSIGN_OR_RETURN(const Tensor scaled,
-                          ResizeImage(given.pixels, result.shape()[0], result.shape()[1]));
-  BELFRY_ASSIGN_OR_RETURN(Tensor rgba,
-                          ConvertChannels(result.dtype() == kU8 ? result : ToPixels(result), 4));
-  const std::span<const uint8_t> alphas = scaled.values<uint8_t>();
-  const std::span<uint8_t> values = rgba.values<uint8_t>();
-  for (size_t at = 0; at < values.size(); at += 4) {
-    const int alpha = values[at + 3] = alphas[at + 3];
-    // The model saw the picture over white, which is taken out again.
-    for (uint8_t& color : values.subspan(at, 3)) {
-      color = alpha == 0 ? 0 : std::max(255 - ((255 - color) * 255 + alpha / 2) / alpha, 0);
-    }
-  }
-  return rgba;
-}
-
-// predictions.jsonl, which holds each line from the moment that it is known.
-class RecordFile {
- public:
-  explicit RecordFile(const fs::path& folder)
-      : path_(UnusedPath(folder / "predictions", ".jsonl")) {}
-
-  absl::Status Add(const std::string& line) {
-    if (!file_.is_open()) file_.open(path_, std::ios::app);
-    if (file_ << line << std::flush) {
-      size_ += line.size();
-      return absl::OkStatus();
-    }
-    const int error = errno;
-    file_.close();
-    std::error_code ignored;
-    fs::resize_file(path_, size_, ignored);  // To its last whole line.
-    return absl::ErrnoToStatus(error == 0 ? EIO : error, "cannot write " + path_.string());
-  }
-
-  const fs::path& path() const { return path_; }
-
- private:
-  fs::path path_;
-  std::ofstream file_;
-  size_t size_ = 0;
-};
 
 class FilePredictor {
  public:
@@ -291,30 +224,13 @@ class FilePredictor {
   }
 
   absl::Status ReportClasses(const PictureFile& file, const Tensor& logits) {
-    const std::vector<double> probabilities = Probabilities(logits);
-    std::vector<size_t> labels(probabilities.size());
-    std::iota(labels.begin(), labels.end(), 0);
-    std::ranges::stable_sort(labels, std::greater(), [&](size_t i) { return probabilities[i]; });
-    labels.resize(std::min<size_t>(labels.size(), request_.top));
-
-    std::vector<std::string> shown;
-    std::vector<std::string> json;
-    for (const size_t label : labels) {
-      const std::string name =
-          label < model_.class_names.size() ? model_.class_names[label] : absl::StrCat(label);
-      shown.push_back(
-          absl::StrFormat("%s (%.1f%%)", PrintableName(name), 100 * probabilities[label]));
-      json.push_back(absl::StrFormat(R"({"label": %d, "name": %s, "probability": %s})", label,
-                                     JsonText(name), JsonNumber(probabilities[label])));
-    }
+    const TopClasses top = TopClassesOf(logits, model_.class_names, request_.top);
     if (!request_.out.empty()) {
       if (!records_) records_.emplace(request_.out);
-      BELFRY_RETURN_IF_ERROR(
-          records_->Add(absl::StrCat("{\"file\": ", JsonText(file.path.string()),
-                                     ", \"classes\": [", absl::StrJoin(json, ", "), "]}\n")));
+      BELFRY_RETURN_IF_ERROR(records_->Add(file.path, top));
     }
     ++done_;
-    return Print(file, ": " + absl::StrJoin(shown, ", "));
+    return Print(file, ": " + top.text);
   }
 
   const PredictRequest& request_;
