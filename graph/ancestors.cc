@@ -30,6 +30,13 @@ std::vector<bool> AncestorsOf(const GraphData& graph, const std::vector<int>& ro
   });
 }
 
+std::vector<bool> ShapeAncestorsOf(const GraphData& graph, const std::vector<int>& roots) {
+  return Mark(graph, roots, [](const Node& node, std::vector<bool>& marked) {
+    for (const int input : node.inputs) marked[input] = true;
+    for (const int control : node.control_inputs) marked[control] = true;
+  });
+}
+
 std::vector<bool> DifferentiableAncestorsOf(const GraphData& graph, const std::vector<int>& roots) {
   return Mark(graph, roots, [](const Node& node, std::vector<bool>& marked) {
     if (StopsGradients(node)) return;

@@ -11,6 +11,9 @@ namespace belfry::internal {
 // Whether running `roots` runs the node, through data and control edges.
 std::vector<bool> AncestorsOf(const GraphData& graph, const std::vector<int>& roots);
 
+// Whether planning `roots` needs the node, if only for its shape.
+std::vector<bool> ShapeAncestorsOf(const GraphData& graph, const std::vector<int>& roots);
+
 // Whether a gradient of `roots` can flow back to the node: along floats, and past no op whose rule
 // is NoGradient.
 std::vector<bool> DifferentiableAncestorsOf(const GraphData& graph, const std::vector<int>& roots);

@@ -80,7 +80,7 @@ absl::StatusOr<FrozenGraph> Pruned(const FrozenGraph& frozen) {
   std::vector<int> roots;
   for (const Output& input : frozen.inputs) roots.push_back(input.id());
   for (const NamedOutput& output : frozen.outputs) roots.push_back(output.value.id());
-  const std::vector<bool> is_needed = AncestorsOf(graph, roots);
+  const std::vector<bool> is_needed = ShapeAncestorsOf(graph, roots);
   FrozenGraph result;
   std::vector<int> copies(graph.num_nodes(), -1);
   for (int id = 0; id < graph.num_nodes(); ++id) {

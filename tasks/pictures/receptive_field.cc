@@ -93,7 +93,8 @@ class Tracer {
 
   absl::StatusOr<ReceptiveField> Run(const Output& output, const Output& input,
                                      const Shape& shape) {
-    const std::vector<bool> is_needed = AncestorsOf(graph_, {output.id()});
+    const std::vector<bool> is_needed = ShapeAncestorsOf(graph_, {output.id()});
+    const std::vector<bool> is_computed = AncestorsOf(graph_, {output.id()});
     types_[input.id()] = {input.dtype(), shape};
     fields_[input.id()].emplace();
     ReceptiveField result;
@@ -103,7 +104,7 @@ class Tracer {
       std::vector<TensorType> types;
       for (const int each : node.inputs) types.push_back(types_[each]);
       BELFRY_ASSIGN_OR_RETURN(types_[id], InferType(graph_, node, types));
-      if (result.global_op.empty() && !Trace(id, {types, node.attrs}))
+      if (result.global_op.empty() && !Trace(id, {types, node.attrs}) && is_computed[id])
         result.global_op = node.Describe();
     }
     result.result = types_[output.id()].shape;
@@ -157,7 +158,7 @@ class Tracer {
            (axes == nullptr || std::ranges::any_of(std::get<Integers>(*axes), is_spatial));
   }
 
-  // Whether the node repeats a constant over a picture, or only carries a size.
+  // Whether the node repeats a constant over a picture.
   bool Fills(int id) {
     const Node& node = graph_.node(id);
     if (node.op->name != "BroadcastTo") return false;
@@ -168,7 +169,7 @@ class Tracer {
           shape[1] == other[1] && shape[2] == other[2])
         fields_[id] = fields_[input];
     }
-    return fields_[id] || shape.rank() < 4;
+    return fields_[id].has_value();
   }
 
   bool Reshapes(int id, bool is_map) {

@@ -18,7 +18,10 @@ class ConfigurationTest : public ExampleTest, public ::testing::WithParamInterfa
 TEST_P(ConfigurationTest, TakesTwoStepsOnTwoTowersAndExports) {
   ASSERT_TRUE(fs::exists(GetParam())) << "Add its folder to tests/examples/BUILD.bazel.";
   const std::string data = WriteDataFor(GetParam(), scratch.path()).filename();
-  ASSERT_OK(Belfry("train " + GetParam() + " --data " + data +
+  // Among AlexNet's millions of activations, two runtimes' rounding errors tip a few over a
+  // quantizer's step. The small DoReFa-Net compares quantized activations.
+  const std::string bits = GetParam().ends_with("/alexnet.yaml") ? " --set bits=1,32,6" : "";
+  ASSERT_OK(Belfry("train " + GetParam() + " --data " + data + bits +
                    " --logdir run --steps 2 --towers 2 --set batch_size=4"
                    " --set samples.count=2 --set log.every=1"));
 

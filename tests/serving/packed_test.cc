@@ -78,7 +78,7 @@ class Net final : public ModelDesc {
     Output x = in["image"] | Conv2D("first", 32) | BatchNorm("bn0") | Relu;
     x = x | rounded | Conv2D("q1", 32, {.groups = 2}) | BatchNorm("bn1") | PReLU("prelu", 0.25);
     x = x | rounded | MaxPool(2) | Conv2D("q2", 32) | BatchNorm("bn2");
-    x = x | Conv2DTranspose("q3", 32) | BatchNorm("bn3") | Relu;
+    x = x | ResizeNearest(2) | AvgPool(2) | Conv2DTranspose("q3", 32) | BatchNorm("bn3") | Relu;
     x = x | rounded | FullyConnected("q4", 64) | BatchNorm("bn4") | Relu;
     return Mean(SoftmaxCrossEntropy(x | FullyConnected("last", 4) | Named("logits"), in["label"]));
   }
@@ -158,21 +158,6 @@ TEST(Int8Export, StaysWithinItsToleranceByLeavingLayersInFloat) {
 // The file has both packed forms of W[16, 2], whose columns are 1, -1, 1, ... and all 2. It gives
 // x W, and the same of x rounded to two bits.
 TEST(StoredExport, OfVersionTwoStillPredicts) {
-  {  // GENERATE
-    const Graph graph;
-    const GraphScope scope(graph);
-    std::vector<float> w;
-    for (int i = 0; i < 16; ++i) w.insert(w.end(), {i % 2 ? -1.F : 1.F, 2});
-    const Output x = Placeholder("x", kF32, {kAny, 16});
-    const Output v = GetWeight("W", {16, 2}, {ValuesInit(Floats({16, 2}, w))});
-    Session s = NewSession(graph);
-    auto f = Must(
-        internal::Freeze(s, {.outputs = {{"plain", MatMul(x, v)},
-                                         {"rounded", MatMul(x | QuantizeActivations(2), v)}}}));
-    ASSERT_OK(internal::WriteExport(
-        "/tmp/export-v2.belfry",
-        Must(internal::WithIntegerProducts(f, internal::FindQuantizedProducts(f)))));
-  }  // END
   Tensor x(kF32, {1, 16});
   std::ranges::copy(std::array{0.3F, 2.0F}, x.values<float>().begin());
   const std::vector<Tensor> results =
