@@ -73,8 +73,9 @@ bool IntegerConv::Fits() const {
          terms <= INT32_MAX / (2 * product);
 }
 
-Output IntegerConvolve(const Output& x, const Output& codes, const Output& scales,
-                       const Output& shifts, const IntegerConv& conv) {
+Output IntegerConvolve(Input x, const Output& codes, const Output& scales, const Output& shifts,
+                       const IntegerConv& conv) {
+  const CallSite site(x);
   Attrs attrs = WindowAttrs(conv.window);
   attrs.Set("filter", Integers(conv.filter.begin(), conv.filter.end()));
   attrs.Set("bits", int64_t{conv.weights.bits});

@@ -58,8 +58,8 @@ struct IntegerConv {
 };
 
 // `codes` are u8, and `scales` and `shifts` are [out].
-Output IntegerConvolve(const Output& x, const Output& codes, const Output& scales,
-                       const Output& shifts, const IntegerConv& conv);
+Output IntegerConvolve(Input x, const Output& codes, const Output& scales, const Output& shifts,
+                       const IntegerConv& conv);
 
 // Of such a node.
 inline constexpr char kIntegerConvOp[] = "belfry.IntegerConv2D";
