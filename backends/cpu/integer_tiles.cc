@@ -140,8 +140,10 @@ void LookUpRows(const IntegerTile& tile, int first, IntegerSums& results) {
 
 void MultiplyImpl(IntegerMethod method, const IntegerTile& tile, IntegerSums& sums) {
   if (method == IntegerMethod::kDots) {
-    constexpr bool kIsAvx512 = HWY_TARGET == HWY_AVX3;
-    (kIsAvx512 && __builtin_cpu_supports("avx512vnni") ? Dots<kIsAvx512> : Dots<false>)(tile, sums);
+#if HWY_TARGET == HWY_AVX3
+    if (__builtin_cpu_supports("avx512vnni")) return Dots<true>(tile, sums);
+#endif
+    Dots<false>(tile, sums);
   } else if (tile.rows > kIntegerTileRows / 2) {
     LookUpRows<kIntegerTileRows>(tile, 0, sums);
   } else {

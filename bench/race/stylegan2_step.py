@@ -1,9 +1,9 @@
 """The workload `stylegan2` in eager PyTorch: a small StyleGAN2 on random pictures of 32x32x3.
 
 Weights are equalized, and every activation is a leaky ReLU of slope 0.2, times the root of 2. The mapping has four
-layers of 128 at a hundredth of the rate. The generator enlarges bilinearly and adds up each size's colours. The residual
-discriminator pools, and sees its pictures with other colours, shifted, and with a hole. A step updates G and its
-average, in every 4th the path length on half a batch, then D, and in every 16th R1.
+layers of 128 at a hundredth of the rate. The generator enlarges bilinearly and adds up each size's colours. The
+residual discriminator pools, and sees its pictures with other colours, shifted, and with a hole. A step updates G and
+its average, in every 4th the path length on half a batch, then D, and in every 16th R1.
 """
 
 import argparse
@@ -67,7 +67,7 @@ def modulated(g: Weights, name: str, x: Tensor, style: Tensor, width: int, size:
 def synthesis(g: Weights, styles: list[Tensor]) -> Tensor:
     x = g.get("constant", 1, WIDTHS[0], 4, 4, deviation=1).expand(len(styles[0]), -1, -1, -1)
     picture = None
-    for i, (width, style) in enumerate(zip(WIDTHS, styles)):
+    for i, (width, style) in enumerate(zip(WIDTHS, styles, strict=True)):
         if picture is not None:
             x, picture = (F.interpolate(each, scale_factor=2, mode="bilinear") for each in (x, picture))
             x = modulated(g, f"first{i}", x, style, width, 3)

@@ -46,9 +46,12 @@ def modulated(x, style, name, demodulate=True, up=False):
         filters = filters * (filters.square().sum((2, 3, 4), keepdim=True) + 1e-8).rsqrt()
     if up:
         return blur(
-            torch.stack([F.conv_transpose2d(a, w.transpose(0, 1), stride=2) for a, w in zip(x, filters)]), 1, 1, 4
+            torch.stack([F.conv_transpose2d(a, w.transpose(0, 1), stride=2) for a, w in zip(x, filters, strict=True)]),
+            1,
+            1,
+            4,
         )
-    return torch.stack([F.conv2d(a, w, padding="same") for a, w in zip(x, filters)])
+    return torch.stack([F.conv2d(a, w, padding="same") for a, w in zip(x, filters, strict=True)])
 
 
 def normalized(x):
@@ -126,5 +129,5 @@ results = {}
 for loss, value in losses.items():
     own = {name: x for name, x in weights.items() if name.startswith("gen/" if loss in ("g", "pl") else "discrim/")}
     gradients = torch.autograd.grad(value, list(own.values()), retain_graph=True, materialize_grads=True)
-    results |= {loss: value} | {f"{loss}/{name}": gradient for name, gradient in zip(own, gradients)}
+    results |= {loss: value} | {f"{loss}/{name}": gradient for name, gradient in zip(own, gradients, strict=True)}
 np.savez(sys.argv[2], **{name: value.detach().float().numpy() for name, value in results.items()})
