@@ -28,18 +28,19 @@ BroadcastReader::Repetition BroadcastReader::LongestRepetition(int64_t most) con
   return longest;
 }
 
-void BroadcastReader::Read(const float* data, int64_t first, int64_t count, float* out) const {
+template <typename T>
+void BroadcastReader::Read(const T* data, int64_t first, int64_t count, T* out) const {
   std::array<int64_t, kMaxRank> index{};
   for (size_t axis = 0; axis < axes_.size(); ++axis) {
     index[axis] = first % axes_[axis].size;
     first /= axes_[axis].size;
   }
   while (count > 0) {
-    const float* source = data;
+    const T* source = data;
     for (size_t axis = 0; axis < axes_.size(); ++axis) source += index[axis] * axes_[axis].stride;
     const int64_t run = std::min(count, axes_[0].size - index[0]);
     if (axes_[0].stride == 0) {
-      const float value = *source;
+      const T value = *source;
 #pragma omp simd
       for (int64_t i = 0; i < run; ++i) out[i] = value;
     } else {
@@ -52,5 +53,10 @@ void BroadcastReader::Read(const float* data, int64_t first, int64_t count, floa
       index[axis] = 0;
   }
 }
+
+template void BroadcastReader::Read(const float*, int64_t, int64_t, float*) const;
+template void BroadcastReader::Read(const uint8_t*, int64_t, int64_t, uint8_t*) const;
+template void BroadcastReader::Read(const int32_t*, int64_t, int64_t, int32_t*) const;
+template void BroadcastReader::Read(const int64_t*, int64_t, int64_t, int64_t*) const;
 
 }  // namespace belfry::internal::cpu

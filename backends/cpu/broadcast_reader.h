@@ -21,8 +21,9 @@ class BroadcastReader {
   // The longest with a period of at most so many.
   Repetition LongestRepetition(int64_t most) const;
 
-  // Copies the elements from `first` on of the broadcast tensor.
-  void Read(const float* data, int64_t first, int64_t count, float* out) const;
+  // Copies the elements from `first` on of the broadcast tensor. For floats and integers.
+  template <typename T>
+  void Read(const T* data, int64_t first, int64_t count, T* out) const;
 
  private:
   // Neighbouring axes that are all repeated, or all not, count as one.

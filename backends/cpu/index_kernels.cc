@@ -26,11 +26,26 @@ using reference::IndexAt;
 // Threads share rows in pieces of so many floats.
 constexpr int64_t kPiece = 64;
 constexpr int64_t kRowsAhead = 12;
+constexpr int64_t kNarrowFloats = 4;
 
 // Where in the table the entry starts that a row's pick names.
 int64_t EntryOf(const GatherGeometry& g, DType dtype, const void* indices, int64_t row,
                 int64_t pick) {
   return (row * g.length + IndexAt(dtype, indices, row / g.outer * g.picks + pick)) * g.inner;
+}
+
+// Entries of a few floats, such as pixels, for which a call or a division costs more than the copy.
+template <typename Index>
+void PickNarrow(const GatherGeometry& g, const Block& block, const KernelArgs& args) {
+  for (int64_t i = block.row; i < block.row + block.rows;) {
+    const int64_t row = i / g.picks;
+    const float* const table = args.input(0) + row * g.length * g.inner;
+    const Index* index = args.input<Index>(1) + row / g.outer * g.picks + i % g.picks;
+    const int64_t end = std::min((row + 1) * g.picks, block.row + block.rows);
+    for (float* const out = args.output(); i < end; ++i, ++index) {
+      for (int64_t at = 0; at < g.inner; ++at) out[i * g.inner + at] = table[*index * g.inner + at];
+    }
+  }
 }
 
 KernelOr Pick(const OpSpec& spec, int /*threads*/) {
@@ -39,6 +54,10 @@ KernelOr Pick(const OpSpec& spec, int /*threads*/) {
   return KernelOf([g, indices = spec.inputs[1], &attrs = spec.attrs](const KernelArgs& args) {
     BELFRY_RETURN_IF_ERROR(CheckIndices(indices, args.inputs[1], g.length, attrs));
     ForEachBlock(*args.pool, g.batch * g.outer * g.picks, g.inner, 1, kPiece, [&](const Block& b) {
+      if (g.inner <= kNarrowFloats) {
+        (indices.dtype == kI32 ? PickNarrow<int32_t> : PickNarrow<int64_t>)(g, b, args);
+        return;
+      }
       const auto entry = [&](int64_t i) {
         return args.input(0) + EntryOf(g, indices.dtype, args.inputs[1], i / g.picks, i % g.picks) +
                b.column;

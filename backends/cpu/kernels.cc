@@ -15,6 +15,7 @@ const KernelTable& TunedKernels() {
     AddBasicKernels(kernels);
     AddIndexKernels(kernels);
     AddIntegerKernels(kernels);
+    AddIntegerMapKernels(kernels);
     AddLayoutKernels(kernels);
     AddRowKernels(kernels);
     AddRowUpdateKernels(kernels);

@@ -26,6 +26,7 @@ void AddAttentionKernels(KernelTable& table);
 void AddBasicKernels(KernelTable& table);
 void AddIndexKernels(KernelTable& table);
 void AddIntegerKernels(KernelTable& table);
+void AddIntegerMapKernels(KernelTable& table);
 void AddLayoutKernels(KernelTable& table);
 void AddRowKernels(KernelTable& table);
 void AddRowUpdateKernels(KernelTable& table);

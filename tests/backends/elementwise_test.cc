@@ -6,6 +6,7 @@
 
 #include "absl/strings/strip.h"
 #include "belfry/backends/reference/interpreter.h"
+#include "belfry/base/convert.h"
 #include "belfry/graph/builder.h"
 #include "belfry/ops/elementwise_table.h"
 #include "belfry/ops/registry.h"
@@ -75,6 +76,37 @@ TEST_P(ElementwiseTest, MatchesTheReferenceOnEveryInstructionSet) {
           << hwy::TargetName(target);
     }
   }
+}
+
+using IntegerElementwiseTest = GraphTest;
+
+// The result holds every combination, in rows that are no multiple of the kernel's runs.
+TEST_F(IntegerElementwiseTest, MatchesTheReferenceUpToTheLimits) {
+  RunRequest request;
+  for (const DType dtype : {kU8, kI32, kI64}) {
+    const Tensor values = VisitDType(dtype, [&]<typename T>(T) {
+      Tensor made(dtype, {19});
+      for (int i = 0; i < 19; ++i) made.values<T>()[i] = Convert<T>(std::pow(i - 8, 3));
+      made.values<T>()[0] = std::numeric_limits<T>::lowest();
+      made.values<T>()[18] = std::numeric_limits<T>::max();
+      return made;
+    });
+    std::vector<Output> inputs;
+    for (Shape shape = {19}; shape.rank() <= 3; shape.Append(1)) {
+      Tensor fed(dtype, shape);
+      std::ranges::copy(values.bytes(), fed.bytes().begin());
+      request.feeds.push_back({inputs.emplace_back(Placeholder("x", dtype, shape)), fed});
+    }
+    for (const ElementwiseInfo& info : std::span(kElementwiseInfo).subspan(1)) {
+      if (!info.takes_integers) continue;
+      request.fetches.push_back(AddOp(*AllOps().find(info.name)->second,
+                                      std::vector(inputs.begin(), inputs.begin() + info.inputs)));
+    }
+  }
+  const std::vector<Tensor> want = Must(reference::Interpreter(graph).Run(request));
+  const std::vector<Tensor> got = Must(NewSession(graph, kChecked).Run(request));
+  for (size_t i = 0; i < want.size(); ++i)
+    EXPECT_TRUE(got[i].SameBits(want[i])) << request.fetches[i].name() << ", " << want[i].type();
 }
 
 // The first, BroadcastTo, only copies.
