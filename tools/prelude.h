@@ -1,5 +1,10 @@
 // What nearly every source file includes. Parsing it once halves the time to build and to lint.
 // Files still include what they use: this is no part of the library.
+
+// Leaves out the printing of dates, which nothing uses. A precompiled header cannot hold the
+// templates that it instantiates, and they would take a second in every file.
+#define _GLIBCXX_CHRONO_IO_H  // NOLINT(bugprone-reserved-identifier)
+
 #include <algorithm>
 #include <array>
 #include <atomic>

@@ -45,8 +45,10 @@ def _prelude(copts, testonly):
     """The options and the dependency for the precompiled header that suits `copts`, if any does."""
     if "-O0" in copts and not testonly:
         return [], []
-    name = "for_tests" if "-O0" in copts else "for_sources"
-    return ["-include", "tools/%s.h" % name], ["//tools:" + name]
+    name = "for_tests" if "-O0" in copts else "for_light_sources" if "-O1" in copts else "for_sources"
+
+    # GCC would silently parse the text instead, in three times the time.
+    return ["-Winvalid-pch", "-include", "tools/%s.h" % name], ["//tools:" + name]
 
 def belfry_library(name, copts = [], implementation_deps = [], **kwargs):
     """A library whose headers are included as "belfry/<folder>/<file>"."""
