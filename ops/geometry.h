@@ -7,6 +7,7 @@
 namespace belfry::internal {
 
 constexpr int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr int64_t RoundUp(int64_t a, int64_t b) { return DivideUp(a, b) * b; }
 
 // Along height or width, output position o reads the inputs o * stride + k * dilation - pad for k
 // in [0, kernel). Positions outside [0, input) are zero.

@@ -4,6 +4,7 @@
 
 #include "belfry/backends/cpu/integer_tiles.h"
 #include "belfry/backends/cpu/kernels.h"
+#include "belfry/backends/cpu/products/blocking.h"
 #include "belfry/base/status.h"
 #include "belfry/ops/integer_conv.h"
 #include "belfry/runtime/device/threads.h"
@@ -13,8 +14,7 @@ namespace {
 
 constexpr int64_t kPositionsPerTask = 8 * kIntegerTileRows;
 constexpr int64_t kWeightBytesPerTask = 128 << 10;  // They stay in the second cache.
-
-int64_t Aligned(int64_t bytes) { return DivideUp(bytes, 64) * 64; }
+constexpr int64_t kLineBytes = 64;
 
 // A first pass rounds the input into a padded copy in scratch, [batch, height, width, groups,
 // cell]. A window is then a fixed list of offsets from its first cell, and nothing has to be
@@ -60,9 +60,8 @@ class IntegerConvKernel final : public Kernel {
                                     DivideUp(8 * threads_, chunks * g_.groups));
     const int64_t blocks = std::min(wanted, panels_);
     args.pool->ParallelFor(g_.groups * blocks * chunks, [&](int64_t task, int /*thread*/) {
-      const int64_t block = task / chunks % blocks;
-      Multiply(args, task % chunks, task / chunks / blocks, block * panels_ / blocks,
-               (block + 1) * panels_ / blocks);
+      Multiply(args, task % chunks, task / chunks / blocks,
+               Share(task / chunks % blocks, blocks, panels_));
     });
     return absl::OkStatus();
   }
@@ -131,8 +130,7 @@ class IntegerConvKernel final : public Kernel {
   }
 
   // Tables add the inputs whose weights are 1. Twice that, less all inputs, makes the others -1.
-  void Multiply(const KernelArgs& args, int64_t chunk, int64_t group, int64_t first_panel,
-                int64_t end_panel) const {
+  void Multiply(const KernelArgs& args, int64_t chunk, int64_t group, Range panels) const {
     const auto* const scratch = static_cast<const uint8_t*>(args.scratch);
     const auto* const totals = reinterpret_cast<const int32_t*>(scratch + totals_at_);
     const int64_t end =
@@ -157,7 +155,7 @@ class IntegerConvKernel final : public Kernel {
           by_row[i] += totals[cell + taps_[tap]];
       }
       std::fill(tile.inputs.begin() + tile.rows, tile.inputs.end(), tile.inputs[0]);
-      for (int64_t index = first_panel; index < end_panel; ++index) {
+      for (int64_t index = panels.begin; index < panels.end; ++index) {
         const uint8_t* const panel =
             args.input<uint8_t>(1) + (group * panels_ + index) * panel_bytes_;
         tile.weights = panel + 4 * panel_;
@@ -197,9 +195,9 @@ class IntegerConvKernel final : public Kernel {
   int64_t width_ = Span(g_.w, g_.w.output);
   // Scratch has the cells, for tables the sum of each one's levels, and a row of levels a thread.
   int64_t cells_ = g_.batch * height_ * width_ * g_.groups;
-  int64_t totals_at_ = Aligned(cells_ * cell_bytes_);
-  int64_t rows_at_ = totals_at_ + (has_tables_ ? Aligned(4 * cells_) : 0);
-  int64_t row_bytes_ = Aligned(width_ * g_.in_channels + step_inputs_);
+  int64_t totals_at_ = RoundUp(cells_ * cell_bytes_, kLineBytes);
+  int64_t rows_at_ = totals_at_ + (has_tables_ ? RoundUp(4 * cells_, kLineBytes) : 0);
+  int64_t row_bytes_ = RoundUp(width_ * g_.in_channels + step_inputs_, kLineBytes);
   std::vector<int64_t> taps_;  // In cells.
   std::vector<int64_t> offsets_;
 };

@@ -59,7 +59,7 @@ Slot Sequence::Output(int index, const TensorType& type) {
 
 Slot Sequence::Scratch(Element element, int64_t count) {
   const Slot slot = {Slot::Home::kScratch, scratch_bytes_, element, count * SizeOf(element)};
-  scratch_bytes_ += DivideUp(slot.bytes, kAlignment) * kAlignment;
+  scratch_bytes_ += RoundUp(slot.bytes, kAlignment);
   return slot;
 }
 

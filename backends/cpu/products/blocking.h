@@ -14,8 +14,6 @@ namespace belfry::internal::cpu {
 
 inline constexpr int64_t kLineFloats = 16;  // A cache line, and the longest vector.
 
-constexpr int64_t RoundUp(int64_t a, int64_t b) { return DivideUp(a, b) * b; }
-
 // The size of the fewest nearly equal pieces of `total` that are at most `limit`, or 1.
 constexpr int64_t EvenPiece(int64_t total, int64_t limit) {
   return DivideUp(total, DivideUp(total, std::max<int64_t>(limit, 1)));
