@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <span>
 #include <type_traits>
 
 #include "belfry/backends/cpu/blocks.h"
@@ -57,7 +58,8 @@ template <typename T>
 std::unique_ptr<Kernel> MapKernel(Elementwise op, const OpSpec& spec) {
   std::vector<BroadcastReader> readers;
   std::vector<bool> overwritable;
-  for (const TensorType& input : spec.inputs) {
+  // BroadcastTo may have shape inputs after its operand, which have no data.
+  for (const TensorType& input : std::span(spec.inputs).first(InfoOf(op).inputs)) {
     readers.emplace_back(input.shape, spec.output.shape);
     overwritable.push_back(input == spec.output);
   }
