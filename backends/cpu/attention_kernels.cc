@@ -243,7 +243,7 @@ class AttentionKernel final : public Kernel {
   int64_t slopes_ = 0;
 };
 
-absl::StatusOr<std::unique_ptr<Kernel>> Attend(bool is_gradient, const OpSpec& spec, int threads) {
+KernelOr Attend(bool is_gradient, const OpSpec& spec, int threads) {
   return std::make_unique<AttentionKernel>(spec, is_gradient, threads);
 }
 

@@ -7,20 +7,19 @@
 #include "belfry/base/random.h"
 #include "belfry/base/status.h"
 #include "belfry/ops/conv_ops.h"
+#include "belfry/ops/geometry.h"
 #include "belfry/ops/matmul_ops.h"
 #include "belfry/ops/node_geometry.h"
 
 namespace belfry::internal::cpu {
 namespace {
 
-using KernelOr = absl::StatusOr<std::unique_ptr<Kernel>>;
-
 // Calls body(first, count) on parts of the output, in parallel.
 template <typename Body>
 std::unique_ptr<Kernel> InChunks(const OpSpec& spec, Body body) {
   static constexpr int64_t kChunk = 8192;
   return KernelOf([body, elements = spec.output.shape.num_elements()](const KernelArgs& args) {
-    args.pool->ParallelFor((elements + kChunk - 1) / kChunk, [&](int64_t chunk, int /*thread*/) {
+    args.pool->ParallelFor(DivideUp(elements, kChunk), [&](int64_t chunk, int /*thread*/) {
       body(args, chunk * kChunk, std::min(kChunk, elements - chunk * kChunk));
     });
     return absl::OkStatus();

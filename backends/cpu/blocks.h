@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "belfry/ops/geometry.h"
 #include "belfry/runtime/device/threads.h"
 
 namespace belfry::internal::cpu {
@@ -26,8 +27,8 @@ void ForEachBlock(ThreadPool& pool, int64_t rows, int64_t columns, int64_t cost,
                   int64_t min_columns, const Body& body) {
   const int64_t width = std::min(columns, std::max(kTaskFloats / cost, min_columns));
   const int64_t height = std::max<int64_t>(kTaskFloats / cost / width, 1);
-  const int64_t across = (columns + width - 1) / width;
-  pool.ParallelFor((rows + height - 1) / height * across, [&](int64_t task, int /*thread*/) {
+  const int64_t across = DivideUp(columns, width);
+  pool.ParallelFor(DivideUp(rows, height) * across, [&](int64_t task, int /*thread*/) {
     const int64_t row = task / across * height;
     const int64_t column = task % across * width;
     body(Block{row, std::min(height, rows - row), column, std::min(width, columns - column)});

@@ -19,7 +19,6 @@
 namespace belfry::internal::cpu {
 namespace {
 
-using KernelOr = absl::StatusOr<std::unique_ptr<Kernel>>;
 using reference::CheckIndices;
 using reference::IndexAt;
 
@@ -278,7 +277,7 @@ KernelOr SpreadToMaxima(const OpSpec& spec, int /*threads*/) {
   const int64_t image_floats = spec.output.shape.num_elements() / pool.batch;
   if (spec.output.dtype != kF32 || image_floats > std::numeric_limits<int32_t>::max())
     return nullptr;
-  const int64_t pieces = (pool.in_channels + kPiece - 1) / kPiece;
+  const int64_t pieces = DivideUp(pool.in_channels, kPiece);
   return KernelOf([pool, pieces, cost = image_floats / pieces](const KernelArgs& args) {
     ForEachBlock(*args.pool, pool.batch * pieces, 1, cost, 1, [&](const Block& block) {
       for (int64_t i = block.row; i < block.row + block.rows; ++i) {

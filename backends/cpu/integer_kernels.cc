@@ -205,8 +205,7 @@ class IntegerConvKernel final : public Kernel {
 }  // namespace
 
 void AddIntegerKernels(KernelTable& table) {
-  table[kIntegerConvOp] = [](const OpSpec& spec,
-                             int threads) -> absl::StatusOr<std::unique_ptr<Kernel>> {
+  table[kIntegerConvOp] = [](const OpSpec& spec, int threads) -> KernelOr {
     BELFRY_ASSIGN_OR_RETURN(const IntegerConv conv, IntegerConvOf(spec.attrs));
     BELFRY_ASSIGN_OR_RETURN(const ConvGeometry sizes,
                             IntegerConvGeometryOf({spec.inputs, spec.attrs}));

@@ -24,7 +24,7 @@ const KernelTable& TunedKernels() {
   return table;
 }
 
-absl::StatusOr<std::unique_ptr<Kernel>> MakeKernel(const OpSpec& spec, int threads) {
+KernelOr MakeKernel(const OpSpec& spec, int threads) {
   const auto is_empty = [](const TensorType& type) { return type.bytes() == 0; };
   const auto tuned = TunedKernels().find(spec.op);
   if (tuned != TunedKernels().end() && !is_empty(spec.output) &&

@@ -12,12 +12,13 @@
 
 namespace belfry::internal::cpu {
 
+using KernelOr = absl::StatusOr<std::unique_ptr<Kernel>>;
+
 // A tuned kernel if there is one, and otherwise the reference kernel or the user's.
-absl::StatusOr<std::unique_ptr<Kernel>> MakeKernel(const OpSpec& spec, int threads);
+KernelOr MakeKernel(const OpSpec& spec, int threads);
 
 // A factory sees no empty tensors. It returns null for dtypes that it has no kernel for.
-using KernelFactory =
-    std::function<absl::StatusOr<std::unique_ptr<Kernel>>(const OpSpec&, int threads)>;
+using KernelFactory = std::function<KernelOr(const OpSpec&, int threads)>;
 using KernelTable = std::map<std::string, KernelFactory, std::less<>>;
 const KernelTable& TunedKernels();
 

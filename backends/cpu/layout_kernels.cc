@@ -8,13 +8,12 @@
 #include "belfry/backends/cpu/products/moves.h"
 #include "belfry/base/status.h"
 #include "belfry/ops/axis_map.h"
+#include "belfry/ops/geometry.h"
 #include "belfry/ops/layout_ops.h"
 #include "belfry/ops/node_geometry.h"
 
 namespace belfry::internal::cpu {
 namespace {
-
-using KernelOr = absl::StatusOr<std::unique_ptr<Kernel>>;
 
 // Pieces of rows that are shorter than this stream badly.
 constexpr int64_t kMinColumns = 512;
@@ -61,8 +60,8 @@ class PermuteKernel final : public Kernel {
   }
 
   absl::Status Run(const KernelArgs& args) override {
-    const int64_t across = (columns_.size + width_ - 1) / width_;
-    const int64_t tiles = (rows_.size + height_ - 1) / height_ * across;
+    const int64_t across = DivideUp(columns_.size, width_);
+    const int64_t tiles = DivideUp(rows_.size, height_) * across;
     const int64_t cost = height_ * std::min(width_, columns_.size);
     ForEachBlock(*args.pool, matrices_ * tiles, 1, cost, 1, [&](const Block& block) {
       for (int64_t i = block.row; i < block.row + block.rows; ++i) {

@@ -8,7 +8,7 @@
 namespace belfry::internal::cpu {
 namespace {
 
-absl::StatusOr<std::unique_ptr<Kernel>> ByRows(RowOp op, const OpSpec& spec, int /*threads*/) {
+KernelOr ByRows(RowOp op, const OpSpec& spec, int /*threads*/) {
   return KernelOf([function = RowFunctionFor(op), problem = RowProblem(spec),
                    inputs = spec.inputs](const KernelArgs& args) {
     constexpr int64_t kPasses = 4;

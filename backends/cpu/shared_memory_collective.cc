@@ -4,6 +4,8 @@
 #include <atomic>
 #include <vector>
 
+#include "belfry/backends/cpu/products/blocking.h"
+
 namespace belfry::internal::cpu {
 namespace {
 
@@ -52,16 +54,13 @@ class SharedMemoryCollective final : public Collective {
     if (!aborted_) args_[rank] = args;
     if (!Barrier(rank, spin)) return absl::CancelledError("another device failed");
     for (int tensor = 0; tensor < std::ssize(spec.tensors); ++tensor) {
-      const int64_t elements = spec.tensors[tensor].shape.num_elements();
-      const int64_t end = elements * (rank + 1) / ranks();
-      const int64_t begin = elements * rank / ranks();
-      args.pool->ParallelFor(
-          (end - begin + kChunk - 1) / kChunk, [&](int64_t chunk, int /*thread*/) {
-            const int64_t first = begin + chunk * kChunk;
-            VisitDType(spec.tensors[tensor].dtype, [&]<typename T>(T) {
-              Combine<T>(tensor, spec.routes[tensor].root, first, std::min(kChunk, end - first));
-            });
-          });
+      const Range own = Share(rank, ranks(), spec.tensors[tensor].shape.num_elements());
+      args.pool->ParallelFor(DivideUp(own.size(), kChunk), [&](int64_t index, int /*thread*/) {
+        const Range chunk = Piece(index, kChunk, own.size());
+        VisitDType(spec.tensors[tensor].dtype, [&]<typename T>(T) {
+          Combine<T>(tensor, spec.routes[tensor].root, own.begin + chunk.begin, chunk.size());
+        });
+      });
     }
     return Barrier(rank, spin) ? absl::OkStatus() : absl::CancelledError("another device failed");
   }

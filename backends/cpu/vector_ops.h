@@ -17,7 +17,6 @@ inline constexpr int kMaxLanes = 16;
 // chunk that the one before computed in registers, and jumps to the next. So a chain of simple ops
 // touches memory only for its other operands.
 inline constexpr int kChunkVectors = 8;
-inline constexpr int64_t kMaxChunk = kChunkVectors * kMaxLanes;
 
 // Where a slot's chunk lies. One that moves steps back by `period` when it reaches `end`.
 struct Cursor {

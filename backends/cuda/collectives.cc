@@ -201,7 +201,7 @@ class NcclCommunicator final : public gpu::Communicator {
   std::vector<std::future<void>> ends_;
 };
 
-// The first process opens a round place, whose address travels over the network.
+// The first process opens a meeting place, whose address travels over the network.
 absl::Status BeginToJoin(std::span<const int> gpus, Network* network,
                          std::vector<ncclComm_t>& communicators) {
   ncclUniqueId id{};

@@ -20,7 +20,7 @@ class Convolutions {
   explicit Convolutions(bool deterministic, std::string described_card = "")
       : deterministic_(deterministic), described_card_(std::move(described_card)) {}
 
-  // As Card::ListEngines().
+  // As Gpu::ListEngines().
   absl::StatusOr<std::vector<gpu::Engine>> ListEngines(const gpu::Product& product);
 
  private:

@@ -14,7 +14,7 @@ namespace belfry::internal::cuda {
 // For one device, whose context must be the current one.
 class Products {
  public:
-  // As Card::ListEngines().
+  // As Gpu::ListEngines().
   absl::StatusOr<std::vector<gpu::Engine>> ListEngines(const gpu::Product& product);
 
  private:

@@ -32,7 +32,7 @@ class Connection {
     changed_.notify_all();
   }
 
-  absl::Status AllGather() {
+  absl::Status Barrier() {
     std::unique_lock lock(mutex_);
     const size_t all = (arrivals_++ / ranks_ + 1) * ranks_;
     changed_.notify_all();
@@ -64,9 +64,9 @@ class InStep final : public Program {
       : program_(std::move(program)), connection_(connection) {}
 
   absl::Status Launch(DriverStream& stream, std::span<const Operand> operands) override {
-    BELFRY_RETURN_IF_ERROR(connection_.AllGather());
+    BELFRY_RETURN_IF_ERROR(connection_.Barrier());
     BELFRY_RETURN_IF_ERROR(program_->Launch(stream, operands));
-    return connection_.AllGather();
+    return connection_.Barrier();
   }
 
  private:

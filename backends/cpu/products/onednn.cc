@@ -143,7 +143,7 @@ class PrimitiveKernel final : public Kernel {
 class ChainedKernel final : public Kernel {
  public:
   ChainedKernel(std::unique_ptr<Kernel> first, int64_t bytes, std::unique_ptr<Kernel> second)
-      : first_(std::move(first)), second_(std::move(second)), bytes_((bytes + 63) / 64 * 64) {}
+      : first_(std::move(first)), second_(std::move(second)), bytes_(RoundUp(bytes, 64)) {}
 
   std::vector<Packing> TakePackings() override { return first_->TakePackings(); }
   int64_t scratch_bytes() const override {
