@@ -21,6 +21,7 @@ namespace internal {
 
 struct BuildState {
   enum class Sharing { kCreate, kReuse, kEither };
+  using Getters = std::vector<const std::function<Output(Variable, Output)>*>;
 
   GraphData* graph = nullptr;
   std::string name_scope;      // Empty, or ends in '/'.
@@ -29,7 +30,8 @@ struct BuildState {
   DeviceName device;
   DeviceSetter* setter = nullptr;  // Overrides `device`.
   std::vector<int> control_inputs;
-  std::vector<const std::function<Output(Variable, Output)>*> getters;  // Outermost first.
+  Getters getters;          // Outermost first.
+  Getters applied_getters;  // Within a getter: those that came before it.
   // What layers see of their statistics, which the other getters never meet.
   const std::function<Output(Variable, Output)>* statistics_getter = nullptr;
   // Is given the state within each VariableScope that opens.

@@ -43,6 +43,22 @@ Variable Create(std::string name, TensorType type, const VariableOptions& option
   return internal::CreateVariable(std::move(info));
 }
 
+Output ReadThrough(const BuildState::Getters& getters, const Variable& variable) {
+  Output value = variable.Read();
+  internal::StateGuard inner;
+  inner->getters.clear();  // A getter may ask for variables of its own.
+  inner->applied_getters.clear();
+  for (const auto* getter : getters) {
+    {
+      const internal::SourceGuard users_code;
+      value = (*getter)(variable.primary(), value);
+    }
+    if (!value) Fail("a custom getter returned nothing for ", Quoted(variable.name()));
+    inner->applied_getters.push_back(getter);
+  }
+  return value;
+}
+
 }  // namespace
 
 VariableScope::VariableScope(std::string_view name, Reuse reuse, Location location) {
@@ -94,7 +110,7 @@ Variable GetVariable(std::string_view name, const Shape& shape, const VariableOp
 Output GetWeight(std::string_view name, const Shape& shape, const VariableOptions& options,
                  Location location) {
   const CallSite site(location);
-  return internal::Remapped(GetVariable(name, shape, options));
+  return ReadThrough(CurrentState().getters, GetVariable(name, shape, options));
 }
 
 RemapVariables::RemapVariables(Getter getter) : getter_(std::move(getter)) {
@@ -115,19 +131,8 @@ Variable CreateVariable(VariableInfo info) {
   return {&CurrentGraph(), *id};
 }
 
-Output Remapped(const Variable& variable) {
-  Output value = variable.Read();
-  const BuildState& outer = CurrentState();
-  StateGuard inner;
-  inner->getters.clear();  // A getter may ask for variables of its own.
-  for (const auto* getter : outer.getters) {
-    {
-      const SourceGuard users_code;
-      value = (*getter)(variable.primary(), value);
-    }
-    if (!value) Fail("a custom getter returned nothing for ", Quoted(variable.name()));
-  }
-  return value;
+Output CompanionWeight(const Variable& variable) {
+  return ReadThrough(CurrentState().applied_getters, TowersOwn(variable));
 }
 
 Variable TowersOwn(const Variable& variable) {

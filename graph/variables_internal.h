@@ -8,8 +8,9 @@ namespace belfry::internal {
 
 // Adds a variable under exactly its name, whatever scopes are open.
 Variable CreateVariable(VariableInfo info);
-// What GetWeight() gives for it.
-Output Remapped(const Variable& variable);
+// For a getter that combines a weight with a second trainable variable. Reads the tower's copy of
+// it through the getters that the weight has passed, so that the two are frozen and averaged alike.
+Output CompanionWeight(const Variable& variable);
 // The current tower's copy of a variable if it keeps one, and otherwise the variable.
 Variable TowersOwn(const Variable& variable);
 

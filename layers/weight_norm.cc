@@ -72,7 +72,7 @@ RemapVariables::Getter WeightNorm(std::string pattern, Location location) {
                      " is ", value.shape());
     }
     const Output norms = Sqrt(SumTo(Square(value), {value.shape()[-1]}));
-    const Output lengths = internal::Remapped(LengthsOf(weight));
+    const Output lengths = internal::CompanionWeight(LengthsOf(weight));
     return value * (lengths / Maximum(norms, kTiny));
   };
 }

@@ -12,7 +12,7 @@ namespace belfry {
 //
 // Gives each column of a weight whose name matches `pattern`, as a matrix whose columns are its
 // last axis, the length that the variable <weight>/g has for it. That starts at the length which
-// the weight's initializer gives on average.
+// the weight's initializer gives on average. Getters that were opened earlier apply to g too.
 RemapVariables::Getter WeightNorm(std::string pattern = "(^|/)W$",
                                   Location location = Location::current());
 

@@ -3,6 +3,7 @@
 
 #include "belfry/layers/dorefa.h"
 #include "belfry/layers/linear.h"
+#include "belfry/layers/weight_norm.h"
 #include "belfry/ops/shape_ops.h"
 #include "belfry/tests/layers/layer_test.h"
 
@@ -46,6 +47,27 @@ TEST_F(GetterTest, FrozenLayersPassGradientsOnButTakeNone) {
 TEST_F(GetterTest, OnlyMatchingWeightsAreQuantized) {
   const RemapVariables quantized(QuantizeWeights(2, "^middle/"));
   EXPECT_THAT(Eval(one | FullyConnected("first", 1) | FullyConnected("middle", 1)), AreNear({3}));
+}
+
+TEST_F(GetterTest, OuterGettersReachTheLengthsOfWeightNorm) {
+  const RemapVariables doubled([](Variable, const Output& value) { return value * 2; });
+  const FreezeVariables frozen;
+  const RemapVariables normalized(WeightNorm());
+  const RemapVariables inner([](Variable, const Output& value) { return value + 1; });
+  const Output y = one | FullyConnected("fc", 1);
+  EXPECT_THAT(Eval(y), AreNear({7}));
+  EXPECT_FALSE(Gradients(y, std::vector{Find("fc/W/g")})[0]);
+}
+
+TEST_F(GetterTest, ATowerWithCopiesUsesItsOwnLengthsOfWeightNorm) {
+  const auto build = [&](int index, TowerVariables variables) {
+    const TowerContext tower({.index = index, .count = 2, .variables = variables});
+    const RemapVariables normalized(WeightNorm());
+    return one | FullyConnected("fc", 1);
+  };
+  build(0, TowerVariables::kCreate);
+  const Output y = build(1, TowerVariables::kCopy);
+  EXPECT_THAT(Eval(Gradient(y, Find("replica1/fc/W/g"))), AreNear({1}));
 }
 
 using DorefaTest = LayerTest;
