@@ -29,7 +29,8 @@ bool WriteAll(int file, std::string_view bytes) {
   return true;
 }
 
-absl::Status FlushFolder(const fs::path& folder) {
+absl::Status FlushFolderOf(const fs::path& path) {
+  const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
   const int file = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (file < 0) return LastError("open", folder);
   const absl::Cleanup closer = [file] { close(file); };
@@ -77,7 +78,7 @@ absl::Status WriteFileDurably(const fs::path& path, std::span<const std::string_
     unlink(temporary.c_str());
     return status;
   }
-  return FlushFolder(path.has_parent_path() ? path.parent_path() : ".");
+  return FlushFolderOf(path);
 }
 
 absl::Status WriteFileDurably(const fs::path& path, std::string_view content) {
@@ -93,11 +94,10 @@ absl::Status RenameDurably(const fs::path& temporary, const fs::path& path) {
     unlink(temporary.c_str());
     return status;
   }
-  return FlushFolder(path.has_parent_path() ? path.parent_path() : ".");
+  return FlushFolderOf(path);
 }
 
 absl::StatusOr<std::filesystem::path> CacheFolder() {
-  namespace fs = std::filesystem;
   const std::pair<const char*, const char*> choices[] = {
       {"BELFRY_CACHE", ""}, {"XDG_CACHE_HOME", "belfry"}, {"HOME", ".cache/belfry"}};
   for (const auto& [variable, below] : choices) {

@@ -6,8 +6,7 @@
 #include "belfry/layers/layer.h"
 #include "belfry/layers/layer_internal.h"
 #include "belfry/ops/activation_ops.h"
-#include "belfry/ops/math_ops.h"
-#include "belfry/ops/random_ops.h"
+#include "belfry/ops/op_building.h"
 
 namespace belfry {
 
@@ -29,8 +28,7 @@ Layer Dropout(double rate, DropoutOptions options, Location location) {
     if (!(rate >= 0 && rate < 1))
       internal::Fail("Dropout's rate must be at least 0 and below 1, not ", rate);
     if (rate == 0 || !internal::DropsOut(options)) return x;
-    const Output draws = RandomUniform(DimsOf(x), 0, 1, x.dtype());
-    return x * Select(Less(draws, rate), 0, 1 / (1 - rate));
+    return internal::DropElements(x, rate);
   };
 }
 

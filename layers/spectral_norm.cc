@@ -24,14 +24,12 @@ Variable PowerVector(const Variable& weight) {
   std::string name = weight.name() + "/u";
   if (const int id = graph.FindVariable(name); id >= 0) return {&graph, id};
   const Shape shape = {weight.shape()[-1], 1};
-  return internal::CreateVariable({std::move(name),
-                                   {weight.dtype(), shape},
-                                   weight.device(),
-                                   VariableRole::kModelState,
-                                   NormalInit(1)(shape),
-                                   -1,
-                                   {},
-                                   "beside " + weight.name()});
+  return internal::CreateVariable({.name = std::move(name),
+                                   .type = {weight.dtype(), shape},
+                                   .device = weight.device(),
+                                   .role = VariableRole::kModelState,
+                                   .initial = NormalInit(1)(shape),
+                                   .placement = "beside " + weight.name()});
 }
 
 Output Normalize(const Variable& weight, const Output& value) {

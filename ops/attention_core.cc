@@ -12,7 +12,6 @@
 #include "belfry/ops/matmul_ops.h"
 #include "belfry/ops/op_building.h"
 #include "belfry/ops/op_lists.h"
-#include "belfry/ops/random_ops.h"
 #include "belfry/ops/scan_ops.h"
 #include "belfry/ops/shape_ops.h"
 
@@ -94,10 +93,7 @@ class Attender {
       Output powers = Exp(scores - shift);
       const Output sum = Sum(powers, {3}, kKeepDims);
       const Output total = Select(sum, sum, 1);
-      if (dropout > 0) {
-        const Output draws = RandomUniform(DimsOf(powers), 0, 1, powers.dtype());
-        powers = powers * Select(Less(draws, dropout), 0, 1 / (1 - dropout));
-      }
+      if (dropout > 0) powers = DropElements(powers, dropout);
       results.push_back(MatMul(powers, keys.Of(v_)) / total);
       logarithms.push_back(shift + Log(total));
     }

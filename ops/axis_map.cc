@@ -10,6 +10,7 @@
 #include "belfry/ops/image_ops.h"
 #include "belfry/ops/layout_ops.h"
 #include "belfry/ops/node_geometry.h"
+#include "belfry/ops/op_lists.h"
 #include "belfry/ops/shape_ops.h"
 #include "belfry/ops/slice_gradients.h"
 

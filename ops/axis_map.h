@@ -70,7 +70,6 @@ Output LengthInput(int axis, const Dim& length);
 // Of a MapAxis node or, if `transposed`, a MapAxisGrad node. That takes a gradient, and then its
 // forward node's inputs for their shapes.
 absl::StatusOr<AxisMap> AxisMapOf(const ShapeContext& context, bool transposed);
-std::vector<const OpDef*> AxisMapOps();
 
 }  // namespace belfry::internal
 

@@ -49,12 +49,6 @@ bool MayMultiplyZeroByNan(Elementwise op, const GradientContext& c) {
   return !scales || c.inputs[1 - c.input].node().op->kind != OpKind::kConstant;
 }
 
-// Only NaNs are replaced: a gradient that happens to be 0 still has a derivative of its own.
-Output ZeroWhereUnused(const Output& term, const Output& gradient) {
-  const Output cleared = Select(gradient, term, 0);
-  return Select(Equal(term, term), term, cleared);
-}
-
 Output ConstantOf(const Operand& number, DType dtype) {
   return number.integer && dtype == kI64 ? Constant(*number.integer, dtype)
                                          : Constant(number.number, dtype);
@@ -72,6 +66,11 @@ absl::StatusOr<Shape> BroadcastShapes(const Shape& a, const Shape& b) {
     result[axis] = take_b ? b[axis] : a[axis];
   }
   return result;
+}
+
+Output ZeroWhereUnused(const Output& term, const Output& gradient) {
+  const Output cleared = Select(gradient, term, 0);
+  return Select(Equal(term, term), term, cleared);
 }
 
 OpDef ElementwiseOp(Elementwise op, std::function<Output(const GradientContext&)> gradient) {

@@ -9,6 +9,7 @@
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/node_geometry.h"
 #include "belfry/ops/op_building.h"
+#include "belfry/ops/op_lists.h"
 #include "belfry/ops/shape_ops.h"
 
 namespace belfry::internal {

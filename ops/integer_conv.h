@@ -6,7 +6,6 @@
 #include <bit>
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include "belfry/graph/builder.h"
 #include "belfry/graph/op_def.h"
@@ -65,8 +64,6 @@ Output IntegerConvolve(Input x, const Output& codes, const Output& scales, const
 inline constexpr char kIntegerConvOp[] = "belfry.IntegerConv2D";
 absl::StatusOr<IntegerConv> IntegerConvOf(const Attrs& attrs);
 absl::StatusOr<ConvGeometry> IntegerConvGeometryOf(const ShapeContext& context);
-
-std::vector<const OpDef*> IntegerOps();
 
 }  // namespace belfry::internal
 

@@ -36,6 +36,10 @@ Dim ProductOf(const Dims& dims, size_t first, size_t last);
 
 absl::StatusOr<Shape> BroadcastShapes(const Shape& a, const Shape& b);
 
+// `term`, with 0 for its NaNs where `gradient` is 0. Only NaNs are replaced: a gradient that
+// happens to be 0 still has a derivative of its own.
+Output ZeroWhereUnused(const Output& term, const Output& gradient);
+
 // The definition of a row of elementwise_table.h. `gradient` may ignore broadcasting and masks: its
 // result is cleared of the NaNs that masked elements would give, and summed to the input's shape.
 OpDef ElementwiseOp(Elementwise op, std::function<Output(const GradientContext&)> gradient);
@@ -57,11 +61,16 @@ Output MoveAxis(const Output& x, int axis, int to);
 // (a - b) * c, without keeping the difference.
 Output ScaledDifference(const Operand& a, const Operand& b, const Operand& c);
 
-// Without that correction.
+// The sizes of x's axes that are not among `axes`.
+Dims UnreducedDims(const Output& x, const Axes& axes);
+// Moments(), without correcting the rounding of the mean.
 MeanAndVariance UncorrectedMoments(Input x, const Axes& axes, KeepDims keep = KeepDims::kNo);
 
 // Whether a tensor of the shape `from` could be broadcast to `to`.
 bool BroadcastsTo(const Shape& from, const Shape& to);
+
+// Zeroes each element with the probability `rate`, and scales up the others.
+Output DropElements(const Output& x, double rate);
 
 // Keys's kernel with the parameter `a`.
 Output CubicKernel(const Output& distance, double a);

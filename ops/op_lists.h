@@ -10,6 +10,7 @@ namespace belfry::internal {
 
 std::vector<const OpDef*> ActivationOps();
 std::vector<const OpDef*> AttentionOps();
+std::vector<const OpDef*> AxisMapOps();
 std::vector<const OpDef*> CellOps();
 // For an all-reduce, the attribute "root" is -1.
 std::vector<const OpDef*> CollectiveOps();
@@ -19,6 +20,7 @@ std::vector<const OpDef*> FunctionOps();
 std::vector<const OpDef*> GradientOps();
 std::vector<const OpDef*> ImageOps();
 std::vector<const OpDef*> IndexOps();
+std::vector<const OpDef*> IntegerOps();
 std::vector<const OpDef*> LayoutOps();
 std::vector<const OpDef*> MatMulOps();
 std::vector<const OpDef*> MathOps();

@@ -52,6 +52,11 @@ Output RandomNormal(const Dims& dims, double mean, double deviation, DType dtype
 
 namespace internal {
 
+Output DropElements(const Output& x, double rate) {
+  const Output draws = RandomUniform(DimsOf(x), 0, 1, x.dtype());
+  return x * Select(Less(draws, rate), 0, 1 / (1 - rate));
+}
+
 Attrs RandomKernelAttrs(uint64_t seed, std::string_view node_name) {
   return {{"key", static_cast<int64_t>(DeriveKey(DeriveKey(seed, "node"), node_name))}};
 }

@@ -110,12 +110,17 @@ MeanAndVariance Moments(Input x, const Axes& axes, KeepDims keep) {
   const Output excess = StopGradient(Minimum(Square(error), variance));
   const MeanAndVariance kept = {mean + error, variance - excess};
   if (keep == kKeepDims) return kept;
+  const Dims dims = internal::UnreducedDims(x, axes);
+  return {Reshape(kept.mean, dims), Reshape(kept.variance, dims)};
+}
+
+Dims internal::UnreducedDims(const Output& x, const Axes& axes) {
   const std::vector<bool> reduced = axes.Of(x);
   Dims dims;
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (!reduced[axis]) dims.push_back(DimOf(x, axis));
   }
-  return {Reshape(kept.mean, dims), Reshape(kept.variance, dims)};
+  return dims;
 }
 
 MeanAndVariance internal::UncorrectedMoments(Input x, const Axes& axes, KeepDims keep) {

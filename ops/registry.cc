@@ -5,21 +5,7 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/graph/core_ops.h"
-#include "belfry/ops/activation_ops.h"
-#include "belfry/ops/axis_map.h"
-#include "belfry/ops/collective_ops.h"
-#include "belfry/ops/conv_ops.h"
-#include "belfry/ops/gradients.h"
-#include "belfry/ops/image_ops.h"
-#include "belfry/ops/index_ops.h"
-#include "belfry/ops/integer_conv.h"
-#include "belfry/ops/layout_ops.h"
-#include "belfry/ops/math_ops.h"
-#include "belfry/ops/matmul_ops.h"
 #include "belfry/ops/op_lists.h"
-#include "belfry/ops/random_ops.h"
-#include "belfry/ops/reduction_ops.h"
-#include "belfry/ops/shape_ops.h"
 
 namespace belfry {
 namespace {

@@ -2,6 +2,7 @@
 
 #include "belfry/base/status.h"
 #include "belfry/ops/math_ops.h"
+#include "belfry/ops/op_building.h"
 #include "belfry/ops/reduction_ops.h"
 
 namespace belfry::internal {
@@ -30,8 +31,7 @@ Outputs RowGradient(const OpDef& gradient, const GradientContext& context, int r
 
 Output WithoutUnusedRows(const Output& term, const GradientContext& context) {
   if (!context.is_masked) return term;
-  const Output cleared = Select(Sum(Abs(context.gradient), {-1}, kKeepDims), term, 0);
-  return Select(Equal(term, term), term, cleared);
+  return ZeroWhereUnused(term, Sum(Abs(context.gradient), {-1}, kKeepDims));
 }
 
 }  // namespace belfry::internal

@@ -105,13 +105,7 @@ const OpDef kProd = internal::CompositeOp({
 
 // Of what has been reduced with kKeepDims.
 Output Finished(const Output& kept, const Axes& axes, KeepDims keep) {
-  if (keep == kKeepDims) return kept;
-  const std::vector<bool> is_reduced = axes.Of(kept);
-  Dims dims;
-  for (int axis = 0; axis < kept.rank(); ++axis) {
-    if (!is_reduced[axis]) dims.push_back(DimOf(kept, axis));
-  }
-  return Reshape(kept, dims);
+  return keep == kKeepDims ? kept : Reshape(kept, internal::UnreducedDims(kept, axes));
 }
 
 }  // namespace
