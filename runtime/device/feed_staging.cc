@@ -5,20 +5,12 @@
 #include "belfry/base/status.h"
 
 namespace belfry::internal {
-namespace {
-
-int64_t RoomFor(const Tensor& value) {
-  constexpr int64_t kAlignment = 256;
-  return (value.type().bytes() / kAlignment + 1) * kAlignment;
-}
-
-}  // namespace
 
 std::optional<int64_t> FeedStaging::FindSent(const Tensor& value) const {
   int64_t offset = 0;
   for (const Tensor& sent : sent_) {
     if (sent.bytes().data() == value.bytes().data() && sent.type() == value.type()) return offset;
-    offset += RoomFor(sent);
+    offset += StagedBytes(sent.type());
   }
   return std::nullopt;
 }
@@ -26,7 +18,8 @@ std::optional<int64_t> FeedStaging::FindSent(const Tensor& value) const {
 absl::Status FeedStaging::Reserve(std::span<const Delivery> feeds,
                                   std::span<const Tensor> next_feeds) {
   int64_t bytes = 0;
-  for (const Delivery& feed : feeds) bytes += FindSent(*feed.value) ? 0 : RoomFor(*feed.value);
+  for (const Delivery& feed : feeds)
+    bytes += FindSent(*feed.value) ? 0 : StagedBytes(feed.value->type());
   if (bytes > unannounced_bytes_) {
     BELFRY_ASSIGN_OR_RETURN(unannounced_, device_.AllocateStaging(bytes));
     unannounced_bytes_ = bytes;
@@ -39,7 +32,7 @@ absl::Status FeedStaging::Reserve(std::span<const Delivery> feeds,
   }
   BELFRY_RETURN_IF_ERROR(slot.landed->Synchronize());  // In case no run waited for it.
   bytes = 0;
-  for (const Tensor& value : next_feeds) bytes += RoomFor(value);
+  for (const Tensor& value : next_feeds) bytes += StagedBytes(value.type());
   if (bytes <= slot.bytes) return absl::OkStatus();
   BELFRY_ASSIGN_OR_RETURN(slot.pinned, device_.AllocateStaging(bytes));
   BELFRY_ASSIGN_OR_RETURN(slot.landing, device_.Allocate(bytes));
@@ -60,7 +53,7 @@ absl::Status FeedStaging::Deliver(std::span<const Delivery> feeds) {
       from = slots_[last_].landing.get() + *offset;
     } else {
       std::ranges::copy(value->bytes(), pinned);
-      pinned += RoomFor(*value);
+      pinned += StagedBytes(value->type());
     }
     BELFRY_RETURN_IF_ERROR(stream.Copy(to, from, value->type().bytes()));
   }
@@ -75,7 +68,7 @@ absl::Status FeedStaging::SendAhead(std::span<const Tensor> next_feeds) {
   int64_t bytes = 0;
   for (const Tensor& value : next_feeds) {
     std::ranges::copy(value.bytes(), slot.pinned.get() + bytes);
-    bytes += RoomFor(value);
+    bytes += StagedBytes(value.type());
   }
   Stream& stream = device_.stream(StreamUse::kInput);
   BELFRY_RETURN_IF_ERROR(stream.Copy(slot.landing.get(), slot.pinned.get(), bytes));

@@ -16,6 +16,12 @@
 
 namespace belfry::internal {
 
+// What a tensor takes of staging memory, so that the next one is aligned. Never 0.
+inline int64_t StagedBytes(const TensorType& type) {
+  constexpr int64_t kAlignment = 256;
+  return (type.bytes() / kAlignment + 1) * kAlignment;
+}
+
 // Each run calls the three in their order, and drains the compute stream before the next.
 class FeedStaging {
  public:

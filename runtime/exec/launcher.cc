@@ -4,12 +4,11 @@
 #include <exception>
 
 #include "belfry/base/status.h"
+#include "belfry/runtime/device/feed_staging.h"
 #include "belfry/runtime/plan/step_summary.h"
 
 namespace belfry::internal {
 namespace {
-
-constexpr int64_t kStagingAlignment = 256;
 
 std::string NameOf(const Step& step) { return step.node ? step.node->Describe() : "a copy"; }
 
@@ -84,7 +83,7 @@ absl::Status Launcher::PlanStaging(const Plan& plan) {
     if (instruction.from_host) copies_from_host_.push_back(&instruction - instructions_.data());
     must_finish_ |= instruction.to_host;
     instruction.staging_offset = bytes;
-    bytes += (step.inputs[0].type.bytes() / kStagingAlignment + 1) * kStagingAlignment;
+    bytes += StagedBytes(step.inputs[0].type);
   }
   if (bytes == 0) return absl::OkStatus();
   BELFRY_ASSIGN_OR_RETURN(staging_, device().AllocateStaging(bytes));

@@ -32,9 +32,7 @@ void Inline(Plan& plan, const Step& collective) {
     if (kind == Route::Kind::kReduce && output != collective.outputs[root]) continue;
     const Value result = plan.values[output];
     const auto add_step = [&](std::string_view op, std::vector<PlanOperand> inputs) {
-      plan.steps.push_back(
-          plan.MakeOp(op, std::move(inputs), result.type, result.device, result.node));
-      return plan.OperandOf(plan.steps.back().outputs[0]);
+      return plan.AppendOp(op, std::move(inputs), result.type, result.device, result.node);
     };
     const bool is_sum = collective.routes[0].is_sum();
     PlanOperand sum = collective.inputs[is_sum ? 0 : root];

@@ -50,16 +50,12 @@ class FiniteChecker {
   };
 
   PlanOperand Constant(DType dtype, double value) {
-    return plan_.OperandOf(plan_.AddValue({.home = Value::Home::kConstant,
-                                           .type = {dtype, {}},
-                                           .constant = Tensor::Scalar(value, dtype)}));
+    return plan_.AddConstant(Tensor::Scalar(value, dtype));
   }
 
   PlanOperand Add(std::string_view op, std::vector<PlanOperand> inputs, const Suspect& about,
                   TensorType type = {kF32, {}}) {
-    plan_.steps.push_back(
-        plan_.MakeOp(op, std::move(inputs), std::move(type), about.device, about.node));
-    return plan_.OperandOf(plan_.steps.back().outputs[0]);
+    return plan_.AppendOp(op, std::move(inputs), std::move(type), about.device, about.node);
   }
 
   void AddWithProbes(Step step) {

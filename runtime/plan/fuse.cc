@@ -128,10 +128,7 @@ class Fuser {
     fused.loop.layout = group.layout;
 
     const auto find_input = [&](const PlanOperand& operand) {
-      const auto same = [&](const PlanOperand& known) {
-        return known.value == operand.value && known.type == operand.type;
-      };
-      return static_cast<int>(std::ranges::find_if(fused.inputs, same) - fused.inputs.begin());
+      return static_cast<int>(std::ranges::find(fused.inputs, operand) - fused.inputs.begin());
     };
     for (const int member : group.members) {
       for (const PlanOperand& operand : plan_.steps[member].inputs) {

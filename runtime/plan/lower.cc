@@ -64,12 +64,10 @@ class Lowering {
   // (x - 127.5) / 127.5 rounds once, and so gives the bits of augment::ToFloat().
   PlanOperand PixelsToFloats(const PlanOperand& pixels, const Node& node) {
     const auto add = [&](std::string_view op, std::vector<PlanOperand> inputs) {
-      const Step& step = plan_.steps.emplace_back(plan_.MakeOp(
-          op, std::move(inputs), {kF32, pixels.type.shape}, devices_.IndexOf(node.device), &node));
-      return plan_.OperandOf(step.outputs[0]);
+      return plan_.AppendOp(op, std::move(inputs), {kF32, pixels.type.shape},
+                            devices_.IndexOf(node.device), &node);
     };
-    const PlanOperand middle = plan_.OperandOf(plan_.AddValue(
-        {.home = Home::kConstant, .type = {kF32, {}}, .constant = Tensor::Scalar(127.5)}));
+    const PlanOperand middle = plan_.AddConstant(Tensor::Scalar(127.5));
     return add("Div", {add("Sub", {add("Cast", {pixels}), middle}), middle});
   }
 
@@ -101,13 +99,8 @@ class Lowering {
   absl::Status LowerNode(const Node& node, PlanOperand& result) {
     if (node.op->kind == OpKind::kPlaceholder)
       return Invalid("the run needs it, but does not feed it");
-    std::vector<PlanOperand> inputs;
-    std::vector<TensorType> types;
-    for (const int input : node.inputs) {
-      const bool shape_only = std::ssize(inputs) >= node.num_data_inputs();
-      inputs.push_back({shape_only ? kNone : operands_[input].value, operands_[input].type});
-      types.push_back(operands_[input].type);
-    }
+    std::vector<PlanOperand> inputs = InputsOf(node, operands_);
+    const std::vector<TensorType> types = TypesOf(inputs);
     BELFRY_ASSIGN_OR_RETURN(result.type, InferType(graph_, node, types));
     if (!result.type.shape.is_known())
       return Invalid("its shape rule leaves ", result.type.shape, " unknown");
@@ -120,10 +113,7 @@ class Lowering {
         result.value = inputs[0].value;
         break;
       case OpKind::kConstant:
-        result.value = plan_.AddValue({.home = Home::kConstant,
-                                       .type = result.type,
-                                       .constant = node.attrs.tensor("value"),
-                                       .node = &node});
+        result = plan_.AddConstant(node.attrs.tensor("value"), &node);
         break;
       case OpKind::kRead:
         result.value = Read(node);

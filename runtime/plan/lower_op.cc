@@ -25,6 +25,15 @@ std::string KeyOf(const Node& node, const std::vector<PlanOperand>& inputs, int 
 
 }  // namespace
 
+std::vector<PlanOperand> InputsOf(const Node& node, const std::vector<PlanOperand>& operands) {
+  std::vector<PlanOperand> inputs;
+  for (const int input : node.inputs) {
+    const bool is_shape_only = std::ssize(inputs) >= node.num_data_inputs();
+    inputs.push_back({is_shape_only ? kNone : operands[input].value, operands[input].type});
+  }
+  return inputs;
+}
+
 absl::StatusOr<int> OpLowering::Lower(const Node& node, std::vector<PlanOperand> inputs,
                                       const TensorType& type) {
   return LowerOp({node, node}, std::move(inputs), type);
@@ -56,8 +65,7 @@ Step& OpLowering::AddStep(const Use& use, std::vector<PlanOperand> inputs, const
 absl::StatusOr<std::vector<int>> OpLowering::LowerComposite(const Use& use,
                                                             std::vector<PlanOperand> inputs) {
   const Node& node = use.node;
-  std::vector<TensorType> types;
-  for (const PlanOperand& input : inputs) types.push_back(input.type);
+  const std::vector<TensorType> types = TypesOf(inputs);
   const auto suits_a_kernel = [&](const TensorType& type) {
     return (type.dtype == kF32 || (type.dtype == kU8 && node.op->composite->takes_bytes)) &&
            type.bytes() > 0;
@@ -82,19 +90,12 @@ absl::StatusOr<std::vector<int>> OpLowering::Inline(const Use& use,
   operands.resize(body.graph.num_nodes());
   for (const int id : body.NodesFor(body.results)) {
     const Node& node = body.node(id);
-    std::vector<PlanOperand> inputs;
-    for (const int input : node.inputs) {
-      const bool is_shape_only = std::ssize(inputs) >= node.num_data_inputs();
-      inputs.push_back({is_shape_only ? kNone : operands[input].value, operands[input].type});
-    }
+    std::vector<PlanOperand> inputs = InputsOf(node, operands);
     PlanOperand& result = operands[id] = {.type = node.type};
     if (node.op->kind == OpKind::kView) {
       result.value = inputs[0].value;
     } else if (node.op->kind == OpKind::kConstant) {
-      result.value = plan_.AddValue({.home = Value::Home::kConstant,
-                                     .type = node.type,
-                                     .constant = node.attrs.tensor("value"),
-                                     .node = &use.origin});
+      result = plan_.AddConstant(node.attrs.tensor("value"), &use.origin);
     } else {
       const Use inner = {node, use.origin, use.is_unique || op.composite->recomputes};
       BELFRY_ASSIGN_OR_RETURN(result.value, LowerOp(inner, std::move(inputs), node.type));

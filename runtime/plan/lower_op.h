@@ -10,6 +10,9 @@
 
 namespace belfry::internal {
 
+// `operands` are by node. Of an input that only gives its shape, the value is left out.
+std::vector<PlanOperand> InputsOf(const Node& node, const std::vector<PlanOperand>& operands);
+
 class OpLowering {
  public:
   OpLowering(Plan& plan, const DeviceSet& devices) : plan_(plan), devices_(devices) {}

@@ -110,8 +110,7 @@ class SumFinder {
     for (size_t rank = 0; rank < ranks_.size(); ++rank) {
       PlanOperand& sum = reduce.inputs.emplace_back(terms[rank][0]);
       for (const PlanOperand& term : std::span(terms[rank]).subspan(1)) {
-        plan_.steps.push_back(plan_.MakeOp("Add", {sum, term}, sum.type, ranks_[rank], last.node));
-        sum = plan_.OperandOf(plan_.steps.back().outputs[0]);
+        sum = plan_.AppendOp("Add", {sum, term}, sum.type, ranks_[rank], last.node);
       }
       reduce.outputs.push_back(
           ranks_[rank] == last.device ? last.outputs[0] : Nothing(plan_, ranks_[rank], last.node));
@@ -126,7 +125,7 @@ class SumFinder {
   std::vector<bool> results_;
 };
 
-// Calls visit(use, the device that reads it). A collective has an input for each rank.
+// Calls visit(operand, the device that reads it). A collective has an input for each rank.
 template <typename Visitor>
 void ForEachRead(const Plan& plan, Step& step, Visitor visit) {
   for (size_t i = 0; i < step.inputs.size(); ++i) {

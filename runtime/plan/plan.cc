@@ -4,6 +4,12 @@
 
 namespace belfry::internal {
 
+std::vector<TensorType> TypesOf(const std::vector<PlanOperand>& operands) {
+  std::vector<TensorType> types;
+  for (const PlanOperand& operand : operands) types.push_back(operand.type);
+  return types;
+}
+
 bool Step::is_product() const {
   return kind == Kind::kOp &&
          (op == "MatMul" || op == "Conv2D" || op == "Conv2DInputGrad" || op == "Conv2DFilterGrad");
@@ -20,6 +26,13 @@ bool Step::MayWriteOver(int output, absl::FunctionRef<bool(const PlanOperand&)> 
 int Plan::AddValue(Value value) {
   values.push_back(std::move(value));
   return static_cast<int>(values.size()) - 1;
+}
+
+PlanOperand Plan::AddConstant(const Tensor& constant, const Node* node) {
+  return OperandOf(AddValue({.home = Value::Home::kConstant,
+                             .type = constant.type(),
+                             .constant = constant,
+                             .node = node}));
 }
 
 int Plan::AddOutput(Step& step, TensorType type) {
@@ -43,6 +56,12 @@ Step Plan::MakeCopy(int value, int device) {
             .inputs = {OperandOf(value)}};
   AddOutput(step, values[value].type);
   return step;
+}
+
+PlanOperand Plan::AppendOp(std::string_view op, std::vector<PlanOperand> inputs, TensorType type,
+                           int device, const Node* node) {
+  steps.push_back(MakeOp(op, std::move(inputs), std::move(type), device, node));
+  return OperandOf(steps.back().outputs[0]);
 }
 
 void Plan::RemoveSteps(const std::vector<bool>& is_gone) {
@@ -109,6 +128,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> Plan::KernelFor(const Step& step, Device
     return device.CreateKernel(loop);
   }
   OpSpec spec{.op = step.op,
+              .inputs = TypesOf(step.inputs),
               .attrs = *step.attrs,
               .output = values[step.outputs[0]].type,
               .allows_bfloat16 = step.allows_bfloat16,
@@ -117,7 +137,6 @@ absl::StatusOr<std::unique_ptr<Kernel>> Plan::KernelFor(const Step& step, Device
               .epilogue = step.epilogue,
               .storages = std::move(storages),
               .engine_choices = choices};
-  for (const PlanOperand& operand : step.inputs) spec.inputs.push_back(operand.type);
   if (step.epilogue) spec.inputs.pop_back();
   return device.CreateKernel(spec);
 }

@@ -43,7 +43,11 @@ struct Value {
 struct PlanOperand {
   int value = kNone;
   TensorType type;
+
+  friend bool operator==(const PlanOperand&, const PlanOperand&) = default;
 };
+
+std::vector<TensorType> TypesOf(const std::vector<PlanOperand>& operands);
 
 struct Step {
   enum class Kind {
@@ -114,6 +118,7 @@ struct Plan {
 
   int AddValue(Value value);
   PlanOperand OperandOf(int value) const { return {value, values[value].type}; }
+  PlanOperand AddConstant(const Tensor& constant, const Node* node = nullptr);
   // Gives the step an output on its device.
   int AddOutput(Step& step, TensorType type);
   // A step, not yet among `steps`, that computes one op and gives it an output.
@@ -121,6 +126,9 @@ struct Plan {
               const Node* node);
   // Likewise, a step on `device` that copies a value into a new one there.
   Step MakeCopy(int value, int device);
+  // Puts what MakeOp() gives at the end of `steps`, and gives its result.
+  PlanOperand AppendOp(std::string_view op, std::vector<PlanOperand> inputs, TensorType type,
+                       int device, const Node* node);
   // Keeps the order of the others.
   void RemoveSteps(const std::vector<bool>& is_gone);
   // Puts any number of steps in the place of each, by its index.
@@ -139,12 +147,18 @@ struct Plan {
                                                     EngineChoices* choices = nullptr) const;
 };
 
-// Calls visit(value) for each value that must be ready before the step runs.
+// Calls visit(value) for each value that the step reads.
 template <typename Visitor>
-void ForEachDependency(const Step& step, Visitor&& visit) {
+void ForEachInput(const Step& step, const Visitor& visit) {
   for (const PlanOperand& operand : step.inputs) {
     if (operand.value != kNone) visit(operand.value);
   }
+}
+
+// Calls visit(value) for each value that must be ready before the step runs.
+template <typename Visitor>
+void ForEachDependency(const Step& step, const Visitor& visit) {
+  ForEachInput(step, visit);
   for (const int value : step.after) visit(value);
 }
 

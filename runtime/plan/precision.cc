@@ -14,14 +14,12 @@ bool IsFloat32Product(const Plan& plan, const Step& step) {
 // Veltkamp's splitting: with s = x (2^16 + 1), s - (s - x) is x to eight bits. It overflows past
 // 5e33, and takes no op that a backend lacks.
 void RoundOperands(Plan& plan) {
-  const PlanOperand factor = plan.OperandOf(plan.AddValue(
-      {.home = Value::Home::kConstant, .type = {kF32, {}}, .constant = Tensor::Scalar(65537)}));
+  const PlanOperand factor = plan.AddConstant(Tensor::Scalar(65537));
   for (Step& step : std::exchange(plan.steps, {})) {
     for (int input = 0; input < 2 && IsFloat32Product(plan, step); ++input) {
       PlanOperand& x = step.inputs[input];
       const auto add = [&](std::string_view op, const PlanOperand& a, const PlanOperand& b) {
-        plan.steps.push_back(plan.MakeOp(op, {a, b}, x.type, step.device, step.node));
-        return plan.OperandOf(plan.steps.back().outputs[0]);
+        return plan.AppendOp(op, {a, b}, x.type, step.device, step.node);
       };
       const PlanOperand scaled = add("Mul", x, factor);
       x = add("Sub", scaled, add("Sub", scaled, x));

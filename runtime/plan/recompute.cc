@@ -78,9 +78,7 @@ class Recomputer {
           plan_.values[id].device != step.device || step.stream != StreamUse::kCompute;
       return states_[id];
     };
-    for (const PlanOperand& input : step.inputs) {
-      if (input.value != kNone) touch(input.value).reads.push_back(index);
-    }
+    ForEachInput(step, [&](int id) { touch(id).reads.push_back(index); });
     for (const int output : step.outputs) {
       const Value& value = plan_.values[output];
       touch(output).is_counted = value.home == Value::Home::kArena &&
@@ -88,13 +86,6 @@ class Recomputer {
       if (value.home == Value::Home::kVariable) writers_[value.place].push_back(index);
     }
     arenas_[step.device].work += WorkOf(plan_, step);
-  }
-
-  template <typename Visitor>
-  static void ForEachInput(const Step& step, const Visitor& visit) {
-    for (const PlanOperand& input : step.inputs) {
-      if (input.value != kNone) visit(input.value);
-    }
   }
 
   // The steps that write over the variable's old value, if this is one.

@@ -32,9 +32,7 @@ std::vector<bool> SlotsFor(const Step& step, const std::vector<int>& wanted) {
 }
 
 int FindInput(const std::vector<PlanOperand>& inputs, const PlanOperand& wanted) {
-  const auto found = std::ranges::find_if(inputs, [&](const PlanOperand& input) {
-    return input.value == wanted.value && input.type == wanted.type;
-  });
+  const auto found = std::ranges::find(inputs, wanted);
   return found == inputs.end() ? kNone : static_cast<int>(found - inputs.begin());
 }
 

@@ -30,9 +30,7 @@ absl::Status ShareUpdates(Plan& plan, DeviceSet& devices) {
     if (step.is_product() && !devices.IsGpu(step.device) &&
         std::ranges::count(cpus, step.device) == 0)
       cpus.push_back(step.device);
-    for (const PlanOperand& input : step.inputs) {
-      if (input.value != kNone) is_read[input.value] = true;
-    }
+    ForEachInput(step, [&](int value) { is_read[value] = true; });
   }
   const auto is_final = [&](int value) {
     return plan.values[value].home == Value::Home::kVariable && !is_read[value];

@@ -11,8 +11,7 @@ namespace {
 constexpr int64_t kMinWeights = 1 << 14;  // Fewer stay in the cache anyway.
 
 std::optional<ConvGeometry> AsFilterGradient(const Step& step) {
-  std::vector<TensorType> types;
-  for (const PlanOperand& input : step.inputs) types.push_back(input.type);
+  const std::vector<TensorType> types = TypesOf(step.inputs);
   if (step.op == "Conv2DFilterGrad") {
     const absl::StatusOr<ConvGeometry> conv =
         ConvGeometryOf(ConvPass::kFilterGrad, {types, *step.attrs});

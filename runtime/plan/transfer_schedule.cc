@@ -32,7 +32,7 @@ class Planner {
 
   std::vector<Stage> Run() && {
     for (const Step& step : plan_.steps) {
-      ForEachInput(step, [this](int value, int process) { Want(value, process); });
+      ForEachRead(step, [this](int value, int process) { Want(value, process); });
     }
     for (const Commit& commit : plan_.commits) {
       Want(commit.value, devices_.ProcessOf(devices_.DeviceOfVariable(commit.variable)));
@@ -63,7 +63,7 @@ class Planner {
   }
 
   // Calls visit(value, the process that reads it).
-  void ForEachInput(const Step& step, absl::FunctionRef<void(int, int)> visit) const {
+  void ForEachRead(const Step& step, absl::FunctionRef<void(int, int)> visit) const {
     const bool is_sum = step.kind == Step::Kind::kCollective;
     for (size_t i = 0; i < step.inputs.size(); ++i) {
       if (step.inputs[i].value == kNone) continue;
@@ -79,7 +79,7 @@ class Planner {
 
   void Add(Step step) {
     int depth = 0;
-    ForEachInput(step, [&](int value, int process) {
+    ForEachRead(step, [&](int value, int process) {
       depth = std::max(depth, depths_[value] + (IsAway(value, process) ? 1 : 0));
     });
     const std::vector<int> outputs = step.outputs;

@@ -159,9 +159,10 @@ class RowUpdater {
     Tensor positions(kF32, {count});
     std::iota(positions.values<float>().begin(), positions.values<float>().end(), 0);
     const TensorType column = {kF32, {table.type.shape[0]}};
-    const PlanOperand zeros = add(update, "BroadcastTo", {Constant(Tensor::Scalar(0))}, column);
+    const PlanOperand zeros =
+        add(update, "BroadcastTo", {plan_.AddConstant(Tensor::Scalar(0))}, column);
     const PlanOperand marks =
-        add(update, "belfry.Put", {zeros, rows, Constant(positions)}, column, by_row);
+        add(update, "belfry.Put", {zeros, rows, plan_.AddConstant(positions)}, column, by_row);
     const PlanOperand lasts = add(update, "Gather", {marks, rows}, positions.type(), by_row);
     steps_.back().may_refuse = true;
     const PlanOperand slots = add(update, "Cast", {lasts}, {kI32, {count}});
@@ -198,11 +199,6 @@ class RowUpdater {
                       .op = "belfry.Put",
                       .attrs = by_row});
     return std::exchange(steps_, {});
-  }
-
-  PlanOperand Constant(const Tensor& value) {
-    return plan_.OperandOf(
-        plan_.AddValue({.home = Value::Home::kConstant, .type = value.type(), .constant = value}));
   }
 
   Plan& plan_;
