@@ -34,10 +34,6 @@ absl::StatusOr<int64_t> CountSamples(const Datapoint& batch, const InputSpecs& i
   return samples;
 }
 
-int64_t SamplesOfTower(int64_t samples, int64_t towers, int64_t tower) {
-  return samples / towers + (tower < samples % towers ? 1 : 0);
-}
-
 RowRange RowsOfTowers(int64_t samples, int64_t towers, int64_t first, int64_t end) {
   const auto start = [&](int64_t tower) {
     return samples / towers * tower + std::min(tower, samples % towers);
@@ -51,12 +47,12 @@ absl::Status PartialBatches::Split(const Datapoint& batch, std::span<const Tower
   blanks_.resize(batch.size());
   for (size_t i = 0; i < batch.size(); ++i) {
     TensorType type = batch[i].type();
-    if (type.shape.rank() > 0) type.shape[0] = SamplesOfTower(samples_, std::ssize(towers), 0);
+    if (type.shape.rank() > 0) type.shape[0] = RowsOfTower(samples_, std::ssize(towers), 0).count;
     if (blanks_[i].type() == type) continue;
     BELFRY_ASSIGN_OR_RETURN(blanks_[i], Tensor::Allocate(type));
   }
   for (int64_t tower = 0; tower < std::ssize(towers); ++tower) {
-    const auto [first, count] = RowsOfTowers(samples_, std::ssize(towers), tower, tower + 1);
+    const auto [first, count] = RowsOfTower(samples_, std::ssize(towers), tower);
     const bool is_own = first >= rows_.first && first < rows_.first + rows_.count;
     for (size_t i = 0; i < batch.size(); ++i) {
       feeds.push_back({towers[tower].inputs[i], batch[i].shape().rank() == 0 ? batch[i]
@@ -70,14 +66,12 @@ absl::Status PartialBatches::Split(const Datapoint& batch, std::span<const Tower
 void SplitBatch(const Datapoint& batch, int64_t samples, std::span<const TowerHandle> towers,
                 std::vector<Feed>& feeds) {
   feeds.clear();
-  int64_t first = 0;
   for (int64_t tower = 0; tower < std::ssize(towers); ++tower) {
-    const int64_t count = SamplesOfTower(samples, std::ssize(towers), tower);
+    const auto [first, count] = RowsOfTower(samples, std::ssize(towers), tower);
     for (size_t i = 0; i < batch.size(); ++i) {
       feeds.push_back({towers[tower].inputs[i],
                        batch[i].shape().rank() == 0 ? batch[i] : batch[i].Rows(first, count)});
     }
-    first += count;
   }
 }
 

@@ -23,11 +23,12 @@ inline bool HasGpus(const DeviceList& devices) {
   return std::ranges::count(devices, "cpu", &DeviceName::kind) < std::ssize(devices);
 }
 
-// The first towers take one sample more than the last, if they cannot all take as many.
-int64_t SamplesOfTower(int64_t samples, int64_t towers, int64_t tower);
-
-// The rows of the towers from `first` up to, but without, `end`.
+// The rows of the towers from `first` up to, but without, `end`. The first towers take one sample
+// more than the last, if they cannot all take as many.
 RowRange RowsOfTowers(int64_t samples, int64_t towers, int64_t first, int64_t end);
+inline RowRange RowsOfTower(int64_t samples, int64_t towers, int64_t tower) {
+  return RowsOfTowers(samples, towers, tower, tower + 1);
+}
 
 // Feeds towers from a batch that holds only some rows of the global one.
 class PartialBatches {

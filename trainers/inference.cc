@@ -90,8 +90,7 @@ absl::StatusOr<std::vector<Inference::WeightedTensor>> Inference::RunWeighted(
   for (const auto& [name, value] : feeds) {
     for (int64_t tower = 0; tower < std::ssize(used); ++tower) {
       BELFRY_ASSIGN_OR_RETURN(const Output node, used[tower].Find(name));
-      const auto [first, count] =
-          internal::RowsOfTowers(samples, std::ssize(used), tower, tower + 1);
+      const auto [first, count] = internal::RowsOfTower(samples, std::ssize(used), tower);
       std::erase_if(request.feeds, [&](const Feed& feed) { return feed.node == node; });
       request.feeds.push_back({node, HasRowForEachSample(node) ? value.Rows(first, count) : value});
     }
@@ -117,7 +116,7 @@ absl::StatusOr<std::vector<Inference::WeightedTensor>> Inference::RunWeighted(
       const auto own = weight_places.find(i * used.size() + tower);
       weights.push_back(own != weight_places.end()
                             ? fetched[own->second].At(0)
-                            : internal::SamplesOfTower(samples, std::ssize(used), tower));
+                            : internal::RowsOfTower(samples, std::ssize(used), tower).count);
     }
     const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
     const auto parts = std::span(fetched).subspan(i * used.size(), used.size());

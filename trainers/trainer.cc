@@ -17,6 +17,7 @@
 #include "belfry/layers/layer_internal.h"
 #include "belfry/trainers/batch_split.h"
 #include "belfry/trainers/omissions.h"
+#include "belfry/trainers/phases.h"
 #include "belfry/trainers/tower_devices.h"
 #include "belfry/trainers/trainer_parts.h"
 
@@ -25,15 +26,6 @@ namespace {
 
 using internal::ObjectiveNodes;
 using internal::Quoted;
-
-bool IsDue(const Optimization& o, int64_t step) {
-  return step >= o.first_step && step < o.end_step && step % o.period == o.phase;
-}
-
-// For a step that is due.
-bool Updates(const Optimization& o, int64_t step) {
-  return ((step - o.first_step) / o.period + 1) % o.accumulate == 0;
-}
 
 internal::InferenceSet TakeStored(std::vector<internal::InferenceSet>& sets,
                                   const DeviceList& devices, const InferenceOptions& options) {
@@ -139,7 +131,7 @@ class Trainer::Impl : public internal::TrainerParts {
     fetched = {};
     due_.clear();
     for (size_t i = 0; i < objectives.size(); ++i) {
-      if (IsDue(objectives[i].optimization, step)) due_.push_back(i);
+      if (internal::RunsIn(objectives[i], step + 1)) due_.push_back(i);
     }
     // A step with nothing due still takes a batch, so that what is fetched cannot move the data.
     const size_t runs = schedule == Schedule::kAlternating ? std::max<size_t>(due_.size(), 1) : 1;
@@ -228,8 +220,8 @@ class Trainer::Impl : public internal::TrainerParts {
     for (const size_t i : chosen) {
       const ObjectiveNodes& own = nodes.objectives[i];
       request_.fetches.push_back(own.loss);
-      request_.targets.push_back(Updates(objectives[i].optimization, step) ? own.apply
-                                                                           : own.accumulate);
+      const bool updates = internal::AccumulatedRuns(objectives[i].optimization, step + 1) == 0;
+      request_.targets.push_back(updates ? own.apply : own.accumulate);
     }
   }
 

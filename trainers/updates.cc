@@ -214,7 +214,7 @@ class UpdateBuilder {
 OptimizerHome::OptimizerHome(const Optimizer& optimizer, std::string name, const Output& step)
     : prefix(std::move(name)),
       rate_override(StateVariable(prefix + "rate_override", 0, {kF64, {}}, step.device(),
-                                  kOnFirstTower, -1)) {
+                                  kOnFirstTower, kNoOverride)) {
   const Output scheduled = optimizer.learning_rate().At(step);
   if (!scheduled || scheduled.rank() != 0) Fail("a learning rate must be a scalar");
   const Output chosen = rate_override.Read();

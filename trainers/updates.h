@@ -10,6 +10,9 @@
 
 namespace belfry::internal {
 
+// Of OptimizerHome::rate_override, while the schedule holds as it is.
+inline constexpr double kNoOverride = -1;
+
 // What the objectives that were given one Optimizer object share.
 struct OptimizerHome {
   // Its variables' names begin with `name`. `step` is an f64 scalar.

@@ -11,7 +11,7 @@
 #include "belfry/ops/reduction_ops.h"
 #include "belfry/ops/shape_ops.h"
 #include "belfry/trainers/loop/callbacks.h"
-#include "belfry/trainers/loop/phases.h"
+#include "belfry/trainers/phases.h"
 #include "belfry/trainers/updates.h"
 
 namespace belfry {

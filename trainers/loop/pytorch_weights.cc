@@ -103,7 +103,7 @@ absl::StatusOr<Tensor> WithLengths(const Tensor& directions, const Tensor& lengt
                    directions.shape());
   }
   const Tensor old = LengthsOf(directions);
-  Tensor result = directions.Cast(kF64).Clone();
+  Tensor result = directions.Cast(kF64);
   for (int64_t i = 0; i < result.num_elements(); ++i) {
     const int64_t slice = i * shape[0] / result.num_elements();
     result.values<double>()[i] *= lengths.At(slice) / old.At(slice);

@@ -39,8 +39,8 @@ class PyTorchWeights {
   const Graph& graph_;
   std::string prefix_;
   StoredArrays& arrays_;
-  std::multimap<std::string, std::string>
-      wrapped_;                          // The arrays' names, by those without wrappers.
+  // The arrays' names, by those without wrappers.
+  std::multimap<std::string, std::string> wrapped_;
   std::map<std::string, Tensor> parts_;  // Of weights' norms, by the variable that each is for.
   std::vector<WeightLayout> layouts_;    // Empty until one is needed.
 };

@@ -3,13 +3,9 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/trainers/trainer_parts.h"
+#include "belfry/trainers/updates.h"
 
 namespace belfry::internal {
-namespace {
-
-constexpr double kNoOverride = -1;
-
-}  // namespace
 
 absl::StatusOr<RateControl> RateControl::Of(Trainer& trainer, std::string_view objective) {
   BELFRY_ASSIGN_OR_RETURN(const TrainerParts parts, ReadTrainer(trainer.graph()));

@@ -8,6 +8,7 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/trainers/loop/rate_control.h"
+#include "belfry/trainers/phases.h"
 
 namespace belfry::internal {
 namespace {
@@ -40,13 +41,6 @@ int64_t ConvertPosition(const Checkpoint& checkpoint, const Batching& now) {
   const double within = std::min<double>(std::ceil(given / now.batch_size), now.batches_per_pass);
   const int64_t passes = position / pass;
   return std::min(static_cast<double>(passes) * now.batches_per_pass + within, 0x1p62);
-}
-
-// Since the objective's last update, once `step` steps are done.
-int64_t AccumulatedRuns(const Optimization& o, int64_t step) {
-  const auto runs_before = [&](int64_t end) { return (end - o.phase + o.period - 1) / o.period; };
-  const int64_t end = std::max(std::min(step, o.end_step), o.first_step);
-  return (runs_before(end) - runs_before(o.first_step)) % o.accumulate;
 }
 
 bool HasWeightsOf(const Trainer& trainer, const Checkpoint& checkpoint) {

@@ -8,9 +8,8 @@
 #include "belfry/base/text.h"
 #include "belfry/runtime/cluster/agreement.h"
 #include "belfry/runtime/cluster/cluster.h"
-#include "belfry/trainers/loop/checkpoint.h"
 #include "belfry/trainers/loop/checkpoint_internal.h"
-#include "belfry/trainers/loop/phases.h"
+#include "belfry/trainers/phases.h"
 #include "belfry/trainers/trainer_parts.h"
 
 namespace belfry::internal {

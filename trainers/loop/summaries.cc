@@ -6,8 +6,8 @@
 #include "belfry/base/text.h"
 #include "belfry/formats/pixels.h"
 #include "belfry/trainers/loop/callbacks.h"
-#include "belfry/trainers/loop/phases.h"
 #include "belfry/trainers/loop/triggers.h"
+#include "belfry/trainers/phases.h"
 
 namespace belfry {
 namespace {

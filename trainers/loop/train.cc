@@ -15,11 +15,11 @@
 #include "belfry/runtime/cluster/agreement.h"
 #include "belfry/runtime/cluster/cluster.h"
 #include "belfry/trainers/loop/checkpoint_writer.h"
-#include "belfry/trainers/loop/phases.h"
 #include "belfry/trainers/loop/resume.h"
 #include "belfry/trainers/loop/signals.h"
 #include "belfry/trainers/loop/step_input.h"
 #include "belfry/trainers/loop/triggers.h"
+#include "belfry/trainers/phases.h"
 
 namespace belfry {
 namespace {
