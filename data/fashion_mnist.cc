@@ -1,7 +1,5 @@
 #include "belfry/data/fashion_mnist.h"
 
-#include "belfry/base/file.h"
-#include "belfry/base/status.h"
 #include "belfry/data/fetch.h"
 
 namespace belfry {
@@ -16,8 +14,7 @@ absl::StatusOr<std::filesystem::path> FashionMnistFolder() {
       .debian_package = "dataset-fashion-mnist",
       .debian_folder = "/usr/share/datasets/fashion-mnist",
       .publisher_url = "https://github.com/zalandoresearch/fashion-mnist/raw/master/data/fashion/"};
-  BELFRY_ASSIGN_OR_RETURN(const std::filesystem::path cache, internal::CacheFolder());
-  return internal::Fetch(dataset, cache / "datasets/fashion-mnist");
+  return internal::FetchIntoCache(dataset, "fashion-mnist");
 }
 
 }  // namespace belfry

@@ -179,12 +179,17 @@ absl::StatusOr<fs::path> Fetch(const PublicDataset& dataset, const fs::path& fol
   return absl::UnavailableError(absl::StrCat(message, "\nWhat was tried:", status.message()));
 }
 
-absl::StatusOr<fs::path> FetchOneFile(const PublicDataset& dataset, const std::string& name) {
+absl::StatusOr<fs::path> FetchIntoCache(const PublicDataset& dataset, const std::string& name) {
   BELFRY_ASSIGN_OR_RETURN(const fs::path cache, CacheFolder());
-  BELFRY_ASSIGN_OR_RETURN(const fs::path folder, Fetch(dataset, cache / "datasets" / name));
+  return Fetch(dataset, cache / "datasets" / name);
+}
+
+absl::StatusOr<fs::path> FetchOneFile(const PublicDataset& dataset, const std::string& name) {
+  BELFRY_ASSIGN_OR_RETURN(const fs::path folder, FetchIntoCache(dataset, name));
   fs::path plain = folder / dataset.files[0].name;
   std::error_code ignored;
   if (fs::exists(plain, ignored)) return plain;
+  BELFRY_ASSIGN_OR_RETURN(const fs::path cache, CacheFolder());
   return absl::UnavailableError(
       absl::StrCat("cannot unpack ", dataset.title, " into ", cache.string()));
 }

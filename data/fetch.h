@@ -32,7 +32,10 @@ struct PublicDataset {
 absl::StatusOr<std::filesystem::path> Fetch(const PublicDataset& dataset,
                                             const std::filesystem::path& folder);
 
-// The path of its only file, in the folder `name` of the cache's data sets.
+// The same, into the folder `name` of the cache's data sets.
+absl::StatusOr<std::filesystem::path> FetchIntoCache(const PublicDataset& dataset,
+                                                     const std::string& name);
+// As that, but gives the path of its only file.
 absl::StatusOr<std::filesystem::path> FetchOneFile(const PublicDataset& dataset,
                                                    const std::string& name);
 

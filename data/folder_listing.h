@@ -33,9 +33,6 @@ bool HasImageExtension(std::string_view name);
 // The first few bytes of a file.
 absl::StatusOr<std::string> ReadMagic(const std::filesystem::path& path);
 
-// `packed` holds names that each end with a NUL. Takes linear time, which std::sort would not.
-std::vector<std::string> SortedNames(std::string_view packed);
-
 }  // namespace belfry::internal
 
 #endif  // BELFRY_DATA_FOLDER_LISTING_H_

@@ -7,7 +7,6 @@
 #include <tuple>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "belfry/base/log.h"
@@ -43,14 +42,9 @@ struct Layout {
   int score = 0;
 };
 
-bool IsOneOf(std::string_view word, std::span<const std::string_view> words) {
-  return std::ranges::any_of(
-      words, [word](std::string_view other) { return absl::EqualsIgnoreCase(word, other); });
-}
-
 bool NamesLabelColumn(const ListRow& row) {
   return row.fields.size() > 1 && std::ranges::any_of(row.fields, [](const std::string& field) {
-           return IsOneOf(field, kLabelHeaders);
+           return IsAmongWords(field, kLabelHeaders);
          });
 }
 
@@ -99,7 +93,7 @@ bool HasHeader(const Layout& layout) {
 
 std::optional<size_t> FindSplitColumn(const Layout& layout) {
   for (size_t column = 0; HasHeader(layout) && column < layout.header.fields.size(); ++column) {
-    if (IsOneOf(layout.header[column], kSplitHeaders) && IsSplitName(layout.first[column])) {
+    if (IsAmongWords(layout.header[column], kSplitHeaders) && IsSplitName(layout.first[column])) {
       return column;
     }
   }
@@ -114,8 +108,8 @@ absl::StatusOr<std::optional<size_t>> FindLabelColumn(const Layout& layout) {
   for (size_t column = 0; column < std::max(layout.first.fields.size(), header.fields.size());
        ++column) {
     if (column == layout.path_column || column == split_column) continue;
-    if (has_header && IsOneOf(header[column], kLabelHeaders)) return column;
-    if (has_header && IsOneOf(header[column], kCounterHeaders)) continue;
+    if (has_header && IsAmongWords(header[column], kLabelHeaders)) return column;
+    if (has_header && IsAmongWords(header[column], kCounterHeaders)) continue;
     if (has_header || !layout.first[column].empty()) candidates.push_back(column);
   }
   if (candidates.size() > 1) {
@@ -164,7 +158,7 @@ void WarnOfSimilarNames(const fs::path& path, std::vector<std::string> names) {
 class LabelColumn {
  public:
   absl::Status Add(std::string_view text) {
-    if (IsOneOf(text, kPlaceholders)) return Invalid("its label is missing");
+    if (IsAmongWords(text, kPlaceholders)) return Invalid("its label is missing");
     const bool is_number = LooksLikeNumber(text);
     if (first_.empty()) {
       first_ = text;

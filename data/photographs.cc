@@ -1,7 +1,5 @@
 #include "belfry/data/photographs.h"
 
-#include "belfry/base/file.h"
-#include "belfry/base/status.h"
 #include "belfry/data/fetch.h"
 
 namespace belfry {
@@ -25,8 +23,7 @@ absl::StatusOr<std::filesystem::path> PhotographsFolder() {
       .debian_folder = "/usr/share/backgrounds/mate/nature",
       .publisher_url = "https://github.com/mate-desktop/mate-backgrounds/raw/v1.26.0/nature/",
       .suffix = ""};
-  BELFRY_ASSIGN_OR_RETURN(const std::filesystem::path cache, internal::CacheFolder());
-  return internal::Fetch(dataset, cache / "datasets/photographs");
+  return internal::FetchIntoCache(dataset, "photographs");
 }
 
 }  // namespace belfry

@@ -26,11 +26,6 @@ constexpr std::string_view kTrainWords[] = {"train", "training"};
 // Any would do. With this one, the examples hold out the photographs that their pages show.
 constexpr uint64_t kNameKey = 138;
 
-bool IsOneOf(std::span<const std::string_view> words, std::string_view name) {
-  return std::ranges::any_of(
-      words, [name](std::string_view word) { return absl::EqualsIgnoreCase(name, word); });
-}
-
 int64_t HeldOutCount(double share, int64_t size) {
   return std::clamp<int64_t>(std::llround(share * size), 1, size - 1);
 }
@@ -133,8 +128,15 @@ absl::StatusOr<DataFlow> AllOrNone(const DataFlow& samples, DataSplit split,
 
 }  // namespace
 
-bool IsTestName(std::string_view name) { return IsOneOf(kTestWords, name); }
-bool IsSplitName(std::string_view name) { return IsOneOf(kTrainWords, name) || IsTestName(name); }
+bool IsAmongWords(std::string_view name, std::span<const std::string_view> words) {
+  return std::ranges::any_of(
+      words, [name](std::string_view word) { return absl::EqualsIgnoreCase(name, word); });
+}
+
+bool IsTestName(std::string_view name) { return IsAmongWords(name, kTestWords); }
+bool IsSplitName(std::string_view name) {
+  return IsAmongWords(name, kTrainWords) || IsTestName(name);
+}
 
 absl::StatusOr<std::optional<SplitNames>> FindSplitNames(std::span<const std::string> names,
                                                          const DataContext& context) {

@@ -14,6 +14,9 @@
 
 namespace belfry::internal {
 
+// In any case.
+bool IsAmongWords(std::string_view name, std::span<const std::string_view> words);
+
 // The words for a test part, the preferred one first.
 inline constexpr std::string_view kTestWords[] = {"val",  "valid", "validation", "dev",
                                                   "eval", "test",  "testing"};

@@ -1,5 +1,5 @@
 #include "belfry/data/dataset.h"
-#include "belfry/data/folder_listing.h"
+#include "belfry/data/sorted_names.h"
 #include "belfry/formats/image.h"
 #include "belfry/formats/npy.h"
 #include "belfry/formats/npz.h"
