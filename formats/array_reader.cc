@@ -6,33 +6,17 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
 #include <memory>
 
 namespace belfry::internal {
 namespace {
 
 absl::StatusOr<Tensor> FromColumnMajor(const Tensor& stored) {
-  BELFRY_ASSIGN_OR_RETURN(Tensor array, Tensor::Allocate(stored.type()));
   const Shape& shape = stored.shape();
-  const int64_t size = SizeOf(stored.dtype());
-  int64_t strides[kMaxRank + 1] = {size};
-  for (int axis = 0; axis < shape.rank(); ++axis) strides[axis + 1] = strides[axis] * shape[axis];
-  int64_t index[kMaxRank] = {};
-  const std::byte* from = stored.bytes().data();
-  const std::span<std::byte> out = array.bytes();
-  for (size_t to = 0; to < out.size(); to += size) {
-    std::memcpy(&out[to], from, size);
-    for (int axis = shape.rank() - 1; axis >= 0; --axis) {
-      if (++index[axis] < shape[axis]) {
-        from += strides[axis];
-        break;
-      }
-      from -= strides[axis + 1] - strides[axis];
-      index[axis] = 0;
-    }
-  }
-  return array;
+  int64_t strides[kMaxRank] = {1};
+  for (int axis = 1; axis < shape.rank(); ++axis)
+    strides[axis] = strides[axis - 1] * shape[axis - 1];
+  return CopyStrided(stored, 0, shape, strides);
 }
 
 // `runs` pieces of `run_bytes` each, which start `stride` bytes apart. Is read in one go.

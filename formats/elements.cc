@@ -1,6 +1,7 @@
 #include "belfry/formats/elements.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 
@@ -94,6 +95,25 @@ absl::StatusOr<Tensor> ReadElements(ByteSource& source, Element element, ByteOrd
     for (int64_t at = 0; at < bytes; at += size) std::ranges::reverse(stored.subspan(at, size));
   }
   BELFRY_RETURN_IF_ERROR(Widen(element, tensor));
+  return tensor;
+}
+
+absl::StatusOr<Tensor> CopyStrided(const Tensor& from, int64_t offset, const Shape& shape,
+                                   std::span<const int64_t> strides) {
+  BELFRY_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate({from.dtype(), shape}));
+  VisitDType(from.dtype(), [&]<typename T>(T) {
+    const std::span<const T> stored = from.values<T>();
+    std::array<int64_t, kMaxRank> place{};
+    int64_t at = offset;
+    for (T& element : tensor.values<T>()) {
+      element = stored[at];
+      for (int axis = shape.rank() - 1; axis >= 0; place[axis--] = 0) {
+        at += strides[axis];
+        if (++place[axis] < shape[axis]) break;
+        at -= shape[axis] * strides[axis];
+      }
+    }
+  });
   return tensor;
 }
 

@@ -3,6 +3,7 @@
 #define BELFRY_FORMATS_ELEMENTS_H_
 
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 #include "absl/status/statusor.h"
@@ -23,6 +24,11 @@ DType DTypeOfElement(Element element);
 // Reads a row-major array without holding it twice. Allocates nothing that `source` cannot fill.
 absl::StatusOr<Tensor> ReadElements(ByteSource& source, Element element, ByteOrder order,
                                     const Shape& shape);
+
+// A row-major array of the elements of `from` that lie `strides` apart along each axis, from
+// `offset` on. Both count elements, and the caller keeps them within `from`.
+absl::StatusOr<Tensor> CopyStrided(const Tensor& from, int64_t offset, const Shape& shape,
+                                   std::span<const int64_t> strides);
 
 inline std::string_view BytesOf(const Tensor& tensor) {
   return {reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size()};

@@ -4,18 +4,11 @@
 
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "belfry/formats/npz.h"
 
 namespace belfry::internal {
 
 class ArrayReader;
-class ByteSource;
-
-// Of any zip archive, in its order. Errors name the path.
-absl::Status ForEachZipMember(
-    const std::filesystem::path& path,
-    absl::FunctionRef<absl::Status(const std::string& name, ByteSource&)> visit);
 
 // For archives of which only a part is wanted.
 absl::StatusOr<std::vector<std::string>> ListNpz(const std::filesystem::path& path);

@@ -7,8 +7,8 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/formats/elements.h"
-#include "belfry/formats/npz_internal.h"
 #include "belfry/formats/pickle.h"
+#include "belfry/formats/zip_archive.h"
 
 namespace belfry::internal {
 namespace {
@@ -115,21 +115,7 @@ class StateDict {
     if (room_ < 0 || offset < 0 ||
         (shape.num_elements() > 0 && last >= static_cast<double>(from.num_elements())))
       return misfit;
-    BELFRY_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate({from.dtype(), shape}));
-    VisitDType(from.dtype(), [&]<typename T>(T) {
-      const std::span<const T> stored = from.values<T>();
-      std::array<int64_t, kMaxRank> place{};
-      int64_t at = offset;
-      for (T& element : tensor.values<T>()) {
-        element = stored[at];
-        for (int axis = shape.rank() - 1; axis >= 0; place[axis--] = 0) {
-          at += strides[axis];
-          if (++place[axis] < shape[axis]) break;
-          at -= shape[axis] * strides[axis];
-        }
-      }
-    });
-    return tensor;
+    return CopyStrided(from, offset, shape, strides);
   }
 
   Pickle pickle_;
@@ -158,7 +144,7 @@ absl::StatusOr<Tensors> ReadOldFormat(ByteSource& file) {
 absl::StatusOr<Tensors> ReadArchive(const fs::path& path) {
   std::optional<StateDict> state;
   std::string folder;
-  BELFRY_RETURN_IF_ERROR(ForEachZipMember(path, [&](const std::string& name, ByteSource& member) {
+  const auto read = [&](const std::string& name, ByteSource& member) {
     if (!state && name.ends_with(kPickleName)) {
       folder = name.substr(0, name.size() - kPickleName.size()) + "/data/";
       BELFRY_ASSIGN_OR_RETURN(Pickle object, ReadPickle(member));
@@ -167,8 +153,10 @@ absl::StatusOr<Tensors> ReadArchive(const fs::path& path) {
     return state && name.starts_with(folder)
                ? state->ReadStorage(name.substr(folder.size()), member, std::nullopt)
                : absl::OkStatus();
-  }));
-  return InFile(path, state ? state->Finish() : Invalid("it is not what torch.save writes"));
+  };
+  constexpr std::string_view kKind = "what torch.save writes";
+  BELFRY_RETURN_IF_ERROR(ForEachZipMember(path, kKind, read));
+  return InFile(path, state ? state->Finish() : Invalid("it is not ", kKind));
 }
 
 }  // namespace

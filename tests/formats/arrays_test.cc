@@ -7,6 +7,7 @@
 #include "belfry/formats/npz.h"
 #include "belfry/formats/npz_internal.h"
 #include "belfry/formats/safetensors.h"
+#include "belfry/formats/torch_file.h"
 #include "belfry/tests/formats/encoders.h"
 #include "belfry/tests/formats/scratch.h"
 #include "belfry/tests/formats/tensors.h"
@@ -157,6 +158,13 @@ TEST(ArrayReaderTest, GivesTheRowsOfTheWholeArray) {
     std::filesystem::resize_file(scratch / name, 0);
   }
   for (const auto& [reader, whole] : cases) EXPECT_ERROR(reader.Rows(0, 1), "was written to");
+}
+
+TEST(ArrayFilesTest, WhatIsNoZipArchiveIsToldWhatItShouldBe) {
+  const Scratch scratch;
+  const auto file = scratch.Write("f", "PK is how this text starts, too.");
+  EXPECT_ERROR(ReadNpz(file), "cut short, or not an npz file");
+  EXPECT_ERROR(internal::ReadTorchFile(file), "cut short, or not what torch.save writes");
 }
 
 TEST(ArrayFilesTest, AGitLfsPointerIsCalledOne) {
