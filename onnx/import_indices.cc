@@ -30,6 +30,13 @@ Values GatheredElements(Call& call) {
   return {GatherAlong(x, FromTheFront(indices, call.In(0).dim(axis)), axis)};
 }
 
+// 0, 1 and so on along one axis. The others have the size 1.
+Output PositionsAlong(int axis, const Dim& size, int rank, DType dtype) {
+  Dims along(rank, 1);
+  along[axis] = size;
+  return Reshape(Range(size, dtype), along);
+}
+
 // Rows that name a place on the leading axes of `x`, the shared ones too.
 Output CoordinatesIn(const Value& x, const Value& given, int64_t shared) {
   const int64_t count = Fixed(given.dim(given.rank() - 1), "how many coordinates name a place");
@@ -39,9 +46,8 @@ Output CoordinatesIn(const Value& x, const Value& given, int64_t shared) {
   column.back() = 1;
   std::vector<Output> columns;
   for (int axis = 0; axis < shared; ++axis) {
-    Dims along(given.rank(), 1);
-    along[axis] = column[axis];
-    columns.push_back(BroadcastTo(Reshape(Range(column[axis], given.dtype()), along), column));
+    columns.push_back(
+        BroadcastTo(PositionsAlong(axis, column[axis], given.rank(), given.dtype()), column));
   }
   const Output all = given.Plain();
   for (int i = 0; i < count; ++i)
@@ -55,12 +61,15 @@ Values GatheredAt(Call& call) {
   return {GatherAt(call.Plain(0), coordinates)};
 }
 
-bool Adds(Call& call) { return call.Choice("reduction", {"none", "add"}) == "add"; }
+// Of the third input into the first.
+Values Scattered(Call& call, const Output& coordinates) {
+  const Output table = call.Plain(0);
+  const bool adds = call.Choice("reduction", {"none", "add"}) == "add";
+  return {(adds ? ScatterAddAt : ScatterAt)(table, coordinates, call.Plain(2))};
+}
 
 Values ScatteredAt(Call& call) {
-  const Output coordinates = CoordinatesIn(call.In(0), call.In(1, 1), 0);
-  const Output table = call.Plain(0);
-  return {(Adds(call) ? ScatterAddAt : ScatterAt)(table, coordinates, call.Plain(2))};
+  return Scattered(call, CoordinatesIn(call.In(0), call.In(1, 1), 0));
 }
 
 // The indices may cover only the start of the other axes, so each is given all its coordinates.
@@ -70,23 +79,17 @@ Values ScatteredElements(Call& call) {
   const Value& indices = call.In(1, x.rank(), x.rank());
   std::vector<Output> columns;
   for (int other = 0; other < x.rank(); ++other) {
-    Dims along(x.rank(), 1);
-    along[other] = indices.dim(other);
-    columns.push_back(
-        other == axis
-            ? FromTheFront(indices, x.dim(axis))
-            : BroadcastTo(Reshape(Range(along[other], indices.dtype()), along), indices.dims()));
+    columns.push_back(other == axis ? FromTheFront(indices, x.dim(axis))
+                                    : BroadcastTo(PositionsAlong(other, indices.dim(other),
+                                                                 x.rank(), indices.dtype()),
+                                                  indices.dims()));
   }
-  const Output coordinates = Stack(columns, -1);
-  const Output table = x.Plain();
-  return {(Adds(call) ? ScatterAddAt : ScatterAt)(table, coordinates, call.Plain(2))};
+  return Scattered(call, Stack(columns, -1));
 }
 
 // 1 where the position along a new axis is the index, as f64.
 Output Marks(const Output& indices, const Dim& depth, int axis) {
-  Dims along(indices.rank() + 1, 1);
-  along[axis] = depth;
-  const Output places = Reshape(Range(depth, kF64), along);
+  const Output places = PositionsAlong(axis, depth, indices.rank() + 1, kF64);
   return Equal(Cast(ExpandDims(indices, axis), kF64), places);
 }
 
