@@ -17,6 +17,7 @@
 #include "belfry/runtime/cluster/cluster.h"
 #include "belfry/runtime/cluster/network.h"
 #include "belfry/serving/predictor.h"
+#include "belfry/tasks/model_batches.h"
 #include "belfry/tasks/output.h"
 
 namespace belfry::internal {
@@ -88,11 +89,8 @@ std::string DtypeInUse(Trainer& trainer, const std::string& wanted) {
 Datapoint RandomInputs(const InputSpecs& inputs, int64_t batch, int64_t size) {
   RandomStream random(0);
   Datapoint tensors;
-  for (InputSpec input : inputs) {
-    for (int axis = 0; axis < input.shape.rank(); ++axis) {
-      if (input.shape[axis] == kAny) input.shape[axis] = axis == 0 ? batch : size;
-    }
-    Tensor values = Tensor::Full(kF32, input.shape, 1);
+  for (const InputSpec& input : inputs) {
+    Tensor values = Tensor::Full(kF32, WithKnownSizes(input.shape, batch, size), 1);
     for (float& value : values.values<float>())
       value = IsFloat(input.dtype) ? random.Uniform(-1, 1) : value;
     tensors.push_back(values.Cast(input.dtype));

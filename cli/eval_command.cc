@@ -1,6 +1,4 @@
 // `belfry eval`.
-#include <algorithm>
-
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/cli/command.h"
@@ -36,7 +34,7 @@ class EvalCommand final : public Command {
     BELFRY_RETURN_IF_ERROR(WrongCall(CheckMetrics(*run.validation, settings.names)));
 
     // Whatever data is scored, the task's training split is what the run has trained on.
-    if (Overrides("data.path")) {
+    if (HasOverride(run_.overrides, "data.path")) {
       run.model.open = [&](DataSplit split) { return OpenOwnSamples(run_.folder, run.job, split); };
     }
     const ScoreRequest request{samples, settings.batch_size, features_};
@@ -51,14 +49,10 @@ class EvalCommand final : public Command {
   }
 
  private:
-  bool Overrides(std::string_view key) const {
-    return std::ranges::count(run_.overrides, key, &Override::path) > 0;
-  }
-
   absl::StatusOr<DataFlow> HeldOutSamples(const Job& job) const {
     absl::StatusOr<Dataset> data = OpenSamples(job, DataSplit::kTest);
     if (absl::IsFailedPrecondition(data.status())) {
-      if (!Overrides("data.path")) {
+      if (!HasOverride(run_.overrides, "data.path")) {
         return WrongCall(Invalid(data.status().message(), "\nName data that the run never saw ",
                                  "with --data, or train with data.holdout."));
       }
@@ -75,7 +69,8 @@ class EvalCommand final : public Command {
     BELFRY_RETURN_IF_ERROR(data.status());
     if (count_ > 0) return Limited(data->samples, count_);
     // The run's own limit only spares its validation time.
-    return Limited(data->samples, Overrides("validation.limit") ? job.validation.limit : 0);
+    return Limited(data->samples,
+                   HasOverride(run_.overrides, "validation.limit") ? job.validation.limit : 0);
   }
 
   RunArguments run_;

@@ -1,9 +1,9 @@
 // `belfry export`.
-#include "absl/strings/numbers.h"
+#include <cmath>
+
 #include "absl/strings/str_join.h"
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
-#include "belfry/base/text.h"
 #include "belfry/cli/command.h"
 #include "belfry/config/wrong_call.h"
 #include "belfry/jobs/int8_export.h"
@@ -30,16 +30,13 @@ class ExportCommand final : public Command {
                     int8_),
          Needing("--int8", KeyFlag("--data", "data.path", "PATH",
                                    "To calibrate on; the run's by default", run_.overrides)),
-         Needing("--int8", TextFlag("--tolerance", "SHARE",
-                                    "How far outputs may move, by their deviation; 0.05 by default",
-                                    tolerance_))});
+         Needing("--int8",
+                 NumberFlag("--tolerance", "SHARE",
+                            "How far outputs may move, by their deviation; 0.05 by default",
+                            {0, HUGE_VAL}, tolerance_))});
   }
 
   absl::Status Run(CommandContext& context) override {
-    double tolerance = named_.int8_tolerance;
-    if (!tolerance_.empty() && !(absl::SimpleAtod(tolerance_, &tolerance) && tolerance >= 0)) {
-      return WrongCall(Invalid("--tolerance must be a number from 0 on, not ", Quoted(tolerance_)));
-    }
     if (int8_ && IsOnnx(out_))
       return WrongCall(Invalid("--int8 is for Belfry's own exports; ONNX keeps floats"));
     run_.overrides.push_back({"devices", "cpu:0", "export"});
@@ -47,7 +44,7 @@ class ExportCommand final : public Command {
     BELFRY_ASSIGN_OR_RETURN(ExportOptions options, ExportOptionsOf(run, named_));
     if (int8_) {
       BELFRY_ASSIGN_OR_RETURN(options.int8_samples, CalibrationBatches(run.model));
-      options.int8_tolerance = tolerance;
+      if (tolerance_) options.int8_tolerance = *tolerance_;
     }
     if (options.notes.contains("caveat")) Log("Warning: " + options.notes.at("caveat"));
     CreateParent(out_);
@@ -70,7 +67,7 @@ class ExportCommand final : public Command {
   std::string out_;
   ExportOptions named_;
   bool int8_ = false;
-  std::string tolerance_;
+  std::optional<double> tolerance_;
 };
 
 const CommandRegistration<ExportCommand> kRegistration(

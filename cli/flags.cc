@@ -58,6 +58,19 @@ Flag CountFlag(const std::string& name, std::string help, Bounds<int64_t> bounds
           }};
 }
 
+Flag NumberFlag(const std::string& name, std::string type, std::string help, Bounds<double> bounds,
+                std::optional<double>& to) {
+  const auto take = [=, &to](const std::string& text) {
+    double& number = to.emplace();
+    if (absl::SimpleAtod(text, &number) && number >= bounds.low && number <= bounds.high)
+      return absl::OkStatus();
+    const std::string range =
+        bounds.low > Bounds<double>().low ? absl::StrCat(" from ", bounds.low, " on") : "";
+    return Invalid(name, " must be a number", range, ", not ", Quoted(text));
+  };
+  return {name, std::move(type), std::move(help), take};
+}
+
 Flag ChoiceFlag(const std::string& name, const std::vector<std::string>& choices, std::string help,
                 std::string& to) {
   return {name, absl::StrJoin(choices, "|"), std::move(help), [=, &to](const std::string& text) {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,9 @@ Flag Needing(std::string other, Flag flag);
 Flag TextFlag(std::string name, std::string type, std::string help, std::string& to);
 Flag SwitchFlag(std::string name, std::string help, bool& to);
 Flag CountFlag(const std::string& name, std::string help, Bounds<int64_t> bounds, int64_t& to);
+// The error names only the lower bound. The upper one says whether infinity is allowed.
+Flag NumberFlag(const std::string& name, std::string type, std::string help, Bounds<double> bounds,
+                std::optional<double>& to);
 Flag ChoiceFlag(const std::string& name, const std::vector<std::string>& choices, std::string help,
                 std::string& to);
 // May be repeated. In the second, commas separate several too.

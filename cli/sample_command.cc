@@ -1,6 +1,4 @@
 // `belfry sample`.
-#include <cmath>
-
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "belfry/base/log.h"
@@ -51,8 +49,8 @@ class SampleCommand final : public Command {
                    count_),
          Excluding({"--count"},
                    SeedsFlag("--seeds", "A picture for each, as in 1,5,10-19", latents_.seeds)),
-         TextFlag("--truncation", "PSI", "Below 1, pictures are more typical and less varied",
-                  truncation_),
+         NumberFlag("--truncation", "PSI", "Below 1, pictures are more typical and less varied", {},
+                    latents_.truncation),
          CountFlag("--class", "Of all the pictures", {0, 1'000'000}, label_),
          Needing("--seeds",
                  SeedsFlag("--mix", "A column for each, which gives --seeds its finer styles",
@@ -64,8 +62,8 @@ class SampleCommand final : public Command {
              CountFlag("--frames", "Walks from seed to seed and back, each way in so many pictures",
                        {1, 10'000}, latents_.frames)),
          TextFlag("--prompt", "TEXT", "What a text begins with", prompt_),
-         TextFlag("--temperature", "T", "Of a text: 1 by default, and 0 for the likeliest bytes",
-                  temperature_),
+         NumberFlag("--temperature", "T", "Of a text: 1 by default, and 0 for the likeliest bytes",
+                    {0}, temperature_),
          KeyFlag("--seed", "seed", "N", "Of the noise; the run's by default", run_.overrides),
          KeyFlag("--data", "data.path", "PATH", "For a model that makes its samples from data",
                  run_.overrides)});
@@ -75,23 +73,15 @@ class SampleCommand final : public Command {
     SampleRequest request = {.out = out_, .prompt = prompt_, .latents = latents_};
     if (label_ >= 0) request.latents.label = label_;
     if (mix_from_ >= 0) request.latents.mix_from = mix_from_;
-    if (!truncation_.empty()) {
-      double& psi = request.latents.truncation.emplace();
-      if (!absl::SimpleAtod(truncation_, &psi) || !std::isfinite(psi))
-        return WrongCall(Invalid("--truncation must be a number, not ", Quoted(truncation_)));
-    }
-    if (!temperature_.empty() && (!absl::SimpleAtod(temperature_, &request.temperature) ||
-                                  !std::isfinite(request.temperature) || request.temperature < 0)) {
-      return WrongCall(
-          Invalid("--temperature must be a number from 0 on, not ", Quoted(temperature_)));
-    }
+    if (temperature_) request.temperature = *temperature_;
     BELFRY_ASSIGN_OR_RETURN(const TrainedRun run, LoadRun(run_, context.models, RunUse::kSample));
     const bool is_text = run.job.task->ContinuesText();
     if (!is_text && out_.empty())
       return WrongCall(Invalid("--out is required\nSee belfry sample --help."));
-    if (!is_text && !(prompt_.empty() && temperature_.empty()))
+    if (!is_text && (!prompt_.empty() || temperature_))
       return WrongCall(
           Invalid("--prompt and --temperature are for a model of text, unlike ", run.model.name));
+    // Any task is given the latents, and most would ignore them without a word.
     if (request.latents != SampleRequest::Latents())
       BELFRY_RETURN_IF_ERROR(LatentSpace::Of(run.model).status());
     request.count = count_ > 0 ? count_ : is_text ? 1000 : 64;
@@ -106,10 +96,9 @@ class SampleCommand final : public Command {
   RunArguments run_;
   std::string out_;
   std::string prompt_;
-  std::string temperature_;
+  std::optional<double> temperature_;
   int64_t count_ = 0;  // 0 is the default.
   SampleRequest::Latents latents_;
-  std::string truncation_;
   int64_t label_ = -1;
   int64_t mix_from_ = -1;
 };

@@ -2,7 +2,9 @@
 #ifndef BELFRY_JOBS_ARGUMENTS_H_
 #define BELFRY_JOBS_ARGUMENTS_H_
 
+#include <algorithm>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "belfry/config/config_tree.h"
@@ -24,6 +26,10 @@ struct RunArguments {
   std::string checkpoint;  // The folder's newest by default.
   std::vector<Override> overrides;
 };
+
+inline bool HasOverride(const std::vector<Override>& overrides, std::string_view key) {
+  return std::ranges::count(overrides, key, &Override::path) > 0;
+}
 
 }  // namespace belfry::internal
 

@@ -8,6 +8,7 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/config/wrong_call.h"
+#include "belfry/jobs/freezing.h"
 #include "belfry/jobs/graph_changes.h"
 #include "belfry/jobs/job_data.h"
 #include "belfry/jobs/job_in_cluster.h"
@@ -49,7 +50,7 @@ absl::Status EarlierRun::Compare(const Job& job, const std::vector<Model>& model
   std::string changes;
   for (const std::string& key : keys) {
     if (IsHarmlessKey(key) || was[key] == now[key]) continue;
-    if (key == "fine_tune.freeze" && now[key].empty() && job.freeze_until > 0) continue;
+    if (key == kFreezeKey && now[key].empty() && job.freeze_until > 0) continue;
     changed_keys_.push_back(key);
     absl::StrAppend(&changes, "\n  ", key, " was ", shown(was[key]), ", and is now ",
                     shown(now[key]));

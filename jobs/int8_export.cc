@@ -6,7 +6,7 @@
 #include "belfry/serving/calibration.h"
 #include "belfry/serving/predictor.h"
 #include "belfry/tasks/model_batches.h"
-#include "belfry/tasks/pictures/picture_function.h"
+#include "belfry/tasks/tensor_names.h"
 
 namespace belfry::internal {
 namespace {
@@ -35,12 +35,6 @@ absl::Status ForEachBatch(const TaskModel& model, const Dataset& data, int64_t l
   }
 }
 
-int64_t ClassOf(const Tensor& rows, int64_t row) {
-  if (rows.shape().rank() == 1) return static_cast<int64_t>(rows.At(row));
-  const Tensor scores = rows.Rows(row, 1).Cast(kF32);
-  return std::ranges::max_element(scores.values<float>()) - scores.values<float>().begin();
-}
-
 std::vector<std::string> NamesOf(const InputSpecs& ports) {
   std::vector<std::string> names;
   for (const InputSpec& port : ports) names.push_back(port.name);
@@ -64,10 +58,9 @@ absl::StatusOr<std::vector<Datapoint>> CalibrationBatches(const TaskModel& model
 absl::StatusOr<std::string> CompareExport(const TaskModel& model,
                                           const std::filesystem::path& path) {
   BELFRY_ASSIGN_OR_RETURN(const Predictor predictor, Predictor::Load(path));
-  absl::StatusOr<Dataset> data = model.open(DataSplit::kTest);
-  const bool is_held_out = !absl::IsFailedPrecondition(data.status());
-  if (!is_held_out) data = model.open(DataSplit::kTrain);
-  BELFRY_RETURN_IF_ERROR(data.status());
+  bool is_held_out = true;
+  BELFRY_ASSIGN_OR_RETURN(const Dataset data,
+                          OpenHeldOutOrAll(model, [&] { is_held_out = false; }));
   const std::vector<std::string> outputs = NamesOf(predictor.outputs());
   const size_t logits = std::ranges::find(outputs, kLogits) - outputs.begin();
   const InputSpecs& ports = model.request.inputs;
@@ -81,7 +74,7 @@ absl::StatusOr<std::string> CompareExport(const TaskModel& model,
   int64_t right_after = 0;
   int64_t same = 0;
   BELFRY_RETURN_IF_ERROR(
-      ForEachBatch(model, *data, kComparedSamples, [&](const Datapoint& batch) -> absl::Status {
+      ForEachBatch(model, data, kComparedSamples, [&](const Datapoint& batch) -> absl::Status {
         BELFRY_ASSIGN_OR_RETURN(const Datapoint inputs,
                                 model.inference.Run(batch, NamesOf(predictor.inputs()), samples));
         BELFRY_ASSIGN_OR_RETURN(const Datapoint before,

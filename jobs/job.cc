@@ -8,6 +8,7 @@
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/config/wrong_call.h"
+#include "belfry/jobs/arguments.h"
 #include "belfry/jobs/job_keys.h"
 #include "belfry/jobs/kind_table.h"
 #include "belfry/jobs/stored_config.h"
@@ -35,10 +36,8 @@ void DropGoalOfOtherMetric(const Override& setting, ConfigNode& root) {
 absl::Status ApplyOverrides(JobSource& source) {
   const std::vector<Override>& overrides = source.overrides;
   ConfigNode& root = source.config;
-  const auto overrides_key = [&](std::string_view key) {
-    return std::ranges::count(overrides, key, &Override::path) > 0;
-  };
-  if (overrides_key("devices") && !overrides_key("towers") && !source.stored_graph) {
+  if (HasOverride(overrides, "devices") && !HasOverride(overrides, "towers") &&
+      !source.stored_graph) {
     std::erase_if(root.children, [](const ConfigNode& node) { return node.key == "towers"; });
   }
   for (const Override& one : overrides) DropGoalOfOtherMetric(one, root);
@@ -127,7 +126,7 @@ GraphUse GraphUseOf(const ConfigNode& config, const std::vector<Override>& overr
 }
 
 bool LacksModelOf(const JobSource& source, const std::vector<Model>& models) {
-  if (std::ranges::count(source.overrides, "model", &Override::path) > 0) return false;
+  if (HasOverride(source.overrides, "model")) return false;
   ConfigDocument document(source.config);
   const std::string name = Config(document).Text("model", "");
   return !name.empty() && std::ranges::none_of(models, [&](const Model& model) {

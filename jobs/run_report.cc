@@ -21,6 +21,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr char kReportName[] = "report.html";
 constexpr int64_t kMaxStatsBytes = int64_t{1} << 30;
 constexpr size_t kMaxLineBytes = 1 << 20;
 constexpr size_t kMaxCurves = 1000;

@@ -10,8 +10,6 @@
 
 namespace belfry::internal {
 
-inline constexpr char kReportName[] = "report.html";
-
 // A run may be going on: a line of stats.jsonl that is not whole is passed over.
 absl::Status WriteReport(const std::vector<std::filesystem::path>& runs,
                          const std::filesystem::path& out);

@@ -56,9 +56,6 @@ class Settler {
   }
 
  private:
-  bool Overrides(std::string_view key) const {
-    return std::ranges::count(source_.overrides, key, &Override::path) > 0;
-  }
   GraphUse wish() const { return GraphUseOf(source_.config, source_.overrides); }
 
   absl::Status Reread() {
@@ -112,7 +109,7 @@ class Settler {
                             RunFolder::Open(choice.path, choice.existing, source_.cluster));
     BELFRY_ASSIGN_OR_RETURN(earlier_, EarlierRun::Read(choice.path, source_.cluster));
     if (earlier_->has_stored_graph() && arguments_.graph.empty() && wish() == GraphUse::kAuto &&
-        !Overrides("trainer.stored_graph")) {
+        !HasOverride(source_.overrides, "trainer.stored_graph")) {
       BELFRY_RETURN_IF_ERROR(earlier_->graph().status());
       BELFRY_RETURN_IF_ERROR(KeepTo(*earlier_->graph(), "the earlier run"));
     }
@@ -124,7 +121,7 @@ class Settler {
       BELFRY_RETURN_IF_ERROR(Reread());
     }
     if (const uint64_t seed = folder_->resume_point()->seed; seed != job_.loop.seed) {
-      if (Overrides("seed")) {
+      if (HasOverride(source_.overrides, "seed")) {
         return WrongCall(Invalid("the run in ", choice.path.string(), " has the seed ", seed,
                                  ", and cannot go on with ", job_.loop.seed));
       }

@@ -53,8 +53,8 @@ absl::Status ForEachRow(const Tensor& a, const Tensor& b,
 absl::StatusOr<double> ShareCovered(const Tensor& samples, const Tensor& by) {
   std::vector<float> radii;
   BELFRY_RETURN_IF_ERROR(ForEachRow(by, by, [&](int64_t, std::span<float> squares) {
-    std::ranges::nth_element(squares,
-                             squares.begin() + kNeighbor);  // The nearest is the sample itself.
+    // The nearest is the sample itself.
+    std::ranges::nth_element(squares, squares.begin() + kNeighbor);
     radii.push_back(squares[kNeighbor]);
   }));
   double covered = 0;

@@ -1,13 +1,30 @@
 #include "belfry/tasks/model_batches.h"
 
+#include <algorithm>
+
 #include "belfry/base/status.h"
 #include "belfry/data/augment.h"
 #include "belfry/data/augment_internal.h"
 
 namespace belfry::internal {
 
+absl::StatusOr<Dataset> OpenHeldOutOrAll(const TaskModel& model,
+                                         absl::FunctionRef<void()> on_fallback) {
+  absl::StatusOr<Dataset> held_out = model.open(DataSplit::kTest);
+  if (!absl::IsFailedPrecondition(held_out.status())) return held_out;
+  on_fallback();
+  return model.open(DataSplit::kTrain);
+}
+
 DataFlow Limited(const DataFlow& samples, int64_t limit) {
   return limit > 0 && limit < samples.size() ? samples.Shuffle().Take(limit) : samples;
+}
+
+Shape WithKnownSizes(Shape shape, int64_t batch, int64_t other) {
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (shape[axis] == kAny) shape[axis] = axis == 0 ? batch : other;
+  }
+  return shape;
 }
 
 absl::StatusOr<Tensor> ToInputType(Tensor value, DType dtype) {
@@ -20,6 +37,12 @@ absl::StatusOr<Tensor> ToInputType(Tensor value, DType dtype) {
 
 int64_t ClassesOf(const InputSpec& input) {
   return IsFloat(input.dtype) && input.shape.rank() == 2 && input.shape[1] > 1 ? input.shape[1] : 0;
+}
+
+int64_t ClassOf(const Tensor& rows, int64_t row) {
+  if (rows.shape().rank() == 1) return static_cast<int64_t>(rows.At(row));
+  const Tensor scores = rows.Rows(row, 1).Cast(kF64);
+  return std::ranges::max_element(scores.values<double>()) - scores.values<double>().begin();
 }
 
 DataFlow ToInputTypes(const DataFlow& batches, const InputSpecs& inputs, bool keeps_bytes) {

@@ -23,8 +23,8 @@ struct DataRequest {
   InputSpecs inputs;           // The model's.
 };
 
-// Unless a model has another task, the subcommands look for tensors by name, as in `x |
-// Named("samples")`. Pictures are in [-1, 1].
+// Unless a model has another task, the subcommands look for tensors by name, as in
+// `x | Named("samples")`. Pictures are in [-1, 1].
 //
 //   "samples"     Pictures made from noise, for grids, `sample` and `eval`. They may depend on the
 //                 inputs only through the batch size and, given NumClasses(), the labels.

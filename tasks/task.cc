@@ -4,6 +4,7 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/config/wrong_call.h"
+#include "belfry/tasks/model_batches.h"
 
 namespace belfry {
 namespace {
@@ -20,11 +21,7 @@ absl::StatusOr<Tensor> TaskModel::Draw(const std::string& tensor, int64_t count,
                                        int64_t draw) const {
   Datapoint batch;
   for (const InputSpec& input : request.inputs) {
-    Shape shape = input.shape;
-    for (int axis = 0; axis < shape.rank(); ++axis) {
-      if (shape[axis] == kAny) shape[axis] = axis == 0 ? count : 1;
-    }
-    Tensor& fed = batch.emplace_back(input.dtype, shape);
+    Tensor& fed = batch.emplace_back(input.dtype, internal::WithKnownSizes(input.shape, count));
     const auto noise = notes.find("noise/" + input.name);
     if (noise == notes.end() || input.dtype != kF32) continue;
     RandomStream random(DeriveKey(0, input.name), draw);

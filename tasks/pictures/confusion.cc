@@ -1,6 +1,6 @@
 #include "belfry/tasks/pictures/confusion.h"
 
-#include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "absl/strings/str_format.h"
@@ -11,7 +11,7 @@
 #include "belfry/data/input_source.h"
 #include "belfry/reports/json_text.h"
 #include "belfry/tasks/model_batches.h"
-#include "belfry/tasks/pictures/picture_function.h"
+#include "belfry/tasks/tensor_names.h"
 
 namespace belfry::internal {
 namespace {
@@ -20,11 +20,6 @@ using Counts = std::vector<std::vector<int64_t>>;  // By true class, and then by
 
 constexpr size_t kMaxPrintedColumns = 30;
 constexpr int64_t kMaxClasses = 4096;  // The matrix grows with their square.
-
-size_t LargestIn(const Tensor& rows, int64_t row) {
-  const Tensor own = rows.Rows(row, 1).Cast(kF64);
-  return std::ranges::max_element(own.values<double>()) - own.values<double>().begin();
-}
 
 absl::StatusOr<Counts> Count(const TaskModel& model, const ScoreRequest& request, int64_t classes) {
   BELFRY_ASSIGN_OR_RETURN(
@@ -40,10 +35,8 @@ absl::StatusOr<Counts> Count(const TaskModel& model, const ScoreRequest& request
     const Tensor& labels = (*batch)[1];
     if (logits[0].shape()[0] != labels.shape()[0]) return Counts();
     for (int64_t i = 0; i < labels.shape()[0]; ++i) {
-      const double truth =
-          labels.shape().rank() == 1 ? labels.At(i) : static_cast<double>(LargestIn(labels, i));
-      if (truth >= 0 && truth < static_cast<double>(classes))
-        ++counts[static_cast<size_t>(truth)][LargestIn(logits[0], i)];
+      const int64_t truth = ClassOf(labels, i);
+      if (truth >= 0 && truth < classes) ++counts[truth][ClassOf(logits[0], i)];
     }
   }
 }

@@ -14,15 +14,16 @@
 #include "belfry/data/hub.h"
 #include "belfry/data/input_source.h"
 #include "belfry/data/picture.h"
-#include "belfry/formats/pixels.h"
 #include "belfry/formats/safetensors.h"
 #include "belfry/graph/scopes.h"
 #include "belfry/metrics/distances.h"
 #include "belfry/networks/published.h"
+#include "belfry/ops/geometry.h"
 #include "belfry/ops/image_ops.h"
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/resample_ops.h"
 #include "belfry/ops/shape_ops.h"
+#include "belfry/tasks/pictures/picture_tensors.h"
 
 namespace belfry::internal {
 namespace {
@@ -37,18 +38,6 @@ constexpr char kChecksumOfFid[] = "6726825d";
 constexpr int64_t kBatchPixels = 1 << 18;
 constexpr std::chrono::seconds kSilence{20};
 constexpr uintmax_t kMaxCacheBytes = uintmax_t{2} << 30;
-
-Tensor AsBytes(const Tensor& picture) {
-  return picture.dtype() == kU8 ? picture : ToPixels(picture);
-}
-
-Tensor Stacked(std::span<const Tensor> pictures) {
-  const Shape& shape = pictures[0].shape();
-  Tensor batch(kU8, {std::ssize(pictures), shape[0], shape[1], shape[2]});
-  auto to = batch.bytes().begin();
-  for (const Tensor& picture : pictures) to = std::ranges::copy(picture.bytes(), to).out;
-  return batch;
-}
 
 uint64_t Mixed(uint64_t key, const Tensor& tensor) {
   for (const int64_t size : tensor.shape()) key = DeriveKey(key, static_cast<uint64_t>(size));
@@ -115,7 +104,7 @@ absl::Status FeatureNetwork::Build(const std::string& choice, const Shape& first
         notes.contains(kPictureSizeNote) && absl::SimpleAtoi(notes.at(kPictureSizeNote), &side)) {
       // Blowing small pictures up further costs much and shows nothing more.
       if (choice.empty())
-        side = std::clamp<int64_t>((std::max(first[0], first[1]) + 31) / 32 * 32, 64, side);
+        side = std::clamp<int64_t>(RoundUp(std::max(first[0], first[1]), 32), 64, side);
       shape[1] = shape[2] = side;
       antialiases = false;
       BELFRY_ASSIGN_OR_RETURN(const fs::path file, LocalFile(description_));
@@ -157,8 +146,9 @@ absl::StatusOr<Tensor> FeatureNetwork::OfBatch(const std::vector<Tensor>& pictur
   for (auto from = pictures.begin(); from != pictures.end();) {
     const auto end = std::find_if(
         from, pictures.end(), [&](const Tensor& other) { return other.shape() != from->shape(); });
+    const Tensor alike = AsBatch(std::vector<Tensor>(from, end));
     BELFRY_ASSIGN_OR_RETURN(const std::vector<Tensor> resized,
-                            session_->Run({{resized_}, {}, {{bytes_, Stacked({from, end})}}}));
+                            session_->Run({{resized_}, {}, {{bytes_, alike}}}));
     to = std::ranges::copy(resized[0].bytes(), to).out;
     from = end;
   }

@@ -11,7 +11,11 @@
 #include "belfry/formats/pixels.h"
 #include "belfry/formats/pixels_internal.h"
 #include "belfry/graph/graph_data.h"
+#include "belfry/ops/geometry.h"
 #include "belfry/tasks/model_batches.h"
+#include "belfry/tasks/pictures/picture_function.h"
+#include "belfry/tasks/pictures/picture_tensors.h"
+#include "belfry/tasks/tensor_names.h"
 
 namespace belfry::internal {
 namespace {
@@ -32,10 +36,6 @@ int64_t ChunkSizeOf(const Output& samples) {
     largest = std::max(largest, bytes);
   }
   return std::bit_floor(static_cast<uint32_t>(std::clamp(0x1p26 / largest, 1.0, 64.0)));
-}
-
-void Place(const Tensor& picture, int64_t index, Tensor& batch) {
-  std::ranges::copy(picture.bytes(), batch.Rows(index, 1).bytes().begin());
 }
 
 // `pictures` are u8[height, width, channels], of any such sizes.
@@ -62,9 +62,8 @@ absl::StatusOr<Tensor> TileMiddles(const std::vector<Tensor>& pictures, int64_t 
 
 // A batch of one, as pixels in the size of `model`. Enlarging shows its pixels as squares.
 absl::StatusOr<Tensor> ShownLike(const Tensor& model, const Tensor& batch) {
-  const Tensor picture = SampleOf(batch, 0);
-  return ResizeImage(picture.dtype() == kU8 ? picture : ToPixels(picture), model.shape()[0],
-                     model.shape()[1], ResizeFilter::kArea);
+  return ResizeImage(AsBytes(SampleOf(batch, 0)), model.shape()[0], model.shape()[1],
+                     ResizeFilter::kArea);
 }
 
 }  // namespace
@@ -83,13 +82,8 @@ absl::StatusOr<Sampler> Sampler::Of(const TaskModel& model) {
   }
   const int64_t chunk = ChunkSizeOf(*samples);
   std::vector<TensorType> inputs;
-  for (const InputSpec& input : model.request.inputs) {
-    Shape shape = input.shape;
-    for (int axis = 0; axis < shape.rank(); ++axis) {
-      if (shape[axis] == kAny) shape[axis] = axis == 0 ? chunk : 1;
-    }
-    inputs.push_back({input.dtype, shape});
-  }
+  for (const InputSpec& input : model.request.inputs)
+    inputs.push_back({input.dtype, WithKnownSizes(input.shape, chunk)});
   const bool has_labels = inputs.size() > 1 && inputs[1].shape == Shape{chunk};
   return Sampler(inference, inputs, chunk, has_labels ? model.recipe->NumClasses() : 0);
 }
@@ -113,7 +107,7 @@ absl::StatusOr<Tensor> Sampler::Chunk(int64_t first, int64_t end) const {
 
 absl::StatusOr<Tensor> Sampler::Grid(int64_t count) const {
   const int64_t rows = std::clamp<int64_t>(classes_, 1, count);
-  const int64_t columns = (count + rows - 1) / rows;
+  const int64_t columns = DivideUp(count, rows);
   const int64_t total = rows * columns;
   Tensor cells;
   for (int64_t first = 0; first < total; first += chunk_) {

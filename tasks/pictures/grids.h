@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "belfry/tasks/pictures/picture_function.h"
 #include "belfry/tasks/task.h"
 
 namespace belfry::internal {
@@ -20,10 +19,9 @@ class Sampler {
  public:
   static absl::StatusOr<Sampler> Of(const TaskModel& model);
 
-  // How many are drawn at once: 64, or fewer for a model with large tensors. The noise depends on
-  // it, and it depends on nothing but the model.
-  int64_t chunk_size() const { return chunk_; }
-  // The samples from `first`, a multiple of chunk_size(): that many, or fewer to stop at `end`.
+  // The samples from `first`, where a chunk begins, to the end of that chunk or to `end`. A chunk
+  // has 64, or fewer for a model with large tensors. The noise depends on that size, which depends
+  // on nothing but the model.
   absl::StatusOr<Tensor> Chunk(int64_t first, int64_t end) const;
   // The first `count` samples. With classes each has a row, and the count is rounded up to fill it.
   absl::StatusOr<Tensor> Grid(int64_t count) const;

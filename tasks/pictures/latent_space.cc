@@ -5,7 +5,8 @@
 #include "belfry/base/status.h"
 #include "belfry/config/wrong_call.h"
 #include "belfry/formats/pixels.h"
-#include "belfry/tasks/pictures/picture_function.h"
+#include "belfry/tasks/model_batches.h"
+#include "belfry/tasks/tensor_names.h"
 
 namespace belfry::internal {
 namespace {
@@ -47,8 +48,7 @@ absl::StatusOr<LatentSpace> LatentSpace::Of(const TaskModel& model) {
 std::vector<Feed> LatentSpace::InputsFor(int64_t label) const {
   std::vector<Feed> feeds;
   for (const Output& input : model_->inference.towers()[0].inputs) {
-    Shape shape = input.shape();
-    for (int axis = 0; axis < shape.rank(); ++axis) shape[axis] = std::max<int64_t>(shape[axis], 1);
+    const Shape shape = WithKnownSizes(input.shape(), 1);
     const bool is_label = classes_ > 0 && feeds.size() == 1;
     feeds.push_back({input, Tensor::Full(input.dtype(), shape, is_label ? label : 0)});
   }

@@ -5,9 +5,11 @@
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
 #include "belfry/config/wrong_call.h"
-#include "belfry/formats/pixels.h"
 #include "belfry/graph/ancestors.h"
+#include "belfry/ops/geometry.h"
 #include "belfry/tasks/model_batches.h"
+#include "belfry/tasks/pictures/picture_tensors.h"
+#include "belfry/tasks/tensor_names.h"
 
 namespace belfry::internal {
 
@@ -60,53 +62,19 @@ absl::StatusOr<Tensor> PictureFunction::Transform(const Tensor& picture, int64_t
 
 absl::StatusOr<std::vector<Tensor>> PictureFunction::Transform(const std::vector<Tensor>& pictures,
                                                                int64_t multiple) const {
-  const auto round_up = [step = std::max<int64_t>(multiple, 1)](int64_t size) {
-    return (size + step - 1) / step * step;
-  };
   const int64_t height = pictures[0].shape()[0];
   const int64_t width = pictures[0].shape()[1];
+  const int64_t step = std::max<int64_t>(multiple, 1);
+  const int64_t padded_height = RoundUp(height, step);
+  const int64_t padded_width = RoundUp(width, step);
   std::vector<Tensor> each = pictures;
-  for (Tensor& picture : each) picture = CutOut(picture, 0, 0, round_up(height), round_up(width));
+  for (Tensor& picture : each) picture = CutOut(picture, 0, 0, padded_height, padded_width);
   BELFRY_ASSIGN_OR_RETURN(const Tensor batch, (*this)(AsBatch(each)));
   for (int64_t i = 0; i < std::ssize(each); ++i) {
-    each[i] = CutOut(SampleOf(batch, i), 0, 0, batch.shape()[1] * height / round_up(height),
-                     batch.shape()[2] * width / round_up(width));
+    each[i] = CutOut(SampleOf(batch, i), 0, 0, batch.shape()[1] * height / padded_height,
+                     batch.shape()[2] * width / padded_width);
   }
   return each;
-}
-
-Tensor CutOut(const Tensor& picture, int64_t top, int64_t left, int64_t height, int64_t width) {
-  const Shape& shape = picture.shape();
-  if (top == 0 && left == 0 && height == shape[0] && width == shape[1]) return picture;
-  Tensor part(picture.dtype(), {height, width, shape[2]});
-  const int64_t pixel = picture.type().bytes() / (shape[0] * shape[1]);
-  auto to = part.bytes().begin();
-  for (int64_t y = top; y < top + height; ++y) {
-    for (int64_t x = left; x < left + width; ++x) {
-      const int64_t from = std::min(y, shape[0] - 1) * shape[1] + std::min(x, shape[1] - 1);
-      to = std::copy_n(picture.bytes().begin() + from * pixel, pixel, to);
-    }
-  }
-  return part;
-}
-
-Tensor AsBatch(const Tensor& sample) {
-  const Shape& shape = sample.shape();
-  return sample.Reshaped({1, shape[0], shape[1], shape[2]});
-}
-
-Tensor AsBatch(const std::vector<Tensor>& samples) {
-  if (samples.size() == 1) return AsBatch(samples[0]);
-  const Shape& shape = samples[0].shape();
-  Tensor batch(samples[0].dtype(), {std::ssize(samples), shape[0], shape[1], shape[2]});
-  auto to = batch.bytes().begin();
-  for (const Tensor& sample : samples) to = std::ranges::copy(sample.bytes(), to).out;
-  return batch;
-}
-
-Tensor SampleOf(const Tensor& batch, int64_t index) {
-  const Shape& shape = batch.shape();
-  return batch.Rows(index, 1).Reshaped({shape[1], shape[2], shape[3]});
 }
 
 }  // namespace belfry::internal

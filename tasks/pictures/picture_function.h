@@ -1,4 +1,4 @@
-// The tensors that the subcommands know by name, and running those that need only pictures.
+// Running a tensor of a model that needs only pictures.
 #ifndef BELFRY_TASKS_PICTURES_PICTURE_FUNCTION_H_
 #define BELFRY_TASKS_PICTURES_PICTURE_FUNCTION_H_
 
@@ -7,16 +7,6 @@
 #include "belfry/trainers/inference.h"
 
 namespace belfry::internal {
-
-// tasks/recipe.h says what they are.
-inline constexpr char kSamples[] = "samples";
-inline constexpr char kPrediction[] = "prediction";
-inline constexpr char kReversePrediction[] = "reverse_prediction";
-inline constexpr char kLogits[] = "logits";
-inline constexpr char kFeatures[] = "features";
-inline constexpr char kNoise[] = "z";
-inline constexpr char kStyles[] = "styles";
-inline constexpr char kTruncation[] = "truncation";
 
 // A tensor that depends on one input alone, [batch, height, width, channels].
 class PictureFunction {
@@ -52,14 +42,6 @@ class PictureFunction {
   Output output_;
   size_t input_index_;
 };
-
-// A part of [height, width, channels]. Past the picture's end, its last row and column repeat.
-Tensor CutOut(const Tensor& picture, int64_t top, int64_t left, int64_t height, int64_t width);
-
-// From a picture, or several of one type, to a batch, and from a batch to one of its pictures.
-Tensor AsBatch(const Tensor& sample);
-Tensor AsBatch(const std::vector<Tensor>& samples);
-Tensor SampleOf(const Tensor& batch, int64_t index);
 
 }  // namespace belfry::internal
 

@@ -5,8 +5,11 @@
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
 #include "belfry/config/wrong_call.h"
+#include "belfry/tasks/model_batches.h"
 #include "belfry/tasks/pictures/grids.h"
 #include "belfry/tasks/pictures/own_samples.h"
+#include "belfry/tasks/pictures/picture_function.h"
+#include "belfry/tasks/tensor_names.h"
 #include "belfry/trainers/loop/callbacks.h"
 
 namespace belfry::internal {
@@ -93,8 +96,7 @@ absl::StatusOr<Dataset> PictureTask::SamplesByNotes(const DataRequest& request) 
   }
   BELFRY_ASSIGN_OR_RETURN(Dataset dataset, OpenAs(request, known->second->format.image));
   Log("This program lacks the model's Samples(), so the pictures are resized, cropped and scaled "
-      "as "
-      "the run has noted.");
+      "as the run has noted.");
   dataset.samples = known->second->Apply(dataset.samples);
   return dataset;
 }
@@ -105,15 +107,13 @@ absl::StatusOr<CallbackPtr> PictureTask::Preview(const TaskModel& model, int64_t
     return SampleWriter([sampler, count] { return sampler.Grid(count); });
   }
   if (!model.Names(kPrediction)) return nullptr;
-  absl::StatusOr<Dataset> shown = model.open(DataSplit::kTest);
-  if (absl::IsFailedPrecondition(shown.status())) {
+  const auto remark = [] {
     Log("No data is held out, so the grids show pictures that the model trains on.");
-    shown = model.open(DataSplit::kTrain);
-  }
-  BELFRY_RETURN_IF_ERROR(shown.status());
+  };
+  BELFRY_ASSIGN_OR_RETURN(const Dataset shown, OpenHeldOutOrAll(model, remark));
   BELFRY_RETURN_IF_ERROR(PictureFunction::Of(model.inference, kPrediction).status());
   return SampleWriter(
-      [&model, samples = shown->samples, count] { return ComparisonGrid(model, samples, count); });
+      [&model, samples = shown.samples, count] { return ComparisonGrid(model, samples, count); });
 }
 
 ExportOptions PictureTask::Exported(const TaskModel& model) const {

@@ -16,11 +16,13 @@
 #include "belfry/tasks/pictures/own_samples.h"
 #include "belfry/tasks/pictures/picture_function.h"
 #include "belfry/tasks/pictures/picture_task.h"
+#include "belfry/tasks/pictures/picture_tensors.h"
 #include "belfry/tasks/pictures/projection.h"
 #include "belfry/tasks/pictures/receptive_field.h"
 #include "belfry/tasks/pictures/tiles.h"
 #include "belfry/tasks/pictures/top_classes.h"
 #include "belfry/tasks/pictures/transparency.h"
+#include "belfry/tasks/tensor_names.h"
 #include "belfry/trainers/loop/checkpoint_internal.h"
 
 namespace belfry::internal {
@@ -53,14 +55,13 @@ class FilePredictor {
   using Method = std::variant<PictureFunction, Projector>;
 
   // With `asks_recipe`, `preprocessing` only stands in for the model's own Samples().
-  FilePredictor(const PredictRequest& request, const TaskModel& model, const Method& method,
+  FilePredictor(const PredictRequest& request, const TaskModel& model, Method method,
                 Preprocessing preprocessing, bool asks_recipe)
       : request_(request),
         model_(model),
-        function_(std::get_if<PictureFunction>(&method)),
-        projector_(std::get_if<Projector>(&method)),
-        may_batch_(function_ != nullptr &&
-                   KeepsSamplesApart(function_->output(), function_->input())),
+        method_(std::move(method)),
+        may_batch_(function() != nullptr &&
+                   KeepsSamplesApart(function()->output(), function()->input())),
         preprocessing_(std::move(preprocessing)),
         asks_recipe_(asks_recipe) {}
 
@@ -94,7 +95,10 @@ class FilePredictor {
   }
 
  private:
-  bool classifies() const { return function_ != nullptr && function_->output().rank() == 2; }
+  // One of these two is null.
+  const PictureFunction* function() const { return std::get_if<PictureFunction>(&method_); }
+  const Projector* projector() const { return std::get_if<Projector>(&method_); }
+  bool classifies() const { return function() != nullptr && function()->output().rank() == 2; }
 
   // An entry for each path, whose first tensor is the picture as the model takes it.
   DataFlow Prepare(const std::vector<std::string>& paths) const {
@@ -153,22 +157,22 @@ class FilePredictor {
   // its latent.
   absl::StatusOr<std::vector<Datapoint>> Predict(const std::vector<Tensor>& pictures) const try {
     std::vector<Datapoint> results;
-    if (projector_ != nullptr) {
+    if (projector() != nullptr) {
       BELFRY_ASSIGN_OR_RETURN(const Projector::Result found,
-                              projector_->Project(pictures[0], request_.steps));
+                              projector()->Project(pictures[0], request_.steps));
       results.push_back({AsDeepAs(pictures[0], found.picture), found.point.latent});
     } else if (classifies()) {
-      BELFRY_ASSIGN_OR_RETURN(const Tensor logits, (*function_)(AsBatch(pictures)));
+      BELFRY_ASSIGN_OR_RETURN(const Tensor logits, (*function())(AsBatch(pictures)));
       if (!AllFinite(logits)) return Invalid("the model gives a NaN or an infinity");
       for (int64_t i = 0; i < std::ssize(pictures); ++i) results.push_back({logits.Rows(i, 1)});
     } else if (pictures.size() == 1) {
-      BELFRY_ASSIGN_OR_RETURN(
-          const Tensor made, TransformInTiles(*function_, pictures[0], preprocessing_.size_multiple,
-                                              request_.memory_mib));
+      BELFRY_ASSIGN_OR_RETURN(const Tensor made,
+                              TransformInTiles(*function(), pictures[0],
+                                               preprocessing_.size_multiple, request_.memory_mib));
       results.push_back({made});
     } else {
       BELFRY_ASSIGN_OR_RETURN(const std::vector<Tensor> made,
-                              function_->Transform(pictures, preprocessing_.size_multiple));
+                              function()->Transform(pictures, preprocessing_.size_multiple));
       for (const Tensor& values : made) results.push_back({AsDeepAs(pictures[0], values)});
     }
     return results;
@@ -199,7 +203,7 @@ class FilePredictor {
   absl::Status Write(const PictureFile& file, const Datapoint& result, const fs::path& path) const
       try {
     Tensor picture = result[0];
-    if (projector_ == nullptr) {
+    if (projector() == nullptr) {
       BELFRY_ASSIGN_OR_RETURN(picture,
                               WithAlphaOf(file.path, preprocessing_.format.image, picture));
     }
@@ -235,8 +239,7 @@ class FilePredictor {
 
   const PredictRequest& request_;
   const TaskModel& model_;
-  const PictureFunction* function_;  // One of these two is null.
-  const Projector* projector_;
+  Method method_;
   bool may_batch_;
   Preprocessing preprocessing_;
   bool asks_recipe_;

@@ -10,7 +10,7 @@
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/reduction_ops.h"
 #include "belfry/tasks/model_batches.h"
-#include "belfry/tasks/pictures/picture_function.h"
+#include "belfry/tasks/pictures/picture_tensors.h"
 
 namespace belfry::internal {
 namespace {

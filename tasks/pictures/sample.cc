@@ -13,10 +13,14 @@
 #include "belfry/formats/elements.h"
 #include "belfry/formats/image.h"
 #include "belfry/formats/npy_internal.h"
+#include "belfry/formats/pixels.h"
+#include "belfry/tasks/model_batches.h"
 #include "belfry/tasks/output.h"
 #include "belfry/tasks/pictures/chosen_samples.h"
 #include "belfry/tasks/pictures/grids.h"
 #include "belfry/tasks/pictures/picture_task.h"
+#include "belfry/tasks/pictures/picture_tensors.h"
+#include "belfry/tasks/tensor_names.h"
 
 namespace belfry::internal {
 namespace {
@@ -46,13 +50,11 @@ absl::Status WriteArray(const fs::path& path, int64_t count,
 }
 
 absl::StatusOr<Tensor> CompareOnHeldOutData(const TaskModel& model, int64_t count) {
-  absl::StatusOr<Dataset> data = model.open(DataSplit::kTest);
-  if (absl::IsFailedPrecondition(data.status())) {
+  const auto remark = [] {
     Log("No data is held out, so the grid shows pictures from all of it.");
-    data = model.open(DataSplit::kTrain);
-  }
-  BELFRY_RETURN_IF_ERROR(data.status());
-  return ComparisonGrid(model, data->samples, count);
+  };
+  BELFRY_ASSIGN_OR_RETURN(const Dataset data, OpenHeldOutOrAll(model, remark));
+  return ComparisonGrid(model, data.samples, count);
 }
 
 absl::Status WriteChosen(const TaskModel& model, const SampleRequest& request) {
@@ -66,9 +68,10 @@ absl::Status WriteChosen(const TaskModel& model, const SampleRequest& request) {
   BELFRY_RETURN_IF_ERROR(CheckGridSize(chosen.count, shape[1], shape[2]));
   BELFRY_ASSIGN_OR_RETURN(Tensor all,
                           Tensor::Allocate({kU8, {chosen.count, shape[1], shape[2], shape[3]}}));
-  for (int64_t i = 0; i < chosen.count; ++i) {
+  Place(first, 0, all);
+  for (int64_t i = 1; i < chosen.count; ++i) {
     BELFRY_ASSIGN_OR_RETURN(const Tensor picture, chosen.picture(i));
-    std::ranges::copy(picture.bytes(), all.Rows(i, 1).bytes().begin());
+    Place(picture, i, all);
   }
   if (HasExtension(request.out, ".webp")) return WriteAnimation(request.out, all, kFramesPerSecond);
   BELFRY_ASSIGN_OR_RETURN(const Tensor grid, TileImages(all, chosen.columns));

@@ -11,8 +11,9 @@
 #include "belfry/tasks/model_batches.h"
 #include "belfry/tasks/pictures/confusion.h"
 #include "belfry/tasks/pictures/feature_network.h"
-#include "belfry/tasks/pictures/picture_function.h"
 #include "belfry/tasks/pictures/picture_task.h"
+#include "belfry/tasks/pictures/picture_tensors.h"
+#include "belfry/tasks/tensor_names.h"
 #include "belfry/trainers/loop/callbacks_internal.h"
 
 namespace belfry::internal {

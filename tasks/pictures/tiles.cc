@@ -7,9 +7,9 @@
 
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
-#include "belfry/formats/pixels.h"
 #include "belfry/formats/pixels_internal.h"
 #include "belfry/ops/geometry.h"
+#include "belfry/tasks/pictures/picture_tensors.h"
 #include "belfry/tasks/pictures/receptive_field.h"
 
 namespace belfry::internal {
@@ -18,8 +18,6 @@ namespace {
 constexpr int64_t kProbedSide = 192;
 constexpr int64_t kBlendedPeriod = 16;
 constexpr int64_t kMaxBlendedMargin = 32;
-
-int64_t RoundUp(int64_t size, int64_t step) { return DivideUp(size, step) * step; }
 
 // Along one axis. All tiles have one length, so one plan serves them, and they lie within the
 // padded picture, so that its borders are theirs.
@@ -103,10 +101,6 @@ absl::Status Paste(const Tensor& tile, const Part& rows, const Part& columns, Te
 }
 
 }  // namespace
-
-Tensor AsDeepAs(const Tensor& picture, const Tensor& values) {
-  return picture.dtype() == kU8 ? ToPixels(values) : values.Cast(kF32);
-}
 
 absl::StatusOr<Tensor> TransformInTiles(const PictureFunction& function, const Tensor& picture,
                                         int64_t multiple, int64_t memory_mib) {

@@ -13,9 +13,6 @@ namespace belfry::internal {
 absl::StatusOr<Tensor> TransformInTiles(const PictureFunction& function, const Tensor& picture,
                                         int64_t multiple, int64_t memory_mib);
 
-// What a model made of `picture`, as deep as that.
-Tensor AsDeepAs(const Tensor& picture, const Tensor& values);
-
 }  // namespace belfry::internal
 
 #endif  // BELFRY_TASKS_PICTURES_TILES_H_

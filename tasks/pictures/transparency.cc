@@ -4,8 +4,8 @@
 
 #include "belfry/base/status.h"
 #include "belfry/data/resize.h"
-#include "belfry/formats/pixels.h"
 #include "belfry/formats/pixels_internal.h"
+#include "belfry/tasks/pictures/picture_tensors.h"
 
 namespace belfry::internal {
 
@@ -19,8 +19,7 @@ absl::StatusOr<Tensor> WithAlphaOf(const std::string& path, ImageFormat format,
   if (IsOpaque(given.pixels)) return result;
   BELFRY_ASSIGN_OR_RETURN(const Tensor scaled,
                           ResizeImage(given.pixels, result.shape()[0], result.shape()[1]));
-  BELFRY_ASSIGN_OR_RETURN(Tensor rgba,
-                          ConvertChannels(result.dtype() == kU8 ? result : ToPixels(result), 4));
+  BELFRY_ASSIGN_OR_RETURN(Tensor rgba, ConvertChannels(AsBytes(result), 4));
   const std::span<const uint8_t> alphas = scaled.values<uint8_t>();
   const std::span<uint8_t> values = rgba.values<uint8_t>();
   for (size_t at = 0; at < values.size(); at += 4) {

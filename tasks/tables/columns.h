@@ -37,6 +37,8 @@ struct Column {
   double greatest = 0;
 
   int choices() const { return static_cast<int>(texts.size() + modes.size()); }
+  // Its places in a row: one for each choice, and one for the offset if it has modes.
+  int64_t width() const { return choices() + (modes.empty() ? 0 : 1); }
   bool IsMode(int choice) const { return choice >= std::ssize(texts); }
   // Nothing for a text that it does not know. A number's mode is drawn by its probability.
   std::optional<EncodedCell> Encode(const std::string& cell, RandomStream& random) const;

@@ -13,11 +13,9 @@
 namespace belfry::internal {
 namespace {
 
-int64_t WidthOf(const Column& column) { return column.choices() + (column.modes.empty() ? 0 : 1); }
-
 int64_t WidthOf(const TableSchema& schema) {
   int64_t width = 0;
-  for (const Column& column : schema.columns) width += WidthOf(column);
+  for (const Column& column : schema.columns) width += column.width();
   return width;
 }
 
@@ -38,7 +36,7 @@ class EncodedRows final : public DataSource {
       const EncodedCell cell = rows_[index][i];
       if (cell.choice != kUnknownText) places[cell.choice] = 1;
       if (!column.modes.empty()) places[column.choices()] = cell.offset;
-      places += WidthOf(column);
+      places += column.width();
     }
     return Datapoint{sample};
   }
@@ -58,7 +56,7 @@ EncodedRow RowOf(const float* places, const TableSchema& schema, Origin origin) 
     const bool is_unknown = origin == Origin::kData && *chosen == 0;
     row.push_back({is_unknown ? kUnknownText : static_cast<int>(chosen - places),
                    column.modes.empty() ? 0 : places[column.choices()]});
-    places += WidthOf(column);
+    places += column.width();
   }
   return row;
 }

@@ -37,7 +37,7 @@ void TableTask::Adopt(internal::TableSchema schema) {
   for (const internal::Column& column : schema.columns) {
     columns_.push_back(
         {column.name, width_, column.choices(), !column.modes.empty(), column.shares});
-    width_ += column.choices() + (column.modes.empty() ? 0 : 1);
+    width_ += column.width();
   }
   schema_ = std::make_shared<internal::TableSchema>(std::move(schema));
 }

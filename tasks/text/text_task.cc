@@ -9,13 +9,15 @@
 #include "belfry/base/status.h"
 #include "belfry/config/wrong_call.h"
 #include "belfry/tasks/output.h"
+#include "belfry/tasks/tensor_names.h"
 #include "belfry/tasks/text/passages.h"
 #include "belfry/trainers/loop/callbacks.h"
 
 namespace belfry {
 namespace {
 
-constexpr char kLogits[] = "logits";
+using internal::kLogits;
+
 constexpr char kContextNote[] = "context";
 constexpr char kUnitNote[] = "unit";
 constexpr int64_t kMaxContext = 1 << 20;

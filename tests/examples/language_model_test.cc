@@ -56,7 +56,8 @@ TEST_P(LanguageModelTest, LearnsWordsAndContinuesAPrompt) {
   EXPECT_THAT(scratch.Read("a.txt"), ContainsRegex("belfry|tower"));
   EXPECT_EQ(scratch.Read("a.txt"), scratch.Read("b.txt"));
   EXPECT_NE(scratch.Read("a.txt"), scratch.Read("c.txt"));
-  EXPECT_ERROR(Belfry("sample run --temperature=-1"), "temperature");
+  EXPECT_ERROR(Belfry("sample run --temperature=-1"), "--temperature must be a number from 0 on");
+  EXPECT_ERROR(Belfry("sample run --truncation=inf"), "--truncation must be a number, not");
 }
 
 TEST_P(LanguageModelTest, ResumesOnLinesOfUnlikeLengthsToTheSameBits) {
