@@ -47,9 +47,7 @@ absl::StatusOr<TrainedExport> LoadExport(const RunArguments& arguments) {
   BELFRY_RETURN_IF_ERROR(OpenDevices(*session));
   if (device != Cpu(0)) Log(absl::StrCat("Running on ", device, "."));
 
-  InputSpecs inputs;
-  for (const Output& input : frozen.inputs)
-    inputs.push_back({input.name(), input.dtype(), input.shape()});
+  const InputSpecs inputs = InputSpecsOf(frozen);
   const TaskNotes& notes = frozen.notes;
   const std::shared_ptr<Task> task =
       TaskOf({notes.contains(kTaskNote) ? notes.at(kTaskNote) : kPictureTask}, nullptr);

@@ -67,10 +67,7 @@ absl::StatusOr<InputSpecs> ExportModel(const Inference& inference,
     BELFRY_ASSIGN_OR_RETURN(const internal::FrozenGraph packed, Packed(frozen, inference, options));
     BELFRY_RETURN_IF_ERROR(WriteExport(path, packed));
   }
-  InputSpecs inputs;
-  for (const Output& input : frozen.inputs)
-    inputs.push_back({input.name(), input.dtype(), input.shape()});
-  return inputs;
+  return InputSpecsOf(frozen);
 }
 
 }  // namespace belfry

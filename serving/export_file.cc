@@ -102,6 +102,14 @@ absl::StatusOr<FrozenGraph> Read(const TensorFile& file, const DeviceName& devic
   return frozen;
 }
 
+// Whether another program wrote the file, so that the lack of a checksum is no damage.
+bool HoldsOnlyWeights(const std::filesystem::path& path) {
+  if (!IsSafetensors(path)) return MayHoldWeights(path) && FileSource::Open(path).ok();
+  UnsupportedArrays unsupported;
+  const absl::StatusOr<TensorFile> file = ReadSafetensors(path, &unsupported);
+  return file.ok() && !file->metadata.contains(kExportKey) && !file->metadata.contains("checksum");
+}
+
 }  // namespace
 
 // The weights become variables, which keeps them out of the graph's message and its limit.
@@ -140,8 +148,26 @@ absl::StatusOr<FrozenGraph> ReadExport(const std::filesystem::path& path,
     return model.Freeze(device);
   }
   BELFRY_ASSIGN_OR_RETURN(const std::filesystem::path local, LocalFile(path));
-  BELFRY_ASSIGN_OR_RETURN(const TensorFile file, ReadChecksummedSafetensors(local));
-  return InFile(path, Read(file, device));
+  const absl::StatusOr<TensorFile> file = ReadChecksummedSafetensors(local);
+  if (file.ok()) return InFile(path, Read(*file, device));
+  if (!HoldsOnlyWeights(local)) return file.status();
+  return Invalid(path.string(),
+                 " holds only weights, and no graph. The Predictor and `predict` take an export or "
+                 "an ONNX file, and `predict` a run's folder too. To start a run from these "
+                 "weights, set fine_tune.path to them");
+}
+
+InputSpecs InputSpecsOf(const FrozenGraph& frozen) {
+  InputSpecs specs;
+  for (const Output& input : frozen.inputs)
+    specs.push_back({input.name(), input.dtype(), input.shape()});
+  return specs;
+}
+
+bool MayHoldWeights(const std::filesystem::path& path) {
+  const std::filesystem::path extension = path.extension();
+  return IsOnHub(path) || IsSafetensors(path) || extension == ".npz" || extension == ".pth" ||
+         extension == ".pt" || extension == ".bin";
 }
 
 }  // namespace belfry::internal

@@ -6,6 +6,7 @@
 
 #include "belfry/formats/safetensors.h"
 #include "belfry/serving/freeze.h"
+#include "belfry/trainers/tower.h"
 
 namespace belfry::internal {
 
@@ -19,6 +20,12 @@ absl::Status WriteExport(const std::filesystem::path& path, const FrozenGraph& f
 // Also an ONNX file, and one on the hub. With all of it on `device`. Errors name the path.
 absl::StatusOr<FrozenGraph> ReadExport(const std::filesystem::path& path,
                                        const DeviceName& device = Cpu(0));
+
+InputSpecs InputSpecsOf(const FrozenGraph& frozen);
+
+// By its name or its first bytes: whether it is a file of arrays, as exports and published weights
+// are.
+bool MayHoldWeights(const std::filesystem::path& path);
 
 }  // namespace belfry::internal
 

@@ -13,8 +13,8 @@ namespace belfry::internal {
 struct IntegerProduct {
   WeightLevels weights;
   InputCoding input;
-  int source =
-      0;  // The node to round: the product's input, or an earlier one with the same levels.
+  // The node to round: the product's input, or an earlier one with the same levels.
+  int source = 0;
 };
 using IntegerProducts = std::map<int, IntegerProduct>;  // By the node that each replaces.
 

@@ -1,8 +1,9 @@
 // Any stored network as a source of features, for pictures as Belfry has them.
 //
 //   BELFRY_ASSIGN_OR_RETURN(const PictureNetwork backbone,
-//   PictureNetwork::Load("hf://timm/resnet18.a1_in1k")); Output logits =
-//   backbone.Features("backbone", pictures, {.trainable = true}) | FullyConnected("head", 5);
+//                           PictureNetwork::Load("hf://timm/resnet18.a1_in1k"));
+//   Output logits =
+//       backbone.Features("backbone", pictures, {.trainable = true}) | FullyConnected("head", 5);
 #ifndef BELFRY_SERVING_PICTURE_NETWORK_H_
 #define BELFRY_SERVING_PICTURE_NETWORK_H_
 

@@ -34,8 +34,7 @@ absl::StatusOr<Predictor> Predictor::Load(const std::filesystem::path& path,
                           internal::ReadExport(path, options.device));
   const auto model = std::make_shared<Model>(frozen, options);
   BELFRY_RETURN_IF_ERROR(model->sessions.Initialize());
-  for (const Output& input : frozen.inputs)
-    model->inputs.push_back({input.name(), input.dtype(), input.shape()});
+  model->inputs = InputSpecsOf(frozen);
   for (const auto& [name, value] : frozen.outputs)
     model->outputs.push_back({name, value.dtype(), value.shape()});
   return Predictor(model);

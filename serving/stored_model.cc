@@ -5,8 +5,6 @@
 #include "absl/strings/strip.h"
 #include "belfry/base/status.h"
 #include "belfry/base/text.h"
-#include "belfry/data/hub.h"
-#include "belfry/formats/safetensors_internal.h"
 #include "belfry/graph/build_state.h"
 #include "belfry/graph/graph_file.h"
 #include "belfry/graph/variables.h"
@@ -65,12 +63,6 @@ absl::Status ReadFromWeights(const fs::path& path, StoredNetwork& network) {
                                   variable.role() == VariableRole::kTrainable};
   }
   return absl::OkStatus();
-}
-
-bool HoldsWeights(const fs::path& path) {
-  const fs::path extension = path.extension();
-  return internal::IsOnHub(path) || internal::IsSafetensors(path) || extension == ".npz" ||
-         extension == ".pth" || extension == ".pt" || extension == ".bin";
 }
 
 // A weight and its moving average become one variable, which starts at the average if that has
@@ -243,7 +235,7 @@ class Inliner {
 absl::StatusOr<StoredModel> StoredModel::Load(const fs::path& path, const fs::path& checkpoint) {
   const auto network = std::make_shared<Network>();
   network->file = path.string();
-  if (internal::IsOnnx(path) || HoldsWeights(path)) {
+  if (internal::IsOnnx(path) || internal::MayHoldWeights(path)) {
     if (!checkpoint.empty())
       return Invalid(path.string(), " has its own weights, and takes no checkpoint");
     if (internal::IsOnnx(path)) {

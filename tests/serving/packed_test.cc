@@ -128,7 +128,7 @@ TEST(PackedExport, IsSmallAndGivesWhatItsFloatsGive) {
       int same = 0;
       for (int row = 0; row < 16; ++row)
         same += Close(got.Rows(row, 1), want.Rows(row, 1), 1e-5) ? 1 : 0;
-      EXPECT_GE(same, 14);
+      EXPECT_GE(same, activation_bits == 32 ? 16 : 14);
     }
   }
 }

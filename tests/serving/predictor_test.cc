@@ -100,6 +100,18 @@ TEST_F(PredictorTest, RefusesWrongInputsAndFiles) {
   EXPECT_ERROR(Predictor::Load(scratch / "newer"), "needs a newer Belfry");
 }
 
+TEST_F(PredictorTest, TellsPublishedWeightsFromADamagedExport) {
+  ASSERT_OK(
+      WriteSafetensors(scratch / "plain", {.tensors = {{"fc.weight", Tensor(kF32, {2, 2})}}}));
+  EXPECT_ERROR(Predictor::Load(scratch / "plain"), "holds only weights");
+  EXPECT_ERROR(Predictor::Load(scratch.Write("net.pth", "PK, as a zip file begins")),
+               "holds only weights");
+  EXPECT_TRUE(absl::IsNotFound(Predictor::Load(scratch / "absent.pth").status()));
+  ASSERT_OK(
+      WriteSafetensors(scratch / "rewritten", Must(internal::ReadChecksummedSafetensors(path))));
+  EXPECT_ERROR(Predictor::Load(scratch / "rewritten"), "it has no checksum");
+}
+
 // The file computes relu(x [[1, 2], [3, -4]] + [0.5, 1]).
 TEST(StoredExport, OfVersionOneStillPredicts) {
   const Predictor predictor = Must(Predictor::Load("tests/serving/export-v1.belfry"));
