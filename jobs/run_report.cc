@@ -5,7 +5,6 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "absl/strings/str_split.h"
 #include "belfry/base/file.h"
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
@@ -15,6 +14,7 @@
 #include "belfry/jobs/stored_config.h"
 #include "belfry/reports/run_page.h"
 #include "belfry/trainers/loop/run_folder_internal.h"
+#include "belfry/trainers/loop/stats_file.h"
 
 namespace belfry::internal {
 namespace {
@@ -22,7 +22,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr char kReportName[] = "report.html";
-constexpr int64_t kMaxStatsBytes = int64_t{1} << 30;
 constexpr size_t kMaxLineBytes = 1 << 20;
 constexpr size_t kMaxCurves = 1000;
 constexpr size_t kMaxSamples = 12;
@@ -31,8 +30,8 @@ constexpr int64_t kMaxSampleBytes = 64 << 20;
 constexpr size_t kTextBytes = 4000;
 
 absl::Status ReadCurves(const fs::path& file, RunSummary& run) {
-  BELFRY_ASSIGN_OR_RETURN(const std::string text, ReadFile(file, kMaxStatsBytes));
-  for (const std::string_view line : absl::StrSplit(text, '\n')) {
+  BELFRY_ASSIGN_OR_RETURN(const std::vector<std::string> lines, ReadStatsLines(file));
+  for (const std::string& line : lines) {
     if (line.size() > kMaxLineBytes) continue;
     const nlohmann::json record = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
     if (!record.is_object() || !record.contains("step") || !record["step"].is_number()) continue;

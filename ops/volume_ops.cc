@@ -52,6 +52,7 @@ Margin DepthMargin(const Output& x, const Padding& padding, int64_t reach, int64
 Output PoolVolumes(Pooling pool, const Input& x, Size2D size, const PoolOptions& options,
                    const DepthWindow& depth) {
   const CallSite site(x);
+  if (depth.dilation.value_or(1) != 1) Fail("a pooling has no dilation");
   const Dims in = DimsOfVolumes(x);
   const Output planes = pool(Reshape(x, {in[0] * in[1], in[2], in[3], in[4]}), size, options);
   const Dims mid = DimsOf(planes);

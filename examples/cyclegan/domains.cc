@@ -12,7 +12,8 @@ namespace fs = std::filesystem;
 
 using namespace belfry;
 
-constexpr const char* kTestWords[] = {"test", "val", "valid", "validation"};
+constexpr const char* kTestWords[] = {"test", "val",  "valid",  "validation",
+                                      "dev",  "eval", "testing"};
 
 bool IsFolder(const fs::path& path) {
   std::error_code ignored;

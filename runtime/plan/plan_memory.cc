@@ -2,6 +2,7 @@
 #include <map>
 #include <set>
 
+#include "belfry/ops/geometry.h"
 #include "belfry/runtime/plan/passes.h"
 
 namespace belfry::internal {
@@ -9,7 +10,7 @@ namespace {
 
 constexpr int64_t kAlignment = 64;
 
-int64_t Aligned(int64_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
+int64_t Aligned(int64_t bytes) { return RoundUp(bytes, kAlignment); }
 
 // Best fit among the gaps; the arena grows where none fits.
 class Arena {

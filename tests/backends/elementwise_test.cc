@@ -10,6 +10,7 @@
 #include "belfry/graph/builder.h"
 #include "belfry/ops/elementwise_table.h"
 #include "belfry/ops/registry.h"
+#include "belfry/ops/shape_ops.h"
 #include "belfry/runtime/device/threads.h"
 #include "belfry/tests/support/graph_test.h"
 
@@ -106,7 +107,17 @@ TEST_F(IntegerElementwiseTest, MatchesTheReferenceUpToTheLimits) {
   const std::vector<Tensor> want = Must(reference::Interpreter(graph).Run(request));
   const std::vector<Tensor> got = Must(NewSession(graph, kChecked).Run(request));
   for (size_t i = 0; i < want.size(); ++i)
-    EXPECT_TRUE(got[i].SameBits(want[i])) << request.fetches[i].name() << ", " << want[i].type();
+    EXPECT_TRUE(got[i].SameBits(want[i])) << request.fetches[i].name();
+}
+
+TEST_F(IntegerElementwiseTest, BroadcastsToADynamicShape) {
+  const Output x = Placeholder("x", kI32, {2});
+  const Output like = Placeholder("like", kF32, {kAny, 2});
+  const RunRequest request = {
+      .fetches = {BroadcastTo(x, DimsOf(like))},
+      .feeds = {{x, Tensor::Of<int32_t>({2}, {7, 9})}, {like, Tensor(kF32, {2, 2})}}};
+  EXPECT_TRUE(Must(NewSession(graph, kChecked).Run(request))[0].SameBits(
+      Tensor::Of<int32_t>({2, 2}, {7, 9, 7, 9})));
 }
 
 // The first, BroadcastTo, only copies.

@@ -125,6 +125,22 @@ TEST_F(ResumeTest, SaysWhatDiffersAndRefusesWhatCannotGoOn) {
   EXPECT_EQ(NewestStep("a"), 11);
 }
 
+TEST_F(ResumeTest, StatisticsThatAnEditorSavedAreKept) {
+  Expect(0, "train classifier.yaml --logdir a --steps 2 --set log.every=1");
+  const std::string plain = scratch.Read("a/stats.jsonl");
+  std::string wide = "\xff\xfe";
+  for (const char byte : absl::StrReplaceAll(plain, {{"\n", "\r\n"}})) wide += {byte, '\0'};
+  int steps = 2;
+  for (const std::string& saved :
+       {wide, absl::StrReplaceAll(plain, {{"\n", "\r"}}), plain.substr(0, plain.size() - 1),
+        "\xef\xbb\xbf" + plain, plain + std::string(100, '\0'), plain + R"({"step":1,"co)"}) {
+    scratch.Write("a/stats.jsonl", saved);
+    Expect(0, absl::StrCat("train a --resume --steps ", ++steps));
+    EXPECT_THAT(scratch.Read("a/stats.jsonl"),
+                testing::StartsWith(absl::StrCat(plain, R"({"step":)", steps, ",")));
+  }
+}
+
 TEST_F(ResumeTest, KeysThatTheRunWroteOrLacksAreNoObstacle) {
   Expect(0,
          "train classifier.yaml --logdir a --steps 2 --set optimization.decay.kind=cosine"

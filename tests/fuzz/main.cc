@@ -19,7 +19,7 @@ const std::map<std::string, Target (*)()> kTargets = {
     {"graph", GraphTarget}, {"checkpoint", CheckpointTarget}, {"npy", NumpyTarget},
     {"idx", IdxTarget},     {"config", ConfigTarget},         {"list", ListTarget},
     {"table", TableTarget}, {"notes", NotesTarget},           {"onnx", OnnxTarget},
-    {"torch", TorchTarget}};
+    {"torch", TorchTarget}, {"export", ExportTarget}};
 
 // Made on first use, and so destroyed before all that it needs.
 struct Chosen {

@@ -39,6 +39,7 @@ Target TableTarget();
 Target NotesTarget();
 Target OnnxTarget();
 Target TorchTarget();
+Target ExportTarget();
 
 }  // namespace belfry::fuzz
 

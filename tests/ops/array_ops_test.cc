@@ -15,6 +15,7 @@
 #include "belfry/ops/math_ops.h"
 #include "belfry/ops/registry.h"
 #include "belfry/ops/softmax_ops.h"
+#include "belfry/ops/volume_ops.h"
 #include "belfry/tests/support/graph_test.h"
 
 namespace belfry {
@@ -272,6 +273,7 @@ TEST_F(ArrayOps, RefusesBadArgumentsAtTheCallersLine) {
   EXPECT_GRAPH_ERROR(TopK(row, 5), "the 5 largest");
   EXPECT_GRAPH_ERROR(SoftmaxCrossEntropy(row, Indices({1, 1}, {0})), "integers [1]");
   EXPECT_GRAPH_ERROR(SoftmaxCrossEntropy(row, Counting({1})), "a distribution f32[1, 4]");
+  EXPECT_GRAPH_ERROR(MaxPool3D(Counting({1, 3, 3, 3, 1}), 2, {}, {.dilation = 2}), "no dilation");
   EXPECT_GRAPH_ERROR(MaxPool(x, 4), "does not fit the height 3");
   EXPECT_GRAPH_ERROR(MaxPool(x, 2, {.padding = Padding::Around(2)}), "from 0 to 1");
   EXPECT_GRAPH_ERROR(AvgPool(x, 2, {.padding = Padding::Around(-1)}), "negative");

@@ -12,6 +12,8 @@ BUILT = ROOT / ".build/bin"
 
 # They keep their paths under share/belfry, so that the pages' links to each other work.
 SHARED_FILES = [
+    "CHANGELOG.md",
+    "CONTRIBUTING.md",
     "README.md",
     "docs/**/*.md",
     "examples/**/*.jpg",

@@ -5,9 +5,7 @@
 #include <fstream>
 #include <optional>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_split.h"
 #include "belfry/base/file.h"
 #include "belfry/base/log.h"
 #include "belfry/base/status.h"
@@ -15,6 +13,7 @@
 #include "belfry/formats/safetensors_header.h"
 #include "belfry/graph/graph_data.h"
 #include "belfry/trainers/loop/monitors_internal.h"
+#include "belfry/trainers/loop/stats_file.h"
 #include "belfry/trainers/loop/text.h"
 
 namespace belfry {
@@ -75,35 +74,11 @@ class EventMonitor final : public Monitor {
   std::optional<EventWriter> writer_;
 };
 
-std::optional<int64_t> StepOfLine(std::string_view line) {
-  constexpr std::string_view kKey = "\"step\":";
-  const size_t key = line.find(kKey);
-  if (key == std::string_view::npos) return std::nullopt;
-  line.remove_prefix(key + kKey.size());
-  int64_t step = 0;
-  if (!absl::SimpleAtoi(line.substr(0, line.find_first_of(",}")), &step)) return std::nullopt;
-  return step;
-}
-
-// Also drops what a crash leaves: a line without its end, or with a hole of zeros.
-absl::Status DropStepsAfter(int64_t step, const std::filesystem::path& path) {
-  const absl::StatusOr<std::string> old = internal::ReadFile(path, int64_t{1} << 32);
-  if (!old.ok()) return absl::IsNotFound(old.status()) ? absl::OkStatus() : old.status();
-  const std::string_view whole_lines = std::string_view(*old).substr(0, old->rfind('\n') + 1);
-  std::string kept;
-  for (const std::string_view line : absl::StrSplit(whole_lines, '\n', absl::SkipEmpty())) {
-    if (line.find('\0') == std::string_view::npos && StepOfLine(line).value_or(0) <= step) {
-      absl::StrAppend(&kept, line, "\n");
-    }
-  }
-  return kept == *old ? absl::OkStatus() : internal::WriteFileDurably(path, kept);
-}
-
 class JsonMonitor final : public Monitor {
  public:
   absl::Status Begin(TrainLoop& loop) override {
     path_ = loop.folder() / "stats.jsonl";
-    BELFRY_RETURN_IF_ERROR(DropStepsAfter(loop.step(), path_));
+    BELFRY_RETURN_IF_ERROR(internal::DropStatsAfter(loop.step(), path_));
     file_ = std::ofstream(path_, std::ios::app);
     return Check();
   }
