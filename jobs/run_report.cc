@@ -22,6 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr char kReportName[] = "report.html";
+constexpr int64_t kMaxPageBytes = int64_t{1} << 30;
 constexpr size_t kMaxLineBytes = 1 << 20;
 constexpr size_t kMaxCurves = 1000;
 constexpr size_t kMaxSamples = 12;
@@ -122,7 +123,7 @@ void UpdateReport(const fs::path& run) {
   const fs::path page = run / kReportName;
   const auto update = [&]() -> absl::Status {
     if (std::error_code error;
-        fs::exists(page, error) && !IsRunPage(ReadFile(page, kMaxStatsBytes).value_or(""))) {
+        fs::exists(page, error) && !IsRunPage(ReadFile(page, kMaxPageBytes).value_or(""))) {
       BELFRY_ASSIGN_OR_RETURN(const fs::path aside, SetAside(page));
       Log(absl::StrCat("Belfry did not write ", page.string(), ", which is now ", aside.string(),
                        "."));
