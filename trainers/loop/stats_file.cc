@@ -14,7 +14,8 @@
 namespace belfry::internal {
 namespace {
 
-constexpr int64_t kMaxStatsBytes = int64_t{1} << 32;
+constexpr int64_t kMaxReportedBytes = int64_t{1} << 30;
+constexpr int64_t kMaxResumedBytes = int64_t{1} << 32;
 
 std::optional<int64_t> StepOfLine(std::string_view line) {
   constexpr std::string_view kKey = "\"step\":";
@@ -40,12 +41,12 @@ absl::StatusOr<std::vector<std::string>> LinesOf(std::string_view bytes) {
 }  // namespace
 
 absl::StatusOr<std::vector<std::string>> ReadStatsLines(const std::filesystem::path& path) {
-  BELFRY_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, kMaxStatsBytes));
+  BELFRY_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, kMaxReportedBytes));
   return InFile(path, LinesOf(bytes));
 }
 
 absl::Status DropStatsAfter(int64_t step, const std::filesystem::path& path) {
-  const absl::StatusOr<std::string> old = ReadFile(path, kMaxStatsBytes);
+  const absl::StatusOr<std::string> old = ReadFile(path, kMaxResumedBytes);
   if (!old.ok()) return absl::IsNotFound(old.status()) ? absl::OkStatus() : old.status();
   BELFRY_ASSIGN_OR_RETURN(const std::vector<std::string> lines, InFile(path, LinesOf(*old)));
   std::string kept;
