@@ -1,9 +1,6 @@
-// Ops that pick elements by position: gathering, top-k and max pooling.
+// Ops that pick elements by position: gathering, scattering and top-k.
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cmath>
-#include <limits>
 #include <numeric>
 
 #include "belfry/backends/cpu/blocks.h"
@@ -12,7 +9,6 @@
 #include "belfry/backends/reference/kernels.h"
 #include "belfry/base/status.h"
 #include "belfry/ops/geometry.h"
-#include "belfry/ops/image_ops.h"
 #include "belfry/ops/index_ops.h"
 #include "belfry/ops/node_geometry.h"
 
@@ -121,18 +117,8 @@ KernelOr Put(const OpSpec& spec, int /*threads*/) {
   return KernelOf(put, {true});
 }
 
-// Without branches, so that loops over it vectorize.
-bool IsAbove(float a, float b) {
-  return static_cast<bool>(static_cast<int>(!(a <= b)) & static_cast<int>(!std::isnan(b)));
-}
-
-// The compiler would turn `?:` into a conditional store, which it does not vectorize.
-template <typename T>
-T Blend(bool first, T a, T b) {
-  const uint32_t mask = -static_cast<uint32_t>(first);
-  return std::bit_cast<T>((std::bit_cast<uint32_t>(a) & mask) |
-                          (std::bit_cast<uint32_t>(b) & ~mask));
-}
+// A NaN is above every number.
+bool IsAbove(float a, float b) { return !(a <= b) && !std::isnan(b); }
 
 // The ranking is a heap, with its last place on top, until the row has been read.
 void RankRow(const float* row, int32_t length, std::span<int32_t> ranking) {
@@ -165,129 +151,6 @@ KernelOr Rank(const OpSpec& spec, int /*threads*/) {
   });
 }
 
-// The real pixels of one window of a pooling, in up to kPiece channels.
-class PoolWindow {
- public:
-  // `row` counts the pooled rows of all images.
-  PoolWindow(const ConvGeometry& pool, int64_t row, int64_t column, int64_t first_channel)
-      : pixel_stride_(pool.in_channels),
-        row_stride_(pool.w.input * pool.in_channels),
-        channels_(std::min(kPiece, pool.in_channels - first_channel)),
-        pooled_((row * pool.w.output + column) * pool.in_channels + first_channel) {
-    const auto [top, bottom] = Reach(pool.h, row % pool.h.output);
-    const auto [left, right] = Reach(pool.w, column);
-    height_ = bottom - top;
-    width_ = right - left;
-    start_ = (row / pool.h.output * pool.h.input + top) * row_stride_ + left * pixel_stride_ +
-             first_channel;
-  }
-
-  void Pick(const float* images, const float* values, float* pooled) const {
-    float* const out = pooled + pooled_;
-    std::copy_n(values + start_, channels_, out);
-    Search(images, [=](int64_t pixel, int64_t channel, bool wins) {
-      out[channel] = Blend(wins, values[pixel + channel], out[channel]);
-    });
-  }
-
-  void Spread(const float* images, const float* pooled, float* sums) const {
-    std::array<int32_t, kPiece> offsets{};
-    Search(images, [&, start = start_](int64_t pixel, int64_t channel, bool wins) {
-      offsets[channel] = Blend(wins, static_cast<int32_t>(pixel - start), offsets[channel]);
-    });
-    for (int64_t i = 0; i < channels_; ++i) sums[start_ + offsets[i] + i] += pooled[pooled_ + i];
-  }
-
- private:
-  static std::pair<int64_t, int64_t> Reach(const ConvAxis& axis, int64_t position) {
-    const int64_t first = position * axis.stride - axis.pad;
-    return {std::max<int64_t>(first, 0), std::min(first + axis.kernel, axis.input)};
-  }
-
-  // Tells `note` of each pixel after the first, and whether it is above all before it.
-  template <typename Note>
-  void Search(const float* images, Note note) const {
-    std::array<float, kPiece> best;
-    std::copy_n(images + start_, channels_, best.begin());
-    for (int64_t y = 0; y < height_; ++y) {
-      for (int64_t x = y == 0 ? 1 : 0; x < width_; ++x) {
-        const int64_t pixel = start_ + y * row_stride_ + x * pixel_stride_;
-#pragma omp simd
-        for (int64_t i = 0; i < channels_; ++i) {
-          const bool wins = IsAbove(images[pixel + i], best[i]);
-          best[i] = Blend(wins, images[pixel + i], best[i]);
-          note(pixel, i, wins);
-        }
-      }
-    }
-  }
-
-  int64_t pixel_stride_;
-  int64_t row_stride_;
-  int64_t channels_;
-  int64_t pooled_;  // Where the results start.
-  int64_t start_ = 0;
-  int64_t height_ = 0;
-  int64_t width_ = 0;
-};
-
-KernelOr PoolMaxima(const OpSpec& spec, int /*threads*/) {
-  if (spec.output.dtype != kF32) return nullptr;
-  BELFRY_ASSIGN_OR_RETURN(const ConvGeometry pool, PoolGeometryOf({spec.inputs, spec.attrs}));
-  return KernelOf([pool](const KernelArgs& args) {
-    const int64_t cost = pool.w.input * pool.in_channels;
-    ForEachBlock(*args.pool, pool.batch * pool.h.output, 1, cost, 1, [&](const Block& block) {
-      for (int64_t row = block.row; row < block.row + block.rows; ++row) {
-        for (int64_t column = 0; column < pool.w.output; ++column) {
-          for (int64_t channel = 0; channel < pool.in_channels; channel += kPiece) {
-            PoolWindow(pool, row, column, channel)
-                .Pick(args.input(0), args.input(1), args.output());
-          }
-        }
-      }
-    });
-    return absl::OkStatus();
-  });
-}
-
-// Windows may overlap, so a task owns some channels of a whole image.
-void SpreadImage(const ConvGeometry& pool, int64_t image, int64_t channel, const KernelArgs& args) {
-  const int64_t channels = std::min(kPiece, pool.in_channels - channel);
-  const int64_t pixels = pool.h.input * pool.w.input;
-  int64_t cleared = 0;  // Pixels, just ahead of the windows.
-  for (int64_t row = 0; row < pool.h.output; ++row) {
-    const int64_t bottom = row * pool.h.stride - pool.h.pad + pool.h.kernel;
-    const int64_t reach =
-        row + 1 == pool.h.output ? pixels : std::min(bottom * pool.w.input, pixels);
-    while (cleared < reach) {
-      const int64_t run = channels == pool.in_channels ? reach - cleared : 1;
-      std::fill_n(args.output() + (image * pixels + cleared) * pool.in_channels + channel,
-                  run * channels, 0.0F);
-      cleared += run;
-    }
-    for (int64_t column = 0; column < pool.w.output; ++column) {
-      PoolWindow(pool, image * pool.h.output + row, column, channel)
-          .Spread(args.input(0), args.input(1), args.output());
-    }
-  }
-}
-
-KernelOr SpreadToMaxima(const OpSpec& spec, int /*threads*/) {
-  BELFRY_ASSIGN_OR_RETURN(const ConvGeometry pool, PoolGeometryOf({spec.inputs, spec.attrs}));
-  const int64_t image_floats = spec.output.shape.num_elements() / pool.batch;
-  if (spec.output.dtype != kF32 || image_floats > std::numeric_limits<int32_t>::max())
-    return nullptr;
-  const int64_t pieces = DivideUp(pool.in_channels, kPiece);
-  return KernelOf([pool, pieces, cost = image_floats / pieces](const KernelArgs& args) {
-    ForEachBlock(*args.pool, pool.batch * pieces, 1, cost, 1, [&](const Block& block) {
-      for (int64_t i = block.row; i < block.row + block.rows; ++i) {
-        SpreadImage(pool, i / pieces, i % pieces * kPiece, args);
-      }
-    });
-    return absl::OkStatus();
-  });
-}
-
 }  // namespace
 
 void AddIndexKernels(KernelTable& table) {
@@ -295,8 +158,6 @@ void AddIndexKernels(KernelTable& table) {
   table["ScatterAdd"] = Scatter;
   table["belfry.Put"] = Put;
   table["TopKIndices"] = Rank;
-  table["MaxPool"] = PoolMaxima;
-  table["MaxPoolGrad"] = SpreadToMaxima;
 }
 
 }  // namespace belfry::internal::cpu

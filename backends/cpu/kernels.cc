@@ -17,6 +17,7 @@ const KernelTable& TunedKernels() {
     AddIntegerKernels(kernels);
     AddIntegerMapKernels(kernels);
     AddLayoutKernels(kernels);
+    AddPoolKernels(kernels);
     AddRowKernels(kernels);
     AddRowUpdateKernels(kernels);
     return kernels;

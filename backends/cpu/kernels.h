@@ -29,6 +29,7 @@ void AddIndexKernels(KernelTable& table);
 void AddIntegerKernels(KernelTable& table);
 void AddIntegerMapKernels(KernelTable& table);
 void AddLayoutKernels(KernelTable& table);
+void AddPoolKernels(KernelTable& table);
 void AddRowKernels(KernelTable& table);
 void AddRowUpdateKernels(KernelTable& table);
 

@@ -1,5 +1,7 @@
 // The layout, index, softmax and image ops: values computed by hand, tensors large enough to be
 // shared among threads, and bad input.
+#include <hwy/targets.h>
+
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -201,6 +203,25 @@ TEST(LargeArrays, MatchTheReferenceOnAnyNumberOfThreads) {
        }) {
     ExpectLikeTheReference({2, 13, 19, 76}, layer);
   }
+}
+
+TEST(LargeArrays, MaxPoolPicksTheSamePlacesOnEveryInstructionSet) {
+  const Graph graph;
+  const GraphScope scope(graph);
+  const Shape shape = {2, 7, 9, 83};
+  Tensor values = RandomTensor(shape, 1, -3, 3);
+  for (float& value : values.values<float>()) value = value > 2.8 ? kNan : std::round(value);
+  const Output x = Placeholder("x", kF32, shape);
+  const Output y = x | MaxPool({3, 2}, {.stride = {2, 1}, .padding = kSame});
+  const Output weights = Constant(RandomTensor(y.shape(), 2, 1, 99, kI32).Cast(kF32));
+  const RunRequest request{{y, Gradient(y * weights, x)}, {}, {{x, values}}};
+  const std::vector<Tensor> want = Must(internal::reference::Interpreter(graph).Run(request));
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    const std::vector<Tensor> got = Must(NewSession(graph, kChecked).Run(request));
+    EXPECT_TRUE(got[0].SameBits(want[0]) && got[1].SameBits(want[1])) << hwy::TargetName(target);
+  }
+  hwy::SetSupportedTargetsForTest(0);
 }
 
 TEST(LargeArrays, TransposeInAnyOrder) {
