@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <atomic>
+#include <cmath>
 #include <cstring>
 #include <numeric>
 
@@ -53,8 +55,10 @@ class IntegerConvKernel final : public Kernel {
   }
 
   absl::Status Run(const KernelArgs& args) override {
-    args.pool->ParallelFor(g_.batch * height_,
-                           [&](int64_t row, int thread) { PrepareRow(args, row, thread); });
+    std::atomic<bool> has_nan = false;
+    args.pool->ParallelFor(g_.batch * height_, [&](int64_t row, int thread) {
+      if (PrepareRow(args, row, thread)) has_nan = true;
+    });
     const int64_t chunks = DivideUp(g_.batch * g_.h.output * g_.w.output, kPositionsPerTask);
     const int64_t wanted = std::max(DivideUp(panels_ * panel_bytes_, kWeightBytesPerTask),
                                     DivideUp(8 * threads_, chunks * g_.groups));
@@ -63,6 +67,10 @@ class IntegerConvKernel final : public Kernel {
       Multiply(args, task % chunks, task / chunks / blocks,
                Share(task / chunks % blocks, blocks, panels_));
     });
+    if (has_nan) {
+      args.pool->ParallelFor(g_.batch * g_.h.output * g_.w.output,
+                             [&](int64_t position, int /*thread*/) { PassOnNans(args, position); });
+    }
     return absl::OkStatus();
   }
 
@@ -90,8 +98,8 @@ class IntegerConvKernel final : public Kernel {
     }
   }
 
-  // What a cell holds past its group's channels meets no weight.
-  void PrepareRow(const KernelArgs& args, int64_t row, int thread) const {
+  // What a cell holds past its group's channels meets no weight. Tells whether the row has a NaN.
+  bool PrepareRow(const KernelArgs& args, int64_t row, int thread) const {
     auto* const scratch = static_cast<uint8_t*>(args.scratch);
     const int64_t cells = width_ * g_.groups;
     const bool is_direct = !has_tables_ && cell_bytes_ == in_;
@@ -104,11 +112,12 @@ class IntegerConvKernel final : public Kernel {
         y < 0 || y >= g_.h.input ? 0 : std::min(g_.w.input * g_.in_channels, cells * in_ - before);
     std::fill_n(levels, before, -coding.low);
     std::fill(levels + before + count, levels + cells * in_, -coding.low);
+    bool has_nan = false;
     if (count > 0) {
       const float* const values =
           args.input(0) + (row / height_ * g_.h.input + y) * g_.w.input * g_.in_channels;
-      RoundToLevels(values, count, static_cast<float>(coding.multiplier), coding.low, coding.high,
-                    levels + before);
+      has_nan = RoundToLevels(values, count, static_cast<float>(coding.multiplier), coding.low,
+                              coding.high, levels + before);
     }
     for (int64_t cell = 0; cell < cells && !is_direct; ++cell) {
       const uint8_t* const from = levels + cell * in_;
@@ -119,6 +128,25 @@ class IntegerConvKernel final : public Kernel {
       }
       for (int64_t at = 0; at < cell_bytes_; at += 4)
         std::memcpy(to + cell * cell_bytes_ + at, from + at, 4);
+    }
+    return has_nan;
+  }
+
+  // No level stands for NaN, so the results whose windows hold one are marked afterwards.
+  void PassOnNans(const KernelArgs& args, int64_t position) const {
+    const int64_t image = position / g_.w.output / g_.h.output;
+    const int64_t top = position / g_.w.output % g_.h.output * g_.h.stride - g_.h.pad;
+    const int64_t left = position % g_.w.output * g_.w.stride - g_.w.pad;
+    for (int64_t tap = 0; tap < std::ssize(taps_); ++tap) {
+      const int64_t y = top + tap / g_.w.kernel * g_.h.dilation;
+      const int64_t x = left + tap % g_.w.kernel * g_.w.dilation;
+      if (y < 0 || y >= g_.h.input || x < 0 || x >= g_.w.input) continue;
+      const float* from =
+          args.input(0) + ((image * g_.h.input + y) * g_.w.input + x) * g_.in_channels;
+      for (int64_t group = 0; group < g_.groups; ++group, from += in_) {
+        if (std::any_of(from, from + in_, [](float value) { return std::isnan(value); }))
+          std::fill_n(args.output() + position * g_.out_channels + group * out_, out_, NAN);
+      }
     }
   }
 

@@ -25,16 +25,23 @@ int PanelWidthImpl(IntegerMethod method) {
   return method == IntegerMethod::kTables ? kBytes : 2 * kWords;
 }
 
+bool HasVnni() {
+  return (HWY_TARGET == HWY_AVX3 && __builtin_cpu_supports("avx512vnni")) ||
+         (HWY_TARGET == HWY_AVX2 && __builtin_cpu_supports("avxvnni"));
+}
+
+// A line of assembly spares the build further Highway targets for all the vector code.
 template <bool kVnni>
 HWY_INLINE hn::Vec<Words> AddDots(hn::Vec<Words> sums, hn::Vec<Bytes> inputs,
                                   hn::Vec<SignedBytes> weights) {
-#if HWY_TARGET == HWY_AVX3
-  // One line of assembly spares the build another Highway target for all the vector code.
   if constexpr (kVnni) {
+#if HWY_TARGET == HWY_AVX3
     asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(inputs.raw), "v"(weights.raw));
+#elif HWY_TARGET == HWY_AVX2
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(inputs.raw), "x"(weights.raw));
+#endif
     return sums;
   }
-#endif
   const hn::ScalableTag<int16_t> pairs;
   return hn::Add(
       sums, hn::WidenMulPairwiseAdd(Words(), hn::SatWidenMulPairwiseAdd(pairs, inputs, weights),
@@ -140,10 +147,7 @@ void LookUpRows(const IntegerTile& tile, int first, IntegerSums& results) {
 
 void MultiplyImpl(IntegerMethod method, const IntegerTile& tile, IntegerSums& sums) {
   if (method == IntegerMethod::kDots) {
-#if HWY_TARGET == HWY_AVX3
-    if (__builtin_cpu_supports("avx512vnni")) return Dots<true>(tile, sums);
-#endif
-    Dots<false>(tile, sums);
+    HasVnni() ? Dots<true>(tile, sums) : Dots<false>(tile, sums);
   } else if (tile.rows > kIntegerTileRows / 2) {
     LookUpRows<kIntegerTileRows>(tile, 0, sums);
   } else {
@@ -151,20 +155,32 @@ void MultiplyImpl(IntegerMethod method, const IntegerTile& tile, IntegerSums& su
   }
 }
 
-void RoundImpl(const float* values, int64_t count, float multiplier, int low, int high,
+bool RoundImpl(const float* values, int64_t count, float multiplier, int low, int high,
                uint8_t* levels) {
   const Floats d;
   const hn::Rebind<uint8_t, Floats> narrow;
+  auto nans = hn::MaskFalse(d);
   const auto round = [&](hn::Vec<Floats> x) __attribute__((always_inline)) HWY_ATTR {
+    nans = hn::Or(nans, hn::IsNaN(x));
     x = hn::Mul(x, hn::Set(d, multiplier));
     x = hn::IfThenElse(hn::Gt(x, hn::Set(d, low)), hn::Min(x, hn::Set(d, high)), hn::Set(d, low));
-    return hn::DemoteTo(narrow, hn::Sub(hn::NearestInt(x), hn::Set(Words(), low)));
+    return hn::Sub(hn::NearestInt(x), hn::Set(Words(), low));
+  };
+  const auto round_two = [&](const float* from) __attribute__((always_inline)) HWY_ATTR {
+    return hn::OrderedDemote2To(hn::ScalableTag<int16_t>(), round(hn::LoadU(d, from)),
+                                round(hn::LoadU(d, from + kWords)));
   };
   int64_t i = 0;
-  for (; i + kWords <= count; i += kWords)
-    hn::StoreU(round(hn::LoadU(d, values + i)), narrow, levels + i);
-  if (i < count)
-    hn::StoreN(round(hn::LoadN(d, values + i, count - i)), narrow, levels + i, count - i);
+  for (; i + kBytes <= count; i += kBytes) {
+    const auto first = round_two(values + i);
+    const auto second = round_two(values + i + 2 * kWords);
+    hn::StoreU(hn::OrderedDemote2To(Bytes(), first, second), Bytes(), levels + i);
+  }
+  for (; i < count; i += kWords) {
+    const auto rest = hn::DemoteTo(narrow, round(hn::LoadN(d, values + i, count - i)));
+    hn::StoreN(rest, narrow, levels + i, count - i);
+  }
+  return !hn::AllFalse(d, nans);
 }
 
 void TablesImpl(const uint8_t* levels, int64_t count, uint8_t* tables) {
@@ -226,9 +242,9 @@ void MultiplyIntegers(IntegerMethod method, const IntegerTile& tile, IntegerSums
   HWY_DYNAMIC_DISPATCH(MultiplyImpl)(method, tile, sums);
 }
 
-void RoundToLevels(const float* values, int64_t count, float multiplier, int low, int high,
+bool RoundToLevels(const float* values, int64_t count, float multiplier, int low, int high,
                    uint8_t* levels) {
-  HWY_DYNAMIC_DISPATCH(RoundImpl)(values, count, multiplier, low, high, levels);
+  return HWY_DYNAMIC_DISPATCH(RoundImpl)(values, count, multiplier, low, high, levels);
 }
 
 void MakeSubsetTables(const uint8_t* levels, int64_t count, uint8_t* tables) {

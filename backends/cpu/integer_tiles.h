@@ -35,8 +35,9 @@ struct IntegerTile {
 using IntegerSums = std::array<std::array<int32_t, kMaxIntegerPanel>, kIntegerTileRows>;
 void MultiplyIntegers(IntegerMethod method, const IntegerTile& tile, IntegerSums& sums);
 
-// Clip(Round(value * multiplier), low, high) - low. A NaN gets some level within that range.
-void RoundToLevels(const float* values, int64_t count, float multiplier, int low, int high,
+// Clip(Round(value * multiplier), low, high) - low. Tells whether it met a NaN, which gets the
+// level 0.
+bool RoundToLevels(const float* values, int64_t count, float multiplier, int low, int high,
                    uint8_t* levels);
 // So many tables, from four levels each.
 void MakeSubsetTables(const uint8_t* levels, int64_t count, uint8_t* tables);

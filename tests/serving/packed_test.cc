@@ -14,8 +14,16 @@ namespace {
 
 using internal::IntegerConv;
 
-// With `is_extreme`, all weights and inputs are as large as they can be.
-void ExpectExact(const IntegerConv& conv, const Shape& shape, uint64_t seed, bool is_extreme) {
+enum class Data { kRandom, kWithNans, kLargest };
+
+// All NaNs get the same bits.
+Tensor WithPlainNans(Tensor tensor) {
+  std::ranges::replace_if(tensor.values<float>(), [](float x) { return std::isnan(x); }, NAN);
+  return tensor;
+}
+
+void ExpectExact(const IntegerConv& conv, const Shape& shape, uint64_t seed, Data data) {
+  const bool is_extreme = data == Data::kLargest;
   const Graph graph;
   const GraphScope scope(graph);
   const Shape codes = {conv.weights.BytesFor(conv.filter.num_elements())};
@@ -24,26 +32,28 @@ void ExpectExact(const IntegerConv& conv, const Shape& shape, uint64_t seed, boo
                                              : RandomTensor(codes, seed, 0, 256, kU8));
   const Output y =
       IntegerConvolve(x, weights, Fill({conv.filter[3]}, 0.5), Fill({conv.filter[3]}, 3), conv);
-  const RunRequest request{.fetches = {y},
-                           .feeds = {{x, is_extreme ? Tensor::Full(kF32, shape, 1e30)
-                                                    : RandomTensor(shape, seed, conv.input.low - 1,
-                                                                   conv.input.high + 1)}}};
-  const Tensor want = Must(internal::reference::Interpreter(graph).Run(request))[0];
+  Tensor input = is_extreme ? Tensor::Full(kF32, shape, 1e30)
+                            : RandomTensor(shape, seed, conv.input.low - 1, conv.input.high + 1);
+  RandomStream random(seed);
+  for (int i = 0; i < 2 && data == Data::kWithNans; ++i)
+    input.values<float>()[random.Below(shape.num_elements())] = NAN;
+  const RunRequest request{.fetches = {y}, .feeds = {{x, input}}};
+  const Tensor want = WithPlainNans(Must(internal::reference::Interpreter(graph).Run(request))[0]);
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     hwy::SetSupportedTargetsForTest(target);
-    EXPECT_TRUE(Must(NewSession(graph, kChecked).Run(request))[0].SameBits(want))
+    EXPECT_TRUE(WithPlainNans(Must(NewSession(graph, kChecked).Run(request))[0]).SameBits(want))
         << seed << " on " << hwy::TargetName(target);
   }
   hwy::SetSupportedTargetsForTest(0);
 }
 
-TEST(IntegerConvTest, IsExactForAnyShapeAndCoding) {
+TEST(IntegerConvTest, IsExactForAnyShapeAndCodingAndPassesOnNans) {
   const std::vector<std::pair<internal::WeightCoding, internal::InputCoding>> codings = {
       {{1}, {1, 0, 1}},   {{1}, {1, 0, 3}},  {{1}, {1, -9, 22}},
       {{1}, {1, 0, 255}}, {{3}, {1, 0, 15}}, {{7, false}, {1, -100, 155}}};
   RandomStream random(0);
   const auto up_to = [&](int64_t most) { return 1 + static_cast<int64_t>(random.Below(most)); };
-  for (int seed = 0; seed < 60; ++seed) {
+  for (int seed = 0; seed < 90; ++seed) {
     const auto& [weights, input] = codings[seed % codings.size()];
     const int64_t groups = up_to(2);
     const Shape filter = {up_to(3), up_to(3), up_to(20), groups * up_to(80)};
@@ -51,15 +61,17 @@ TEST(IntegerConvTest, IsExactForAnyShapeAndCoding) {
                            up_to(2) == 1 ? kSame : Padding{false, 0, 2, 3, 0},
                            {up_to(2), up_to(2)}};
     ExpectExact({filter, window, weights, input},
-                {up_to(3), 4 + up_to(5), 4 + up_to(5), groups * filter[2]}, seed, false);
+                {up_to(3), 4 + up_to(5), 4 + up_to(5), groups * filter[2]}, seed,
+                seed < 60 ? Data::kRandom : Data::kWithNans);
   }
 }
 
 TEST(IntegerConvTest, LongSumsOfTheLargestLevelsDoNotOverflow) {
   for (const int seed : {0, 1}) {
-    ExpectExact({{1, 1, 30'000, 9}, {}, {1}, {1, 0, 3}}, {9, 1, 1, 30'000}, seed, true);
-    ExpectExact({{1, 1, 3000, 9}, {}, {1}, {1, 0, 31}}, {9, 1, 1, 3000}, seed, true);
-    ExpectExact({{1, 1, 1000, 9}, {}, {7, false}, {1, 0, 255}}, {9, 1, 1, 1000}, seed, true);
+    ExpectExact({{1, 1, 30'000, 9}, {}, {1}, {1, 0, 3}}, {9, 1, 1, 30'000}, seed, Data::kLargest);
+    ExpectExact({{1, 1, 3000, 9}, {}, {1}, {1, 0, 31}}, {9, 1, 1, 3000}, seed, Data::kLargest);
+    ExpectExact({{1, 1, 1000, 9}, {}, {7, false}, {1, 0, 255}}, {9, 1, 1, 1000}, seed,
+                Data::kLargest);
   }
 }
 
