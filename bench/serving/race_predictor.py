@@ -2,6 +2,7 @@
 """Races the Predictor against ONNX Runtime on exports of the examples. Start it in the project's root.
 
 The two take turns, and each keeps its best round. The models are untrained, which changes no time.
+An int8 model has every layer in bytes, and also races our own floats.
 """
 
 import argparse
@@ -14,6 +15,7 @@ MODELS = {
     "dcgan28": ("dcgan/published.yaml", [(1, 0), (64, 0)]),
     "dcgan64": ("dcgan/pictures64.yaml", [(1, 0), (64, 0)]),
     "resnet18": ("resnet/imagenet.yaml", [(1, 0), (16, 0)]),
+    "resnet18_int8": ("resnet/imagenet.yaml", [(1, 0), (16, 0)]),
     "alexnet": ("dorefa/alexnet.yaml", [(1, 0), (16, 0)]),
     "srgan": ("srgan/photographs.yaml", [(1, 32), (1, 128)]),
     "pix2pix": ("pix2pix/photographs.yaml", [(1, 256)]),
@@ -27,7 +29,7 @@ import pathlib, sys, PIL.Image
 for part in ("train/a", "train/b", "val/a", "val/b"):
     folder = pathlib.Path(sys.argv[1], part)
     folder.mkdir(parents=True)
-    PIL.Image.new("RGB", (288, 288)).save(folder / "0.png")
+    PIL.Image.effect_noise((288, 288), 64).convert("RGB").save(folder / "0.png")
 """
 
 
@@ -57,16 +59,21 @@ def race(name: str, folder: pathlib.Path, python: str, rounds: int) -> None:
     )
     for export in (ours, theirs):
         output_of("./run", "export", run, "--out", export)
+    contestants = [ours]
+    if name.endswith("_int8"):
+        contestants.insert(0, folder / "int8.belfry")
+        output_of("./run", "export", run, "--out", contestants[0], "--int8", "--tolerance", 1000)
+        output_of(python, "bench/serving/quantize_onnx.py", theirs, theirs)
     for batch, side in cases:
-        peer, own = [], []
-        for _ in range(rounds):
-            peer.append(
-                float(output_of(python, "bench/serving/time_onnx_runtime.py", theirs, inputs, batch, side, 0.5))
-            )
-            own.append(float(output_of(".build/bin/bench/serving/time_predictor", ours, inputs, 0.5)))
+        commands: list[list[object]] = [[python, "bench/serving/time_onnx_runtime.py", theirs, inputs, batch, side]]
+        commands += [[".build/bin/bench/serving/time_predictor", export, inputs] for export in contestants]
+        times = [[float(output_of(*command, 0.5)) for command in commands] for _ in range(rounds)]
+        peer, own, *floats = map(min, zip(*times, strict=True))
         case = f"{name}, batch {batch}" + (f", {side}x{side}" if side else "")
         print(
-            f"{case:28} {min(own):8.2f} ms, ONNX Runtime {min(peer):8.2f} ms: {min(peer) / min(own):.2f}x", flush=True
+            f"{case:28} {own:8.2f} ms, ONNX Runtime {peer:8.2f} ms: {peer / own:.2f}x",
+            *(f"(our float32 {time:.2f} ms: {time / own:.2f}x)" for time in floats),
+            flush=True,
         )
 
 

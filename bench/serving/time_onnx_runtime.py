@@ -9,8 +9,8 @@ import statistics
 import sys
 import time
 
-import numpy as np  # type: ignore[import-not-found]
-import onnxruntime  # type: ignore[import-not-found]
+import numpy as np
+import onnxruntime
 
 model, arrays, batch, side, seconds = sys.argv[1:]
 options = onnxruntime.SessionOptions()
