@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "absl/strings/str_format.h"
+#include "belfry/backends/backends.h"
 #include "belfry/base/random.h"
 #include "belfry/base/status.h"
 #include "belfry/bench/workloads/workloads.h"
@@ -16,7 +17,7 @@
 #include "belfry/reports/profile_report.h"
 #include "belfry/runtime/cluster/cluster.h"
 #include "belfry/runtime/cluster/network.h"
-#include "belfry/serving/predictor.h"
+#include "belfry/serving/export_file.h"
 #include "belfry/tasks/model_batches.h"
 #include "belfry/tasks/output.h"
 
@@ -81,9 +82,20 @@ absl::StatusOr<DeviceList> DevicesFor(const BenchArguments& arguments, int64_t b
                            " samples in a batch of ", arguments.workload));
 }
 
-std::string DtypeInUse(Trainer& trainer, const std::string& wanted) {
-  return trainer.session().precision() == Precision::kFloat32 ? kDtypeNames[0] : wanted;
+SessionOptions SessionOptionsOf(const BenchArguments& arguments, const Cluster* cluster) {
+  return {.gpu = {.autotune = arguments.autotune},
+          .precision = Chosen<Precision>(kDtypeNames, arguments.dtype),
+          .cluster = cluster,
+          .mpi = {Chosen<MpiOptions::Reduction>(kReductionNames, arguments.reduction),
+                  Chosen<bool>(kWireNames, arguments.wire)},
+          .memory_mib = static_cast<double>(arguments.memory_mib)};
 }
+
+std::string DtypeInUse(const Session& session, const std::string& wanted) {
+  return session.precision() == Precision::kFloat32 ? kDtypeNames[0] : wanted;
+}
+
+std::string TracePath(const std::string& name) { return "train_log/bench-" + name + ".trace.json"; }
 
 // Floats are uniform in [-1, 1], and integers 1, which suits tokens, labels and masks.
 Datapoint RandomInputs(const InputSpecs& inputs, int64_t batch, int64_t size) {
@@ -98,6 +110,7 @@ Datapoint RandomInputs(const InputSpecs& inputs, int64_t batch, int64_t size) {
   return tensors;
 }
 
+// In one session, as a Predictor runs a call that is alone.
 absl::Status BenchPredictor(const BenchArguments& arguments) {
   using Clock = std::chrono::steady_clock;
   const absl::StatusOr<DeviceList> devices =
@@ -106,26 +119,33 @@ absl::Status BenchPredictor(const BenchArguments& arguments) {
   if (arguments.towers > 1 || devices->size() > 1)
     return WrongCall(Invalid("the Predictor runs on one device"));
   const auto start = Clock::now();
-  const absl::StatusOr<Predictor> predictor = Predictor::Load(
-      arguments.workload,
-      {.device = devices->front(), .precision = Chosen<Precision>(kDtypeNames, arguments.dtype)});
-  BELFRY_RETURN_IF_ERROR(WrongCallIfNotFound(predictor.status()));
+  const absl::StatusOr<FrozenGraph> frozen = ReadExport(arguments.workload, devices->front());
+  BELFRY_RETURN_IF_ERROR(WrongCallIfNotFound(frozen.status()));
+  Session session = NewSession(frozen->graph, SessionOptionsOf(arguments, nullptr));
+  BELFRY_RETURN_IF_ERROR(OpenDevices(session));
   const Datapoint inputs =
-      RandomInputs(predictor->inputs(), std::max<int64_t>(arguments.batch, 1), arguments.size);
+      RandomInputs(InputSpecsOf(*frozen), std::max<int64_t>(arguments.batch, 1), arguments.size);
+  const RunRequest request = RequestFor(*frozen, inputs);
   Figures figures{
       .workload = arguments.workload,
       .batch = inputs.empty() || inputs[0].shape().rank() == 0 ? 1 : inputs[0].shape()[0],
-      .dtype = arguments.dtype,
       .steps = arguments.steps > 0 ? arguments.steps : 20};
   std::vector<double> times;
   for (int64_t call = -kWarmUpSteps; call < figures.steps; ++call) {
     const auto before = Clock::now();
-    BELFRY_RETURN_IF_ERROR(predictor->Run(inputs).status());
+    BELFRY_RETURN_IF_ERROR(session.Run(request).status());
     if (call == -kWarmUpSteps) figures.first_step = Clock::now() - start;
     if (call >= 0) times.push_back(std::chrono::duration<double>(Clock::now() - before).count());
   }
   figures.step_seconds = MedianOf(times);
+  figures.dtype = DtypeInUse(session, arguments.dtype);
   BELFRY_ASSIGN_OR_RETURN(figures.memory, PeakResidentMib());
+  if (arguments.profile) {
+    session.StartProfile();
+    for (int i = 0; i < kProfiledSteps; ++i) BELFRY_RETURN_IF_ERROR(session.Run(request).status());
+    const std::string name = std::filesystem::path(arguments.workload).stem();
+    BELFRY_RETURN_IF_ERROR(ReportProfile(session.StopProfile(), kProfiledSteps, TracePath(name)));
+  }
   return Print(figures);
 }
 
@@ -140,13 +160,7 @@ absl::Status RunBench(const BenchArguments& arguments, const Cluster* cluster) {
   const Datapoint batch = RandomBatch(workload, devices);
 
   const auto start = std::chrono::steady_clock::now();
-  const SessionOptions session{
-      .gpu = {.autotune = arguments.autotune},
-      .precision = Chosen<Precision>(kDtypeNames, arguments.dtype),
-      .cluster = cluster,
-      .mpi = {Chosen<MpiOptions::Reduction>(kReductionNames, arguments.reduction),
-              Chosen<bool>(kWireNames, arguments.wire)},
-      .memory_mib = static_cast<double>(arguments.memory_mib)};
+  const SessionOptions session = SessionOptionsOf(arguments, cluster);
   Trainer trainer = TrainerFor(workload, {.devices = devices, .session = session}, kOwnLine);
   BELFRY_RETURN_IF_ERROR(OpenDevices(trainer.session()));
   BELFRY_RETURN_IF_ERROR(trainer.Step(batch));
@@ -162,13 +176,13 @@ absl::Status RunBench(const BenchArguments& arguments, const Cluster* cluster) {
     trainer.session().StartProfile();
     for (int i = 0; i < steps; ++i) BELFRY_RETURN_IF_ERROR(trainer.Step(batch));
     if (!IsChief(cluster)) return absl::OkStatus();
-    BELFRY_RETURN_IF_ERROR(ReportProfile(trainer.session().StopProfile(), steps,
-                                         "train_log/bench-" + workload.name + ".trace.json"));
+    BELFRY_RETURN_IF_ERROR(
+        ReportProfile(trainer.session().StopProfile(), steps, TracePath(workload.name)));
   }
   if (!IsChief(cluster)) return absl::OkStatus();
   return Print({workload.name, workload.batch_size, std::ssize(devices),
-                DtypeInUse(trainer, arguments.dtype), timed_steps, step, first_step, memory,
-                cluster != nullptr ? cluster->size() : 1, sent});
+                DtypeInUse(trainer.session(), arguments.dtype), timed_steps, step, first_step,
+                memory, cluster != nullptr ? cluster->size() : 1, sent});
 }
 
 class BenchCommand final : public Command {
@@ -205,10 +219,9 @@ class BenchCommand final : public Command {
   BenchArguments arguments_;
 };
 
-const CommandRegistration<BenchCommand> kRegistration({"bench",
-                                                       "Times a training step, or the Predictor",
-                                                       80,
-                                                       /*spans_processes=*/true});
+const CommandRegistration<BenchCommand> kBench({"bench", "Times a training step, or the Predictor",
+                                                80,
+                                                /*spans_processes=*/true});
 
 }  // namespace
 }  // namespace belfry::internal

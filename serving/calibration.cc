@@ -9,6 +9,7 @@
 #include "belfry/base/printable.h"
 #include "belfry/base/status.h"
 #include "belfry/graph/graph_data.h"
+#include "belfry/serving/freeze.h"
 
 namespace belfry::internal {
 namespace {
@@ -16,20 +17,12 @@ namespace {
 // So many batches rank the products, which takes a run for each product.
 constexpr size_t kRankingBatches = 2;
 
-RunRequest RequestFor(const FrozenGraph& frozen, const Datapoint& batch) {
-  RunRequest request{.run_count = 0};
-  for (size_t i = 0; i < batch.size(); ++i) request.feeds.push_back({frozen.inputs[i], batch[i]});
-  return request;
-}
-
 absl::StatusOr<std::vector<Datapoint>> OutputsOf(const FrozenGraph& frozen,
                                                  std::span<const Datapoint> batches) {
   Session session = NewSession(frozen.graph);
   std::vector<Datapoint> outputs;
   for (const Datapoint& batch : batches) {
-    RunRequest request = RequestFor(frozen, batch);
-    for (const NamedOutput& output : frozen.outputs) request.fetches.push_back(output.value);
-    BELFRY_ASSIGN_OR_RETURN(outputs.emplace_back(), session.Run(request));
+    BELFRY_ASSIGN_OR_RETURN(outputs.emplace_back(), session.Run(RequestFor(frozen, batch)));
   }
   return outputs;
 }
@@ -43,6 +36,7 @@ absl::StatusOr<IntegerProducts> AllInEightBits(const FrozenGraph& frozen,
   Session session = NewSession(frozen.graph);
   for (const Datapoint& batch : batches) {
     RunRequest request = RequestFor(frozen, batch);
+    request.fetches.clear();
     for (const int id : ids) request.fetches.emplace_back(&graph, graph.node(id).inputs[0]);
     BELFRY_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, session.Run(request));
     for (size_t i = 0; i < ids.size(); ++i) {

@@ -220,6 +220,13 @@ class Freezer {
 
 }  // namespace
 
+RunRequest RequestFor(const FrozenGraph& frozen, std::span<const Tensor> inputs) {
+  RunRequest request{.run_count = 0};
+  for (size_t i = 0; i < inputs.size(); ++i) request.feeds.push_back({frozen.inputs[i], inputs[i]});
+  for (const NamedOutput& output : frozen.outputs) request.fetches.push_back(output.value);
+  return request;
+}
+
 Node ConstantNode(std::string name, Tensor value) {
   return {
       .name = std::move(name), .op = &BuiltIn("Constant"), .attrs = {{"value", std::move(value)}}};

@@ -24,6 +24,9 @@ struct FreezeRequest {
 // gives nothing but the batch size is dropped.
 absl::StatusOr<FrozenGraph> Freeze(Session& session, const FreezeRequest& request);
 
+// Feeds one tensor to each input, and fetches the outputs.
+RunRequest RequestFor(const FrozenGraph& frozen, std::span<const Tensor> inputs);
+
 // A node for cpu:0, outside any tower.
 Node ConstantNode(std::string name, Tensor value);
 

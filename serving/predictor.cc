@@ -49,10 +49,8 @@ absl::StatusOr<std::vector<Tensor>> Predictor::Run(const Datapoint& inputs) cons
   if (inputs.size() != frozen.inputs.size()) {
     return Invalid("the model takes ", frozen.inputs.size(), " inputs, not ", inputs.size());
   }
-  RunRequest request{.run_count = model_->calls++};
-  for (size_t i = 0; i < inputs.size(); ++i) request.feeds.push_back({frozen.inputs[i], inputs[i]});
-  for (const internal::NamedOutput& output : frozen.outputs)
-    request.fetches.push_back(output.value);
+  RunRequest request = internal::RequestFor(frozen, inputs);
+  request.run_count = model_->calls++;
   return model_->sessions.Run(request);
 }
 

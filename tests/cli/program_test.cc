@@ -302,6 +302,19 @@ TEST_F(BenchCommandTest, ProfilesEachOp) {
             "['cpu:0', 'cpu:1'] False 0.3\n");
 }
 
+TEST_F(BenchCommandTest, ProfilesAnInt8ExportAndTellsItsDtype) {
+  Expect(0, "train classifier.yaml --logdir a");
+  EXPECT_THAT(Expect(0, "export a --int8 --out small.belfry"), HasSubstr("accuracy"));
+  const Outcome outcome = Belfry("bench small.belfry --batch 3 --profile --dtype bf16");
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.err, HasSubstr("IntegerConv2D"));
+  EXPECT_THAT(Must(RunPython({"-c", kReadTrace, scratch / "train_log/bench-small.trace.json"})),
+              HasSubstr("['cpu:0'] False"));
+  EXPECT_EQ(LastNumber(outcome.out, "batch"), 3);
+  const bool falls_back = outcome.err.find("stays in float32") != std::string::npos;
+  EXPECT_THAT(outcome.out, HasSubstr(falls_back ? R"("dtype": "f32")" : R"("dtype": "bf16")"));
+}
+
 TEST_F(TrainCommandTest, ProfilingChangesNoBit) {
   Expect(0, "train gan.yaml --logdir plain --steps 15");
   EXPECT_THAT(Expect(0, "train gan.yaml --logdir timed --steps 15 --profile"),
