@@ -9,6 +9,13 @@
 
 namespace belfry::internal {
 
+std::string PlainLines(std::string_view utf8) {
+  // Joined files have marks further in, and DOS ends a file with Ctrl-Z.
+  return absl::StrReplaceAll(
+      absl::StripSuffix(utf8, "\x1a"),
+      {{"\xef\xbb\xbf", ""}, {"\r\r\n", "\n"}, {"\r\n", "\n"}, {"\r", "\n"}});
+}
+
 absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path, int64_t max_bytes,
                                          bool* was_plain) {
   BELFRY_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, max_bytes));
@@ -21,10 +28,7 @@ absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path, int6
     Log(absl::StrCat("What is not UTF-8 in ", path.string(), " is read as Windows-1252."));
   }
   if (was_plain != nullptr) *was_plain = text->utf8 == bytes && !bytes.starts_with("\xef\xbb\xbf");
-  // Joined files have marks further in, and DOS ends a file with Ctrl-Z.
-  return absl::StrReplaceAll(
-      absl::StripSuffix(text->utf8, "\x1a"),
-      {{"\xef\xbb\xbf", ""}, {"\r\r\n", "\n"}, {"\r\n", "\n"}, {"\r", "\n"}});
+  return PlainLines(text->utf8);
 }
 
 }  // namespace belfry::internal

@@ -5,9 +5,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "belfry/base/file.h"
 #include "belfry/base/status.h"
+#include "belfry/data/text_file.h"
 #include "belfry/data/unicode.h"
 #include "belfry/formats/byte_source.h"
 
@@ -29,8 +29,7 @@ std::optional<int64_t> StepOfLine(std::string_view line) {
 
 absl::StatusOr<std::vector<std::string>> LinesOf(std::string_view bytes) {
   BELFRY_ASSIGN_OR_RETURN(const DecodedText text, DecodeText(bytes));
-  std::vector<std::string> lines =
-      absl::StrSplit(absl::StripPrefix(text.utf8, "\xef\xbb\xbf"), absl::ByAnyChar("\r\n"));
+  std::vector<std::string> lines = absl::StrSplit(PlainLines(text.utf8), '\n');
   if (!lines.empty() && !lines.back().ends_with('}')) lines.pop_back();
   std::erase_if(lines, [](const std::string& line) {
     return line.empty() || line.find('\0') != std::string::npos;
