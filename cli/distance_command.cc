@@ -49,8 +49,8 @@ class DistanceCommand final : public Command {
   RunArguments run_;  // For its devices.
 };
 
-const CommandRegistration<DistanceCommand> kRegistration({"distance",
-                                                          "Compares two sets of pictures", 35});
+const CommandRegistration<DistanceCommand> kDistance({"distance", "Compares two sets of pictures",
+                                                      35});
 
 }  // namespace
 

@@ -78,8 +78,7 @@ class EvalCommand final : public Command {
   int64_t count_ = 0;  // 0 is all.
 };
 
-const CommandRegistration<EvalCommand> kRegistration({"eval", "Scores a run on its held-out data",
-                                                      30});
+const CommandRegistration<EvalCommand> kEval({"eval", "Scores a run on its held-out data", 30});
 
 }  // namespace
 }  // namespace belfry::internal

@@ -70,8 +70,9 @@ class ExportCommand final : public Command {
   std::optional<double> tolerance_;
 };
 
-const CommandRegistration<ExportCommand> kRegistration(
-    {"export", "Writes a run's inference graph with its weights", 50});
+const CommandRegistration<ExportCommand> kExport({"export",
+                                                  "Writes a run's inference graph with its weights",
+                                                  50});
 
 }  // namespace
 }  // namespace belfry::internal

@@ -130,7 +130,7 @@ class InspectCommand final : public Command {
   PlanOptions plan_options_;
 };
 
-const CommandRegistration<InspectCommand> kRegistration(
+const CommandRegistration<InspectCommand> kInspect(
     {"inspect", "Checks and describes a graph, a checkpoint or an export", 60});
 
 }  // namespace

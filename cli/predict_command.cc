@@ -63,7 +63,7 @@ class PredictCommand final : public Command {
   int64_t top_ = 5;
 };
 
-const CommandRegistration<PredictCommand> kRegistration(
+const CommandRegistration<PredictCommand> kPredict(
     {"predict", "Gives a run's or an export's answers for some inputs", 40});
 
 }  // namespace

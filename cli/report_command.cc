@@ -32,8 +32,8 @@ class ReportCommand final : public Command {
   std::string out_;
 };
 
-const CommandRegistration<ReportCommand> kRegistration({"report",
-                                                        "Compares runs on one page of HTML", 37});
+const CommandRegistration<ReportCommand> kReport({"report", "Compares runs on one page of HTML",
+                                                  37});
 
 }  // namespace
 

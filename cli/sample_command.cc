@@ -103,8 +103,7 @@ class SampleCommand final : public Command {
   int64_t mix_from_ = -1;
 };
 
-const CommandRegistration<SampleCommand> kRegistration({"sample", "Draws from a run's generator",
-                                                        20});
+const CommandRegistration<SampleCommand> kSample({"sample", "Draws from a run's generator", 20});
 
 }  // namespace
 }  // namespace belfry::internal

@@ -25,7 +25,7 @@ class SealCommand final : public Command {
   std::string file_;
 };
 
-const CommandRegistration<SealCommand> kRegistration(
+const CommandRegistration<SealCommand> kSeal(
     {"seal", "Checks an edited graph, and gives it its checksum again", 70});
 
 }  // namespace

@@ -50,9 +50,8 @@ class TrainCommand final : public Command {
   TrainArguments arguments_;
 };
 
-const CommandRegistration<TrainCommand> kRegistration({"train",
-                                                       "Trains the model of a configuration", 10,
-                                                       /*spans_processes=*/true});
+const CommandRegistration<TrainCommand> kTrain({"train", "Trains the model of a configuration", 10,
+                                                /*spans_processes=*/true});
 
 }  // namespace
 }  // namespace belfry::internal

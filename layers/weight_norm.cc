@@ -12,7 +12,7 @@
 namespace belfry {
 namespace {
 
-constexpr double kTiny = 1e-12;  // Keeps a column of zeros finite.
+constexpr double kLeastNorm = 1e-12;  // Keeps a column of zeros finite.
 
 // Of the elements that it draws for a matrix.
 double MeanSquare(const InitialValue& initial, double rows, double columns) {
@@ -73,7 +73,7 @@ RemapVariables::Getter WeightNorm(std::string pattern, Location location) {
     }
     const Output norms = Sqrt(SumTo(Square(value), {value.shape()[-1]}));
     const Output lengths = internal::CompanionWeight(LengthsOf(weight));
-    return value * (lengths / Maximum(norms, kTiny));
+    return value * (lengths / Maximum(norms, kLeastNorm));
   };
 }
 

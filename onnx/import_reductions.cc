@@ -48,7 +48,7 @@ Reduce InFloats(Reduce reduce) {
   };
 }
 
-Values Product(Call& call) {
+Values ReduceProduct(Call& call) {
   const Value& x = call.In(0);
   if (x.is_known() || x.rank() != 1 || !x.Sizes() || call.Flag("noop_with_empty_axes"))
     return Reduced(call, Keeping(Prod));
@@ -106,7 +106,7 @@ Operators ReductionOperators() {
       Reduction("ReduceLogSum", InFloats([](const Output& x, const Axes& axes) {
                   return Log(Sum(x, axes, kKeepDims));
                 })),
-      {.name = "ReduceProd", .import = Product, .since = 1},
+      {.name = "ReduceProd", .import = ReduceProduct, .since = 1},
       {"CumSum", RunningSum},
       Normalizing("Softmax", Softmax),
       Normalizing("LogSoftmax", LogSoftmax),

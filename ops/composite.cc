@@ -15,7 +15,7 @@ namespace {
 constexpr char kResult[] = "result";
 constexpr int kMaxOrder = 8;
 
-absl::StatusOr<TensorType> Infer(const Composite& composite, const ShapeContext& c) {
+absl::StatusOr<TensorType> InferComposite(const Composite& composite, const ShapeContext& c) {
   const Integers& path = c.attrs.integers(kResult);
   const int64_t order = std::ssize(path) - 1;
   if (order < 0 || order > kMaxOrder)
@@ -79,7 +79,7 @@ OpDef CompositeOp(Composite composite) {
   OpDef op{.name = absl::StrCat(kOwnOpPrefix, shared->name),
            .inputs = OpDef::kVariadic,
            .attrs = shared->attrs,
-           .infer = [shared](const ShapeContext& c) { return Infer(*shared, c); },
+           .infer = [shared](const ShapeContext& c) { return InferComposite(*shared, c); },
            .gradients = Differentiate,
            .defaults = {{kResult, Integers{0}}},
            .composite = shared};

@@ -15,7 +15,7 @@
 namespace belfry::internal {
 namespace {
 
-ResultTypes Infer(const ShapeContext& c) {
+ResultTypes InferIntegerConv(const ShapeContext& c) {
   BELFRY_ASSIGN_OR_RETURN(const IntegerConv conv, IntegerConvOf(c.attrs));
   BELFRY_ASSIGN_OR_RETURN(const ConvGeometry sizes, IntegerConvGeometryOf(c));
   const TensorType codes = {kU8, {conv.weights.BytesFor(conv.filter.num_elements())}};
@@ -59,7 +59,7 @@ const OpDef kIntegerConv = WithWindow(CompositeOp({
               {"multiplier", AttrKind::kNumber},
               {"low", AttrKind::kInteger},
               {"high", AttrKind::kInteger}},
-    .infer = Infer,
+    .infer = InferIntegerConv,
     .body = Body,
     .takes_bytes = true,
 }));

@@ -57,7 +57,7 @@ Outputs Unroll(Inputs in, const Attrs& /*attrs*/) {
 // its attribute "of" names.
 constexpr int StatesAmong(size_t inputs) { return static_cast<int>(inputs - kFirstState - 2) / 2; }
 
-ResultTypes InferGradient(const ShapeContext& c) {
+ResultTypes InferRecurrenceGradient(const ShapeContext& c) {
   const int states = StatesAmong(c.inputs.size());
   const int own = kFirstState + states;
   const int64_t of = c.attrs.integer("of");
@@ -109,7 +109,7 @@ const OpDef kRecurrenceGrad = CompositeOp({.name = "RecurrenceGrad",
                                            .inputs = 7,
                                            .optional_inputs = 2,
                                            .attrs = {{"of", AttrKind::kInteger}},
-                                           .infer = InferGradient,
+                                           .infer = InferRecurrenceGradient,
                                            .body = UnrollBackwards});
 
 Outputs RecurrenceGradients(const GradientContext& c, int result) {

@@ -41,7 +41,7 @@ const OpDef kMax = internal::WithDims({
 
 // (x - mean)^2, for Moments alone. Summed over the mean's axes, the gradient through `mean` is zero
 // for every x, so leaving it out saves a pass and keeps the higher derivatives exact.
-const OpDef kSquaredDeviation =
+const OpDef kSquaredDeviationOp =
     internal::ElementwiseOp(internal::Elementwise::kSquaredDeviation, [](const GradientContext& c) {
       if (c.input == 1) return Output();
       return internal::ScaledDifference(c.inputs[0], c.inputs[1], c.gradient * 2);
@@ -126,7 +126,8 @@ Dims internal::UnreducedDims(const Output& x, const Axes& axes) {
 MeanAndVariance internal::UncorrectedMoments(Input x, const Axes& axes, KeepDims keep) {
   const CallSite site(x);
   const Output mean = Mean(x, axes, kKeepDims);
-  const Output variance = Mean(internal::AddElementwise(kSquaredDeviation, {x, mean}), axes, keep);
+  const Output variance =
+      Mean(internal::AddElementwise(kSquaredDeviationOp, {x, mean}), axes, keep);
   return {keep == kKeepDims ? mean : Reshape(mean, DimsOf(variance)), variance};
 }
 
@@ -140,6 +141,6 @@ Output ReducedCount(Input x, const Axes& axes) {
   return ElementCount(dims, x.dtype());
 }
 
-std::vector<const OpDef*> internal::ReductionOps() { return {&kSum, &kMax, &kSquaredDeviation}; }
+std::vector<const OpDef*> internal::ReductionOps() { return {&kSum, &kMax, &kSquaredDeviationOp}; }
 
 }  // namespace belfry

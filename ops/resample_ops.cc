@@ -22,9 +22,9 @@ namespace {
 using internal::CubicKernel;
 using internal::Fail;
 
-constexpr int64_t kMaxFactor = 1024;
+constexpr int64_t kMaxResampling = 1024;
 
-void RequireImages(const Output& x) {
+void RequireFloatImages(const Output& x) {
   if (x.rank() != 4 || !IsFloat(x.dtype()))
     Fail("the images must be floats [batch, height, width, channels], not ", x.type());
 }
@@ -106,7 +106,7 @@ class Resampling {
 Output OnBothAxes(const Input& x, const Dims& size,
                   const std::function<Output(const Resampling&)>& resample) {
   const CallSite site(x);
-  RequireImages(x);
+  RequireFloatImages(x);
   if (size.size() != 2) Fail("a size is {height, width}, not ", size.size(), " numbers");
   for (const Dim& side : size) {
     if (!side.source && side.size < 1) Fail("a size must be positive, not ", side.size);
@@ -168,10 +168,10 @@ Output AdaptiveMaxPool(Input x, const Dims& size) {
 
 Output UpFirDn(Input x, const std::vector<double>& taps, const FirOptions& options) {
   const CallSite site(x);
-  RequireImages(x);
+  RequireFloatImages(x);
   const auto [least, most] = std::minmax(options.up, options.down);
-  if (taps.empty() || least < 1 || most > kMaxFactor) {
-    Fail("a filter needs taps and factors from 1 to ", kMaxFactor, ", but has ", taps.size(),
+  if (taps.empty() || least < 1 || most > kMaxResampling) {
+    Fail("a filter needs taps and factors from 1 to ", kMaxResampling, ", but has ", taps.size(),
          " taps and the factors ", options.up, " and ", options.down);
   }
   Padding pad = options.padding;

@@ -42,7 +42,7 @@ const OpDef kReshape = WithDims({
     .gradient = [](const GradientContext& c) { return Reshape(c.gradient, DimsOf(c.inputs[0])); },
 });
 
-const OpDef kBroadcastTo = WithDims({
+const OpDef kBroadcastToOp = WithDims({
     .name = "BroadcastTo",
     .infer = [](const ShapeContext& c) -> absl::StatusOr<TensorType> {
       BELFRY_ASSIGN_OR_RETURN(Shape shape, ResolveDims(c, 1));
@@ -94,7 +94,7 @@ Output ExpandDims(Input x, int axis) {
 
 Output BroadcastTo(Input x, const Dims& dims) {
   const CallSite site(x);
-  return AddOpWithDims(kBroadcastTo, {x}, dims);
+  return AddOpWithDims(kBroadcastToOp, {x}, dims);
 }
 
 Output Fill(const Dims& dims, double value, DType dtype, Location location) {
@@ -121,7 +121,7 @@ bool BroadcastsTo(const Shape& from, const Shape& to) {
   return true;
 }
 
-std::vector<const OpDef*> ShapeOps() { return {&kReshape, &kBroadcastTo, &kElementCount}; }
+std::vector<const OpDef*> ShapeOps() { return {&kReshape, &kBroadcastToOp, &kElementCount}; }
 
 }  // namespace internal
 }  // namespace belfry

@@ -45,8 +45,9 @@ std::string NameOf(const std::vector<RunSummary>& runs, size_t run) {
 }
 
 // A column for each run.
-std::string Table(const std::vector<RunSummary>& runs, const std::vector<std::string>& rows,
-                  const std::function<std::string(const RunSummary&, const std::string&)>& cell) {
+std::string HtmlTable(
+    const std::vector<RunSummary>& runs, const std::vector<std::string>& rows,
+    const std::function<std::string(const RunSummary&, const std::string&)>& cell) {
   std::string html = "<table><tr><th>";
   for (size_t run = 0; run < runs.size(); ++run) absl::StrAppend(&html, "<th>", NameOf(runs, run));
   for (const std::string& row : rows) {
@@ -84,7 +85,7 @@ std::string Latest(const std::vector<RunSummary>& runs) {
   std::vector<std::string> names = CurveNames(runs);
   std::erase_if(names, [](const std::string& name) { return KindOf(name) == Kind::kOther; });
   return "<h2>Latest values</h2>\n" +
-         Table(runs, names, [](const RunSummary& run, const std::string& name) {
+         HtmlTable(runs, names, [](const RunSummary& run, const std::string& name) {
            const Curve* const curve = CurveOf(run, name);
            return curve == nullptr ? ""
                                    : absl::StrFormat("%.5g at step %.0f", curve->back().value,
@@ -140,11 +141,11 @@ std::string Configuration(const std::vector<RunSummary>& runs) {
     };
     (std::ranges::all_of(runs, agrees) ? same : different).push_back(key);
   }
-  if (runs.size() == 1) return "<h2>Configuration</h2>\n" + Table(runs, same, value);
+  if (runs.size() == 1) return "<h2>Configuration</h2>\n" + HtmlTable(runs, same, value);
   return absl::StrCat("<h2>Keys that differ</h2>\n",
-                      different.empty() ? "<p>None.</p>\n" : Table(runs, different, value),
-                      "<details><summary>The keys that agree</summary>\n", Table(runs, same, value),
-                      "</details>\n");
+                      different.empty() ? "<p>None.</p>\n" : HtmlTable(runs, different, value),
+                      "<details><summary>The keys that agree</summary>\n",
+                      HtmlTable(runs, same, value), "</details>\n");
 }
 
 }  // namespace

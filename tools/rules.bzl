@@ -1,7 +1,15 @@
 """The macros that every BUILD file of the project uses."""
 
-# The two that are off fire on designated initializers and inside Abseil's containers.
-_CHECKS = ["-Wall", "-Wextra", "-Werror", "-Wno-missing-field-initializers", "-Wno-maybe-uninitialized"]
+load(":joined_sources.bzl", "joined_sources")
+
+_CHECKS = [
+    "-Wall",
+    "-Wextra",
+    "-Werror",
+    "-Wno-missing-field-initializers",  # Fires on designated initializers.
+    "-Wno-maybe-uninitialized",  # Fires inside Abseil's containers.
+    "-Wno-subobject-linkage",  # Takes the parts of a joined file for headers.
+]
 
 # A warning must not stop the build of a workspace that depends on Belfry.
 _WARNINGS = _CHECKS + (["-Wno-error"] if Label(":rules.bzl").repo_name else [])
@@ -50,12 +58,13 @@ def _prelude(copts, testonly):
     # GCC would silently parse the text instead, in three times the time.
     return ["-Winvalid-pch", "-include", "tools/%s.h" % name], ["//tools:" + name]
 
-def belfry_library(name, copts = [], implementation_deps = [], **kwargs):
-    """A library whose headers are included as "belfry/<folder>/<file>"."""
+def belfry_library(name, srcs = [], copts = [], implementation_deps = [], joined = True, **kwargs):
+    """A library whose headers are included as "belfry/<folder>/<file>". See joined_sources.bzl."""
     kwargs.setdefault("include_prefix", "belfry/" + native.package_name())
     include, prelude = _prelude(copts, kwargs.get("testonly"))
     native.cc_library(
         name = name,
+        srcs = joined_sources(name, srcs) if joined and not kwargs.get("testonly") else srcs,
         copts = _WARNINGS + copts + include,
         implementation_deps = implementation_deps + prelude,
         linkstatic = True,

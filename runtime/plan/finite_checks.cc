@@ -54,8 +54,8 @@ class FiniteChecker {
   }
 
   PlanOperand Add(std::string_view op, std::vector<PlanOperand> inputs, const Suspect& about,
-                  TensorType type = {kF32, {}}) {
-    return plan_.AppendOp(op, std::move(inputs), std::move(type), about.device, about.node);
+                  const TensorType& type = {kF32, {}}) {
+    return plan_.AppendOp(op, std::move(inputs), type, about.device, about.node);
   }
 
   void AddWithProbes(Step step) {

@@ -10,14 +10,15 @@ namespace belfry::internal {
 namespace {
 
 // Smaller than within a machine, so that more of the gradients leave during the backward pass.
-constexpr int64_t kBucketBytes = 2 << 20;
+constexpr int64_t kTransferBucketBytes = 2 << 20;
 constexpr int kNoProcess = -2;
 
 using Stage = std::variant<Step, Transfer>;
 
 bool CanJoin(const Transfer& a, const Transfer& b) {
-  return a.bytes < kBucketBytes && a.spec.senders == b.spec.senders && a.devices == b.devices &&
-         a.spec.receiver == b.spec.receiver && a.is_gradient == b.is_gradient &&
+  return a.bytes < kTransferBucketBytes && a.spec.senders == b.spec.senders &&
+         a.devices == b.devices && a.spec.receiver == b.spec.receiver &&
+         a.is_gradient == b.is_gradient &&
          (a.devices.empty() || a.spec.tensors[0].dtype == b.spec.tensors[0].dtype);
 }
 

@@ -1,5 +1,7 @@
 """Runs clang-tidy on each source file as an action of its own, so that Bazel caches it."""
 
+load("//tools:joined_sources.bzl", "JoinedInfo")
+
 def _flags(ctx, compilation):
     args = ctx.actions.args()
     prelude = "tests" if "tools/for_tests.h" in getattr(ctx.rule.attr, "copts", []) else "sources"
@@ -22,7 +24,11 @@ def _clang_tidy(target, ctx):
         for each in [target] + [dep for dep in private if dep.label.package != "tools"]
     ])
     flags = _flags(ctx, compilation)
-    sources = getattr(ctx.rule.files, "srcs", [])
+    sources = [
+        file
+        for src in getattr(ctx.rule.attr, "srcs", [])
+        for file in (src[JoinedInfo].sources if JoinedInfo in src else src.files.to_list())
+    ]
     stamps = []
     for source in sources:
         if not source.is_source or source.extension != "cc":
