@@ -33,7 +33,7 @@ starter_with_bazel() {
   echo 'build -c dbg --copt=-Werror --copt=-ffast-math --cxxopt=-std=c++17 --per_file_copt=.*@-ffp-contract=fast' >>.bazelrc
   trap 'users_bazel clean --expunge' EXIT
 
-  users_bazel aquery 'inputs(".*/belfry/base/tensor.cc", deps(@belfry))' >compile.txt
+  users_bazel aquery 'inputs(".*/belfry/base/base_joined.cc", deps(@belfry))' >compile.txt
   grep -F -- -O2 compile.txt
   grep -F -- -ffp-contract=off compile.txt
   if grep -E -- '-ffast-math|=fast|c\+\+17' compile.txt; then fail "The workspace's options reach Belfry's sources."; fi
