@@ -37,10 +37,11 @@ HWY_INLINE hn::Vec<Words> AddDots(hn::Vec<Words> sums, hn::Vec<Bytes> inputs,
   if constexpr (kVnni) {
 #if HWY_TARGET == HWY_AVX3
     asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(inputs.raw), "v"(weights.raw));
+    return sums;
 #elif HWY_TARGET == HWY_AVX2
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(inputs.raw), "x"(weights.raw));
-#endif
     return sums;
+#endif
   }
   const hn::ScalableTag<int16_t> pairs;
   return hn::Add(
