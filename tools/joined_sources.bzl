@@ -1,6 +1,6 @@
 """Has the C++ files of a folder compiled as one.
 
-Most of a file's time goes to headers and templates that its neighbours use too, so this more than
+Most of a file's time goes to headers and templates that its neighbours use too, so this nearly
 halves a build. The price is that their private names must differ.
 """
 
